@@ -1,0 +1,20 @@
+"""`squid-bot answer`."""
+
+import click
+
+from squid_bot.cli.common import NUMBER, Command, Text, open_project
+from squid_bot.cli.output import say
+from squid_bot.fleet.status import running_loops
+
+
+@click.command("answer", cls=Command)
+@click.argument("question_id", metavar="ID", type=NUMBER)
+@click.argument("choice", nargs=-1, required=True)
+@click.option("--note", default="", type=Text(4000, required=False), help="Words for the agent's next brief.")
+def command(question_id: int, choice: tuple[str, ...], note: str) -> None:
+    """Answer a question from the inbox."""
+    project = open_project()
+    answered = project.store.questions.answer(question_id, " ".join(choice), note)
+    project.bell.ring()
+    who = "The fleet" if running_loops(project) else "The next `squid-bot up`"
+    say(f"{who} will {answered.answer.effect if answered.answer else 'act on it'}.")

@@ -1,0 +1,34 @@
+"""`squid-bot inbox`."""
+
+from textwrap import indent
+
+import click
+
+from squid_bot.cli.common import Command, json_option, open_project
+from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.fleet.status import OpenQuestion
+
+
+@click.command("inbox", cls=Command)
+@json_option
+def command(as_json: bool) -> None:
+    """List the questions that wait for you."""
+    questions = [OpenQuestion.of(question) for question in open_project().store.questions.open()]
+    if as_json:
+        say_json(questions)
+        return
+    for position, question in enumerate(questions):
+        if position:
+            say()
+        say_question(question)
+    if not questions:
+        say("No open questions.")
+
+
+def say_question(question: OpenQuestion) -> None:
+    say(f"Question {question.id}: {question.question}", bold=True)
+    if question.context:
+        say(indent(question.context, "  "))
+    say_table(
+        [(f"squid-bot answer {question.id} {key}", f"# {effect}") for key, effect in question.effects.items()], "  "
+    )

@@ -1,0 +1,47 @@
+"""Printing. Everything passes through here, so no stored text can send the terminal a command."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+import msgspec
+
+from squid_bot.clock import local_time
+from squid_bot.store.ledger import Event
+from squid_bot.text import one_line, printable
+
+_COLOURS = {
+    "green": ("merged", "issue-merged", "main-green", "resumed"),
+    "yellow": ("needs-fix", "requeued", "paused", "waiting-on-main", "blocked"),
+    "red": ("fault", "stuck", "main-red"),
+    "magenta": ("asked",),
+}
+
+
+def say(text: str = "", colour: str | None = None, bold: bool = False) -> None:
+    text = printable(text)
+    styled = (colour or bold) and not os.environ.get("NO_COLOR")
+    click.echo(click.style(text, fg=colour, bold=bold or None) if styled else text)
+
+
+def say_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def say_event(event: Event, pattern: str = "%H:%M:%S") -> None:
+    colour = next((colour for colour, kinds in _COLOURS.items() if event.kind in kinds), None)
+    say(f"{local_time(event.at, pattern)}  {event.message}", colour)
+
+
+def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    """Aligned columns, a row to a line, so that grep and cut work on it."""
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def title_width() -> int:
+    return max(30, shutil.get_terminal_size().columns // 3) if sys.stdout.isatty() else 60

@@ -1,0 +1,57 @@
+"""`squid-bot status`."""
+
+import click
+
+from squid_bot.cli.common import Command, json_option, open_project
+from squid_bot.cli.output import say, say_json, say_table, title_width
+from squid_bot.clock import duration, local_time
+from squid_bot.fleet.status import Entry, Status, fleet_status
+from squid_bot.text import one_line
+
+MOST_ROWS = 30
+
+
+@click.command("status", cls=Command)
+@json_option
+def command(as_json: bool) -> None:
+    """Show the fleet now: the box, workers, queue, pull requests and questions."""
+    project = open_project()
+    status = fleet_status(project)
+    if as_json:
+        say_json(status)
+        return
+    reasons = status.box["reasons"]
+    say(status.repository, bold=True)
+    say(f"fleet: {' and '.join(status.running) + ' running' if status.running else 'not running (squid-bot up)'}")
+    say(f"box: {status.box['verdict']}" + (f" ({'; '.join(reasons)})" if reasons and isinstance(reasons, list) else ""))
+    now = project.clock.now()
+    _section(
+        "Workers", [(f"#{w.number}", w.agent, w.task, duration(now - w.started_at), w.title) for w in status.workers]
+    )
+    say_work(status)
+    _section("Questions (squid-bot inbox)", [(question.id, question.question) for question in status.questions])
+    if not (status.queue or status.prs):
+        say("Nothing is queued. Add work with `squid-bot issue add TITLE`.")
+
+
+def say_work(status: Status) -> None:
+    if status.paused:
+        until = f", until {local_time(status.paused.until)}" if status.paused.until else ""
+        say(f"paused: {status.paused.reason}{until}", "yellow")
+    say_entries("Issues", status.queue)
+    say_entries("Pull requests", status.prs)
+
+
+def say_entries(heading: str, entries: list[Entry]) -> None:
+    width = title_width()
+    _section(
+        heading, [(f"#{entry.number}", entry.state, one_line(entry.title, width), entry.reason) for entry in entries]
+    )
+
+
+def _section(heading: str, rows: list[tuple[object, ...]]) -> None:
+    if rows:
+        say(heading, bold=True)
+        say_table(rows[:MOST_ROWS], indent="  ")
+    if len(rows) > MOST_ROWS:
+        say(f"  and {len(rows) - MOST_ROWS} more; --json lists them all")

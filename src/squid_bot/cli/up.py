@@ -1,0 +1,48 @@
+"""`squid-bot up`."""
+
+import click
+
+from squid_bot.cli.common import Command, dry_run_option, open_project
+from squid_bot.cli.output import say, say_event, say_table
+from squid_bot.cli.running import in_foreground
+from squid_bot.cli.status import say_work
+from squid_bot.fleet.daemon import Daemon
+from squid_bot.fleet.preflight import check_ready, introduction
+from squid_bot.fleet.project import Project
+from squid_bot.fleet.status import fleet_status
+from squid_bot.text import counted
+
+
+@click.command("up", cls=Command)
+@click.option("--until-idle", is_flag=True, help="Exit once nothing can move without a person.")
+@dry_run_option
+def command(until_idle: bool, dry_run: bool) -> None:
+    """Run the whole fleet: launch agents, screen their edits, merge."""
+    project = open_project()
+    if dry_run:
+        introduce(project)
+        say_work(fleet_status(project))
+    else:
+        run_fleet(project, until_idle)
+
+
+def introduce(project: Project) -> None:
+    check_ready(project)
+    say_table(introduction(project).items())
+    say()
+
+
+def run_fleet(project: Project, until_idle: bool) -> None:
+    daemon = Daemon(project, [project.promoter, project.integrase], say_event)
+    with in_foreground(daemon):
+        introduce(project)
+        daemon.run(until_idle)
+    if daemon.stopping:
+        say("Stopped. Runs and checks in progress go on, and the next `squid-bot up` takes them over.")
+        return
+    status = fleet_status(project)
+    say()
+    say("Nothing more can move without you." if status.queue or status.prs else "Nothing is left to do.", bold=True)
+    say_work(status)
+    if status.questions:
+        say(f"{counted(len(status.questions), 'question')} for you: squid-bot inbox")

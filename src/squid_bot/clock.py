@@ -1,0 +1,31 @@
+"""Time, passed in so that tests never sleep through a policy. Instants are seconds since the epoch, so UTC."""
+
+import time
+
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+
+class Clock:
+    def now(self) -> float:
+        return time.time()
+
+    def awake(self) -> float:
+        """A counter of seconds that stands still while the machine is suspended."""
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+def local_time(instant: float, pattern: str = "%b %d %H:%M") -> str:
+    return time.strftime(pattern, time.localtime(instant))
+
+
+def duration(seconds: float) -> str:
+    """A rough length of time for people: `45 s`, `12 min`, `3 h`, `2 days`."""
+    for unit, name in ((DAY, "days"), (HOUR, "h"), (MINUTE, "min")):
+        if seconds >= 2 * unit:
+            return f"{seconds / unit:.0f} {name}"
+    return f"{seconds:.0f} s"

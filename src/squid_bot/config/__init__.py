@@ -1,0 +1,1 @@
+"""squid-bot.toml, the environment, and where state is kept."""

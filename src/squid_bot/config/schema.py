@@ -1,0 +1,97 @@
+"""The typed shape of squid-bot.toml, with every default."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+PositiveCount = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0)]
+PositiveAmount = Annotated[float, Meta(gt=0)]
+Command = Name | Annotated[tuple[str, ...], Meta(min_length=1)]
+Review = Literal["agent", "owner", "checks"]
+MergeMethod = Literal["squash", "merge", "rebase"]
+
+CHECK_TIMEOUT_SECONDS = 1800
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Repository(Section, frozen=True):
+    slug: Annotated[str, Meta(pattern=r"^[\w.-]+/[\w.-]+$")] | None = None
+    forge: Literal["local", "github"] | None = None
+    base: Name | None = None
+
+
+class Shepherd(Section, frozen=True):
+    required_checks: tuple[Name, ...] = ()
+    poll_interval_seconds: PositiveAmount = 600
+    state_path: Name | None = None
+    may_skip: tuple[Name, ...] = ()
+    ignore_checks: tuple[Name, ...] = ()
+    flaky: tuple[Name, ...] = ()
+    rerun_spacing_seconds: Amount = 900
+    matrix_workflow: Name | None = None
+    verify: Command | None = None
+    max_unverified_merges: PositiveCount = 8
+    merge_method: MergeMethod = "squash"
+    max_in_flight: PositiveCount = 4
+    fixer: Command | None = None
+    max_fixers: Count = 1
+
+
+class Supervisor(Section, frozen=True):
+    """Checked here for spelling. `config.supervisor` reads it, without this module's imports."""
+
+    lock_dir: Name | None = None
+    heavy_slots: PositiveCount | None = None
+    thresholds: dict[str, Amount] = field(default_factory=dict)
+
+
+class Promoter(Section, frozen=True):
+    agent: Name | Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
+    max_workers: Count = 2
+    tiers: Annotated[tuple[Name, ...], Meta(min_length=1)] = ("squid:urgent", "squid:ready")
+    review: Review | None = None
+    setup: Command | None = None
+    teardown: Command | None = None
+    copy_files: tuple[Name, ...] = ()
+    pass_env: tuple[Name, ...] = ()
+    ramp_seconds: Amount = 5
+    max_run_minutes: PositiveAmount = 90
+    max_fix_runs: Count = 4
+
+
+class Agent(Section, frozen=True):
+    command: Command | None = None
+
+
+class Check(Section, frozen=True):
+    run: Command
+    draft: bool = False
+    timeout_seconds: PositiveAmount = CHECK_TIMEOUT_SECONDS
+
+
+class Repro(Section, frozen=True):
+    rules: dict[str, Name] = field(default_factory=dict)
+
+
+class Config(Section, frozen=True):
+    repository: Repository = Repository()
+    shepherd: Shepherd = Shepherd()
+    supervisor: Supervisor = Supervisor()
+    promoter: Promoter = Promoter()
+    agents: dict[str, Agent] = field(default_factory=dict)
+    checks: dict[str, Check] = field(default_factory=dict)
+    repro: Repro = Repro()
+
+    @property
+    def agent_names(self) -> tuple[str, ...]:
+        """The editors in order of preference. With none chosen: the only one defined, else Claude Code."""
+        chosen = self.promoter.agent
+        if chosen is None:
+            return tuple(self.agents) if len(self.agents) == 1 else ("claude",)
+        return (chosen,) if isinstance(chosen, str) else chosen

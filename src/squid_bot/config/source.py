@@ -1,0 +1,71 @@
+"""Finds and parses squid-bot.toml. `heavy-run` comes through here, so it imports next to nothing."""
+
+import os
+import sys
+
+from squid_bot.errors import UsageError
+
+FILE_NAME = "squid-bot.toml"
+MAX_BYTES = 1 << 20
+
+
+def find_config(start: str) -> str | None:
+    """The nearest config file at or above `start`."""
+    folder = os.path.abspath(start)
+    while not os.path.isfile(path := os.path.join(folder, FILE_NAME)):
+        folder, name = os.path.split(folder)
+        if not name:
+            return None
+    return path
+
+
+def read_text(path: str) -> str:
+    try:
+        if os.path.getsize(path) > MAX_BYTES:
+            raise UsageError(f"{path}: larger than 1 MiB, so it is not a config file")
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def parse_toml(text: str, path: str) -> dict[str, object]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from None
+
+
+def from_environment(*names: str) -> tuple[str, str] | None:
+    """The first of these variables that is set and not blank, with its value."""
+    for name in names:
+        if value := os.environ.get(name, "").strip():
+            return name, value
+    return None
+
+
+def whole_number(origin: str, value: object, least: int) -> int:
+    text = str(value)
+    if not (text.isascii() and text.isdigit()) or int(text) < least:
+        raise UsageError(f"{origin} must be a whole number of {least} or more, not {value!r}")
+    return int(text)
+
+
+def resolve_path(path: str, beside: str | None) -> str:
+    """A path from a config file is relative to that file; one from elsewhere, to the working directory."""
+    return os.path.abspath(os.path.join(os.path.dirname(beside or ""), os.path.expanduser(path)))
+
+
+def home() -> str:
+    """The folder that holds all state, worktrees and logs."""
+    if chosen := from_environment("SQUID_BOT_HOME"):
+        return resolve_path(chosen[1], None)
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.path.join(state, "squid-bot")

@@ -1,0 +1,116 @@
+"""Reads a TOML file into a msgspec type, forgiving case and stray spaces, with errors that name the line."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from squid_bot.config.source import parse_toml, read_text
+from squid_bot.errors import UsageError
+
+T = TypeVar("T")
+KeyPath = tuple[str, ...]
+
+_TABLE_HEADER = re.compile(r"\s*\[\[?([^\]]+)\]")
+_ASSIGNMENT = re.compile(r"\s*([^=#]+)=")
+
+
+def read_typed(path: Path, shape: type[T], aliases: Mapping[str, str] | None = None) -> T:
+    """`aliases` maps other names of top-level tables to their real ones."""
+    reader = _Reader(path, aliases or {})
+    document = parse_toml(reader.text, str(path))
+    return msgspec.convert(reader.tidy(document, inspect.type_info(shape), ()), shape)
+
+
+class _Reader:
+    def __init__(self, path: Path, aliases: Mapping[str, str]) -> None:
+        self.path = path
+        self.aliases = aliases
+        self.text = read_text(str(path))
+
+    def tidy(self, value: object, shape: inspect.Type, at: KeyPath) -> object:
+        """The value in the spelling that its type expects."""
+        options = shape.types if isinstance(shape, inspect.UnionType) else (shape,)
+        for option in options:
+            match option, value:
+                case inspect.StructType(), dict():
+                    return self._tidy_table(value, option, at)
+                case inspect.DictType(), dict():
+                    return {key.strip(): self.tidy(item, option.value_type, (*at, key)) for key, item in value.items()}
+                case inspect.VarTupleType(item_type=inspect.StructType()), list():
+                    return [self.tidy(item, option.item_type, at) for item in value]
+                case inspect.VarTupleType(item_type=inspect.StrType(min_length=1)), list():
+                    return [self.tidy(item, option.item_type, at) for item in value]
+                case inspect.LiteralType(), str():
+                    return self._choice(value, option, at)
+                # A plain `str` may be empty and is kept exactly; names and patterns are trimmed.
+                case inspect.StrType(), str() if option.min_length or option.pattern:
+                    return value.strip()
+        return value
+
+    def _tidy_table(self, table: dict[str, object], shape: inspect.StructType, at: KeyPath) -> dict[str, object]:
+        fields = {field.encode_name: field for field in shape.fields}
+        types = {field.encode_name: field.type for field in msgspec.structs.fields(shape.cls)}
+        tidied: dict[str, object] = {}
+        for key, value in table.items():
+            name, here = _plain(key), (*at, key)
+            name = name if at else self.aliases.get(name, name)
+            if name not in fields:
+                nearest = difflib.get_close_matches(name, fields, n=1, cutoff=0)
+                raise self._error(here, f"unknown key; the nearest known one is `{nearest[0]}`")
+            if name in tidied:
+                raise self._error(here, f"`{name}` is given twice; keep one")
+            tidied[name] = self._checked(self.tidy(value, fields[name].type, here), types[name], here)
+        for name, field in fields.items():
+            if field.required and name not in tidied:
+                raise self._error(at, f"needs `{name}`")
+        return tidied
+
+    def _checked(self, value: object, annotation: object, at: KeyPath) -> object:
+        try:
+            msgspec.convert(value, annotation)
+        except msgspec.ValidationError as error:
+            problem = str(error).split(" - at ")[0].replace(" | null", "").replace("`object`", "a table")
+            raise self._error(at, problem[0].lower() + problem[1:]) from None
+        return value
+
+    def _choice(self, value: str, shape: inspect.LiteralType, at: KeyPath) -> str:
+        choice = value.strip().lower()
+        if choice not in shape.values:
+            raise self._error(at, f"{value!r} is not one of {', '.join(map(str, shape.values))}")
+        return choice
+
+    def _error(self, at: KeyPath, problem: str) -> UsageError:
+        if not at:
+            return UsageError(f"{self.path}: {problem}")
+        return UsageError(f"{self.path}, line {_line_of(self.text, at)}: {'.'.join(at)}: {problem}")
+
+
+def _plain(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _parts(dotted: str) -> KeyPath:
+    return tuple(_plain(part.strip().strip("\"'")) for part in dotted.split("."))
+
+
+def _line_of(text: str, at: KeyPath) -> int:
+    """The first line that spells the most of this key path. TOML parsers keep no positions."""
+    wanted = _parts(".".join(at))
+    table: KeyPath = ()
+    best_line, best_depth = 1, 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if header := _TABLE_HEADER.match(line):
+            found = table = _parts(header[1])
+        elif assignment := _ASSIGNMENT.match(line):
+            found = table + _parts(assignment[1])
+        else:
+            continue
+        depth = min(len(found), len(wanted))
+        if depth > best_depth and found[:depth] == wanted[:depth]:
+            best_line, best_depth = number, depth
+    return best_line

@@ -1,0 +1,1 @@
+"""Agent programs, and their runs in worktrees."""

@@ -1,0 +1,33 @@
+"""Errors that a user can act on. Each carries the exit code that its kind promises."""
+
+
+class SquidError(Exception):
+    """A fault whose message says what is wrong, where, and what to do."""
+
+    exit_code = 1
+
+
+class Refused(SquidError):
+    """A well-formed request whose answer is no."""
+
+    exit_code = 1
+
+
+class UsageError(SquidError):
+    """Bad usage, config or input."""
+
+    exit_code = 2
+
+
+class NotFound(UsageError):
+    """No such issue, pull request, question or log."""
+
+
+class ServiceError(SquidError):
+    """An outside service could not be reached, or refused us. No single issue or PR is to blame."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, *, retry_at: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_at = retry_at

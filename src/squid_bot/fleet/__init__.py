@@ -1,0 +1,1 @@
+"""Wires the parts together: `up`, and the views over the whole fleet."""

@@ -1,0 +1,135 @@
+"""Runs loops until told to stop, waking them when a bell rings, the forge changes, or their time comes."""
+
+import fcntl
+import os
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Protocol
+
+from squid_bot.clock import MINUTE
+from squid_bot.errors import Refused, ServiceError, SquidError
+from squid_bot.files import open_lock
+from squid_bot.fleet.project import Project
+from squid_bot.outlook import Outlook
+from squid_bot.store.ledger import Event
+
+LISTEN_SECONDS = 0.1
+LONGEST_BACKOFF_SECONDS = 5 * MINUTE
+FAULTS_BEFORE_GIVING_UP = 5  # with `until_idle` only; otherwise the daemon outlives any fault
+
+
+class Loop(Protocol):
+    name: str
+
+    def tick(self) -> Outlook: ...
+
+
+class Daemon:
+    def __init__(self, project: Project, loops: Sequence[Loop], show: Callable[[Event], None]) -> None:
+        self._project = project
+        self._loops = loops
+        self._show = show
+        self._clock = project.clock
+        self._ledger = project.store.ledger
+        self._shown = self._ledger.last_id()
+        self._faults_in_a_row = 0
+        self._fault: Exception | None = None
+        self.longest_gap = project.config.shepherd.poll_interval_seconds
+        self.stopping = False  # set by a signal handler; the pass in hand is finished first
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Refuses to run a loop that another process runs on this repository."""
+        with ExitStack() as held:
+            for loop in self._loops:
+                lock = open_lock(self._project.paths.loop_lock(loop.name))
+                held.callback(os.close, lock)
+                _take_or_refuse(lock, loop.name)
+            yield
+
+    def run(self, until_idle: bool = False) -> None:
+        while not self.stopping:
+            heard = self._project.bell.last_ring()
+            outlook = self._pass()
+            acted = self.show_news()
+            if self._fault:
+                if until_idle and self._faults_in_a_row >= FAULTS_BEFORE_GIVING_UP:
+                    raise self._fault
+                self._back_off(self._fault)
+            elif not acted:  # one loop's action is another's work, so a pass that did something is followed at once
+                if until_idle and not outlook.busy:
+                    return
+                self._wait(outlook, heard)
+
+    def show_news(self) -> bool:
+        events = self._ledger.after(self._shown)
+        for event in events:
+            self._show(event)
+            self._shown = event.id
+        return bool(events)
+
+    def _pass(self) -> Outlook:
+        self._fault = None
+        outlooks = [self._survive("the forge", self._advance_forge)]
+        for loop in self._loops:
+            outlooks.append(self._survive(loop.name, loop.tick))
+        self._faults_in_a_row = self._faults_in_a_row + 1 if self._fault else 0
+        return Outlook.joined(outlooks)
+
+    def _advance_forge(self) -> Outlook:
+        self._project.forge.poll()
+        return Outlook(busy=self._project.forge.busy())
+
+    def _survive(self, name: str, action: Callable[[], Outlook]) -> Outlook:
+        try:
+            return action()
+        except Exception as error:
+            self._fault = error
+            message = str(error) if isinstance(error, SquidError | OSError) else self._keep_traceback(name, error)
+            with suppress(Exception):  # the fault may be that the disk is full
+                self._ledger.add_unless_repeated("fault", None, message)
+            return Outlook(busy=True)
+
+    def _keep_traceback(self, name: str, error: Exception) -> str:
+        path = self._project.paths.root / "last-crash.txt"
+        with suppress(OSError):
+            path.write_text(traceback.format_exc(), encoding="utf-8")
+        return f"{name} hit {type(error).__name__}: {error}; the traceback is in {path}"
+
+    def _back_off(self, fault: Exception) -> None:
+        until = self._clock.now() + min(2 ** min(self._faults_in_a_row - 1, 16), LONGEST_BACKOFF_SECONDS)
+        if isinstance(fault, ServiceError) and fault.retry_at:
+            until = max(until, fault.retry_at)
+        while not self.stopping and self._clock.now() < until:
+            self._clock.sleep(LISTEN_SECONDS)
+
+    def _wait(self, outlook: Outlook, heard: bytes) -> None:
+        clock, forge = self._clock, self._project.forge
+        until = min(clock.now() + self.longest_gap, outlook.wake_at or float("inf"))
+        poll_at = clock.now() + forge.poll_seconds
+        while not self.stopping and self._project.bell.last_ring() == heard:
+            clock.sleep(LISTEN_SECONDS)
+            if clock.now() >= until or (clock.now() >= poll_at and self._forge_changed()):
+                return
+            if clock.now() >= poll_at:
+                poll_at = clock.now() + forge.poll_seconds
+
+    def _forge_changed(self) -> bool:
+        try:
+            return self._project.forge.poll()
+        except Exception:  # the pass that follows meets it again, and reports it
+            return True
+
+
+def _take_or_refuse(lock: int, loop: str) -> None:
+    for _ in range(10):  # `status` holds it for an instant, to see whether anyone does
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.ftruncate(lock, 0)
+            os.write(lock, str(os.getpid()).encode())
+            return
+        time.sleep(0.05)
+    holder = os.pread(lock, 16, 0).decode()
+    raise Refused(f"{loop} is already running on this repository (process {holder}); see `squid-bot status`")

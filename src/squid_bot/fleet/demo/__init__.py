@@ -1,0 +1,1 @@
+"""A sample repository, on which the real loop runs."""

@@ -1,0 +1,49 @@
+"""Builds the sample repository and queues its issues. Nothing about their outcomes is prepared."""
+
+import json
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+
+from squid_bot.errors import UsageError
+from squid_bot.fleet.project import Project
+from squid_bot.git.checkout import Identity
+from squid_bot.git.command import Git
+
+CODEMOD = "codemod"
+SAMPLE = Path(__file__).with_name("sample")  # `a__b.py.txt` becomes `a/b.py`
+
+# The first three rewrite one line, so two of them will conflict. The last removes an import that has a side effect.
+ISSUES = (
+    ("Write `x not in y`, not `not x in y` (E713)", "It reads better."),
+    ("Use set comprehensions (C403)", "There is no need to build a list first."),
+    ("Drop list() inside sorted() (C414)", "sorted() takes any iterable."),
+    ("Use f-strings (UP032)", "Replace the calls of str.format."),
+    ("Use dict literals (C408)", "Replace the calls of dict()."),
+    ("Remove unused imports (F401)", "ruff says that some are unused."),
+)
+
+
+def build_sample(folder: Path, agent: str) -> Project:
+    if missing := [tool for tool in ("pytest", "ruff") if find_spec(tool) is None]:
+        raise UsageError(f"the demo needs {' and '.join(missing)}; install squid-bot with its `demo` extra")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder; give --dir a new one")
+    values = {"agent": agent, "python": sys.executable, "workers": len(ISSUES) if agent == CODEMOD else 2}
+    literals = {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}
+    for source in SAMPLE.glob("*.txt"):
+        target = folder.joinpath(*source.stem.split("__"))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(Template(source.read_text(encoding="utf-8")).substitute(literals), encoding="utf-8")
+    (folder / ".gitignore").write_text("__pycache__/\n", encoding="utf-8")
+    git = Git(folder, ("-c", "commit.gpgSign=false"), env=Identity().as_environment())
+    git("init", "--quiet", "--initial-branch=main")
+    git("add", "--all")
+    git("commit", "--quiet", "--message", "Start the pantry")
+    return Project(folder)
+
+
+def queue_issues(project: Project) -> None:
+    for title, body in ISSUES:
+        project.forge.create_issue(title, body, project.config.promoter.tiers[-1:])

@@ -1,0 +1,64 @@
+"""What the agent did, or is doing, on one issue."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from squid_bot.clock import local_time
+from squid_bot.editors.catalog import editor_named
+from squid_bot.editors.local_runner import OUTPUT, run_folder
+from squid_bot.errors import Refused, UsageError
+from squid_bot.fleet.project import Project
+from squid_bot.host.jobs import Job
+from squid_bot.store.work import Run
+
+FOLLOW_SECONDS = 0.2
+
+
+def runs_of(project: Project, number: int) -> list[Run]:
+    item = project.store.item_for(number)
+    if item is None:
+        project.forge.state_of(number)  # an unknown number ends here
+    if item is None or not (runs := project.store.runs.on(str(item.issue))):
+        raise Refused(f"no agent has run on #{number}; `squid-bot why {number}` says why")
+    return runs
+
+
+def heading(run: Run) -> str:
+    ending = f"{run.outcome} ({run.detail})" if run.outcome else "not yet collected"
+    return f"run {run.id}: {run.task.kind} by {run.agent}, started {local_time(run.started_at)}, {ending}"
+
+
+def transcript(project: Project, run: Run, follow: bool = False) -> Iterator[str]:
+    job = Job(run_folder(project.paths, run.id))
+    try:
+        readable = editor_named(run.agent, project.config).readable
+    except UsageError:  # the agent has since left the config
+        readable = _as_it_is
+    while follow and job.state() == "running" and not (job.folder / OUTPUT).exists():
+        project.clock.sleep(FOLLOW_SECONDS)
+    yield from _lines(job.folder / "setup.log", project, None)
+    for line in _lines(job.folder / OUTPUT, project, job if follow else None):
+        yield from readable(line)
+    yield from _lines(job.folder / "runner.log", project, None)
+
+
+def _as_it_is(line: str) -> Iterator[str]:
+    yield line
+
+
+def _lines(path: Path, project: Project, writer: Job | None) -> Iterator[str]:
+    """Whole lines, for as long as `writer` may add more."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        pending = b""
+        while True:
+            growing = writer is not None and writer.state() == "running"
+            pending += file.readline()
+            if pending.endswith(b"\n") or (pending and not growing):
+                yield pending.decode(errors="replace").rstrip("\r\n")
+                pending = b""
+            elif growing:
+                project.clock.sleep(FOLLOW_SECONDS)
+            else:
+                return

@@ -1,0 +1,65 @@
+"""What `up` checks and says before it starts."""
+
+from squid_bot.config.schema import Command
+from squid_bot.editors.catalog import editor_named
+from squid_bot.errors import UsageError
+from squid_bot.fleet.project import Project
+from squid_bot.forge.local.forge import LocalForge
+from squid_bot.host.commands import missing_program, shell_line
+from squid_bot.host.preparation import files_to_copy
+from squid_bot.text import counted, listing, one_line
+
+
+def check_ready(project: Project) -> None:
+    """Raises on what would make every run or check fail."""
+    config = project.config
+    project.forge.snapshot()
+    files_to_copy(config.promoter, None)
+    if isinstance(project.forge, LocalForge):
+        _check_local_checks(project)
+    commands = {f"agent {name}": editor_named(name, config).command() for name in config.agent_names}
+    if config.promoter.setup:  # which may install the programs that the others need
+        commands = {"setup": config.promoter.setup}
+    elif isinstance(project.forge, LocalForge):
+        commands |= {f"check {name}": check.run for name, check in config.checks.items()}
+    for purpose, command in commands.items():
+        _require_program(purpose, command, project)
+
+
+def _check_local_checks(project: Project) -> None:
+    checks, place = project.config.checks, project.config_path or "squid-bot.toml"
+    if not checks:
+        raise UsageError(
+            f'no checks, so no edit could be verified; add one to {place}: [checks.test] run = "pytest -q"'
+        )
+    if undefined := [name for name in project.config.shepherd.required_checks if name not in checks]:
+        raise UsageError(f"{place}: required_checks names {listing(undefined)}, which no [checks.NAME] defines")
+
+
+def _require_program(purpose: str, command: Command, project: Project) -> None:
+    if program := missing_program(command, project.environment.inherited()):
+        raise UsageError(f"{purpose} needs `{program}`, which is not on PATH; install it, or correct squid-bot.toml")
+
+
+def introduction(project: Project) -> dict[str, str]:
+    """What the fleet works on, with what, and within which caps."""
+    config, forge, settings = project.config, project.forge, project.config.promoter
+    tip = project.clone.fetch(forge.base_branch)
+    subject = project.clone.git("log", "-1", "--format=%s", tip)
+    uncommitted = project.checkout.uncommitted() if project.checkout else []
+    editors = [editor_named(name, config) for name in config.agent_names]
+    caps = [
+        counted(settings.max_workers, "worker"),
+        counted(project.environment.pool.size, "heavy slot"),
+        f"{settings.max_run_minutes:g} min a run",
+        f"{counted(settings.max_fix_runs, 'fix run')} a PR",
+    ]
+    lines = {
+        "repository": f"{project.identity}, on {forge.name}",
+        "base": f"{forge.base_branch} at {tip[:8]} ({one_line(subject, 60)})",
+        "uncommitted": f"agents will not see {listing(uncommitted)}" if uncommitted else "",
+        "agent": ", then ".join(f"{editor.name} ({one_line(shell_line(editor.command()), 60)})" for editor in editors),
+        "checks": ", ".join(config.checks),
+        "caps": ", ".join(caps),
+    }
+    return {name: one_line(line) for name, line in lines.items() if line}

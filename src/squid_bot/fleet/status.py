@@ -1,0 +1,98 @@
+"""The fleet now. While its loops run this is what they stored; otherwise it is what they would find."""
+
+from msgspec import Struct
+
+from squid_bot.clock import local_time
+from squid_bot.files import is_locked
+from squid_bot.fleet.project import Project
+from squid_bot.host.box import read_box
+from squid_bot.promoter.queue import in_order
+from squid_bot.store.questions import Question
+from squid_bot.store.store import LIVE
+from squid_bot.store.work import Gate, Item
+
+
+class Entry(Struct, frozen=True):
+    number: int
+    title: str
+    state: str
+    reason: str
+
+
+class Worker(Struct, frozen=True):
+    number: int
+    title: str
+    agent: str
+    task: str
+    run: int
+    started_at: float
+
+
+class Paused(Struct, frozen=True):
+    reason: str
+    until: float | None
+
+
+class OpenQuestion(Struct, frozen=True):
+    id: int
+    question: str
+    choices: list[str]
+    effects: dict[str, str]
+    context: str
+    number: int | None
+
+    @classmethod
+    def of(cls, question: Question) -> "OpenQuestion":
+        effects = {choice.key: choice.effect for choice in question.choices}
+        return cls(question.id, question.question, list(effects), effects, question.context, question.number)
+
+
+class Status(Struct, frozen=True):
+    repository: str
+    running: list[str]  # the loops that are up
+    box: dict[str, object]
+    paused: Paused | None
+    workers: list[Worker]
+    queue: list[Entry]
+    prs: list[Entry]
+    questions: list[OpenQuestion]
+
+
+def running_loops(project: Project) -> list[str]:
+    return [loop for loop in ("promoter", "integrase") if is_locked(project.paths.loop_lock(loop))]
+
+
+def fleet_status(project: Project) -> Status:
+    store, running = project.store, running_loops(project)
+    items = in_order(store.items.on(LIVE)) if "promoter" in running else project.promoter.queue()
+    gate = store.gate.get() if "promoter" in running else project.promoter.gate()
+    prs = stored_prs(project) if "integrase" in running else planned_prs(project)
+    return Status(
+        repository=project.identity,
+        running=running,
+        box=read_box(project.host).as_dict(),
+        paused=Paused(gate.reason, gate.until) if gate.paused else None,
+        workers=[worker for item in items if (worker := _worker(item, project))],
+        queue=[entry_of(item, gate, "promoter" in running, project.clock.now()) for item in items],
+        prs=prs,
+        questions=[OpenQuestion.of(question) for question in store.questions.open()],
+    )
+
+
+def stored_prs(project: Project) -> list[Entry]:
+    return [Entry(record.number, record.title, record.state, record.reason) for record in project.store.pulls.on(LIVE)]
+
+
+def planned_prs(project: Project) -> list[Entry]:
+    return [Entry(pr.number, pr.title, decision.state, decision.reason) for pr, decision in project.integrase.plan()]
+
+
+def entry_of(item: Item, gate: Gate, fleet_is_up: bool, now: float) -> Entry:
+    turn = (gate.reason or "it is next") if fleet_is_up or gate.paused else "the fleet is not running"
+    rest = f"it is tried again at {local_time(item.not_before)}" if item.not_before > now else ""
+    return Entry(item.issue, item.title, item.state, item.reason or rest or turn)
+
+
+def _worker(item: Item, project: Project) -> Worker | None:
+    run = project.store.runs.get(item.run) if item.state == "running" and item.run else None
+    return Worker(item.issue, item.title, run.agent, run.task.kind, run.id, run.started_at) if run else None

@@ -1,0 +1,156 @@
+"""What a forge holds, in GitHub's shape. None always means unknown, and is read as neither good nor bad."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+# `blocked` awaits a person's approval to run. `cancelled` says nothing about the code.
+CheckState = Literal["pending", "success", "failure", "skipped", "cancelled", "blocked"]
+ItemState = Literal["open", "closed", "merged"]
+BASE_HISTORY = 4  # the base's tip, and the three commits before it
+
+
+class Label(Struct, frozen=True):
+    """Who set a label, and when."""
+
+    by: str | None = None
+    by_writer: bool | None = None
+    at: float | None = None
+
+
+class WorkflowRun(Struct, frozen=True):
+    id: int
+    workflow: str
+    head: str
+    created_at: float
+    attempt: int = 1
+    finished: bool = False
+    conclusion: str | None = None  # in the forge's own words
+    event: str = "pull_request"
+    branch: str = ""
+    url: str | None = None
+    on_draft: bool = False  # it saw, or may have seen, its pull request as a draft
+    tests_draft: bool | None = None  # whether its workflow looks at `draft` at all
+
+
+class Check(Struct, frozen=True):
+    """A job of a workflow run, or a third party's check or status, which has no run."""
+
+    name: str
+    state: CheckState
+    conclusion: str | None = None  # in the forge's own words
+    run_id: int | None = None
+    job_id: int | None = None
+    url: str | None = None  # where a person can read its log
+    summary: str = ""  # a third party's own description
+    attempt: int = 1
+    created_at: float | None = None
+    started_at: float | None = None
+    completed_at: float | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.state in ("failure", "cancelled", "blocked")
+
+
+class CommitChecks(Struct, frozen=True):
+    """The newest run of each workflow on one commit, and their checks. Superseded runs are left out."""
+
+    sha: str
+    checks: tuple[Check, ...] = ()
+    runs: tuple[WorkflowRun, ...] = ()
+    unreadable: str | None = None  # why this may not be all of them
+    first_seen_at: float | None = None  # when its first check suite was made: the time of the push
+
+    @property
+    def running(self) -> bool:
+        return any(check.state == "pending" for check in self.checks) or any(not run.finished for run in self.runs)
+
+    def named(self, name: str) -> list[Check]:
+        return [check for check in self.checks if check.name == name]
+
+    def run_of(self, check: Check) -> WorkflowRun | None:
+        return next((run for run in self.runs if run.id == check.run_id), None)
+
+
+class PullRequest(Struct, frozen=True):
+    number: int
+    title: str
+    base: str
+    branch: str
+    head: str
+    checks: CommitChecks
+    body: str = ""
+    author: str = ""
+    url: str | None = None
+    state: ItemState = "open"
+    draft: bool = False
+    fork: bool = False
+    labels: dict[str, Label] = field(default_factory=dict)
+    mergeable: bool | None = True
+    review: Literal["changes_requested", "required", "satisfied"] = "satisfied"
+    obstacle: str | None = None  # why the forge would refuse a merge now, in words that tell a person what to do
+    enqueued: bool = False  # in the repository's merge queue
+    created_at: float = 0
+    ready_at: float | None = None  # when it was last marked ready
+    merged_at: float | None = None
+    merge_commit: str | None = None
+
+
+class Base(Struct, frozen=True):
+    name: str
+    commits: tuple[CommitChecks, ...]  # the newest BASE_HISTORY, tip first
+    required: frozenset[str] = frozenset()  # what the forge itself requires
+
+    @property
+    def tip(self) -> str:
+        return self.commits[0].sha
+
+
+class Snapshot(Struct, frozen=True):
+    """One reading."""
+
+    base: Base
+    pull_requests: tuple[PullRequest, ...]  # the open ones, oldest first
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    title: str
+    body: str = ""
+    author: str = ""
+    url: str | None = None
+    state: ItemState = "open"
+    labels: dict[str, Label] = field(default_factory=dict)
+    assignees: tuple[str, ...] = ()
+    open_prs: tuple[int, ...] = ()  # open pull requests that would close it
+    created_at: float = 0
+    edited_by_stranger_at: float | None = None  # the last change of its title or body by someone without write access
+
+
+class Comment(Struct, frozen=True):
+    id: int
+    body: str
+    author: str
+    by_writer: bool | None
+    ours: bool  # written with this fleet's own credentials
+    created_at: float = 0
+
+
+class Annotation(Struct, frozen=True):
+    level: str  # notice, warning or failure
+    message: str
+    path: str | None = None
+    line: int | None = None
+
+
+class JobStep(Struct, frozen=True):
+    name: str
+    conclusion: str | None
+
+
+class JobDetails(Struct, frozen=True):
+    """What the forge knows of a job, apart from its log."""
+
+    annotations: tuple[Annotation, ...] = ()
+    steps: tuple[JobStep, ...] | None = None

@@ -1,0 +1,105 @@
+"""The one interface behind which GitHub and the local forge look alike.
+
+Issues and pull requests share one series of numbers. An unknown number raises NotFound, an outage ServiceError,
+and a write that the forge declines Refused. After any error a write may still have happened: read again.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from squid_bot.config.schema import MergeMethod
+from squid_bot.errors import Refused
+from squid_bot.forge.model import Check, Comment, Issue, ItemState, JobDetails, PullRequest, Snapshot, WorkflowRun
+
+
+class Stale(Refused):
+    """The head or the base moved since it was read. Judge again."""
+
+
+class Forge(Protocol):
+    @property
+    def name(self) -> str:
+        """For people."""
+
+    @property
+    def base_branch(self) -> str: ...
+
+    @property
+    def poll_seconds(self) -> float:
+        """How long to leave between two calls of `poll`."""
+
+    def poll(self) -> bool:
+        """Whether anything may have changed since the last call. Cheap. The local forge's checks advance here."""
+
+    def busy(self) -> bool:
+        """Whether checks are queued or running on this machine."""
+
+    def snapshot(self, only: int | None = None) -> Snapshot:
+        """The base and every open pull request; with `only`, just that one if it is open."""
+
+    def state_of(self, number: int) -> ItemState:
+        """Of an issue or a pull request."""
+
+    # Issues
+
+    def issues(self, labels: Sequence[str] = ()) -> list[Issue]:
+        """The open issues, oldest first: all, or those with any of these labels."""
+
+    def issue(self, number: int) -> Issue: ...
+
+    def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int: ...
+
+    def close_issue(self, number: int) -> None: ...
+
+    # Pull requests
+
+    def pull_request(self, number: int) -> PullRequest:
+        """In any state."""
+
+    def find_pull_request(self, branch: str) -> PullRequest | None:
+        """The newest, in any state, from this branch of the repository itself. A fork's never counts."""
+
+    def open_draft(self, branch: str, title: str, body: str) -> int: ...
+
+    def close_pull_request(self, number: int) -> None: ...
+
+    def diff(self, number: int) -> str: ...
+
+    def set_draft(self, number: int, draft: bool) -> None: ...
+
+    def merge(self, number: int, head: str, method: MergeMethod, title: str, message: str) -> None:
+        """Merges, or enters the merge queue, only if the head is still `head`."""
+
+    def update_branch(self, number: int, head: str) -> None:
+        """Merges the base into the pull request, only if the head is still `head`."""
+
+    def is_branch_update(self, old_head: str, new_head: str) -> bool:
+        """Whether `new_head` is the forge's own merge of the base into `old_head`, with nothing added."""
+
+    # Labels and comments, on issues and pull requests alike. Adding or removing a label twice is harmless.
+
+    def add_label(self, number: int, label: str) -> None: ...
+
+    def remove_label(self, number: int, label: str) -> None: ...
+
+    def comments(self, number: int) -> list[Comment]: ...
+
+    def add_comment(self, number: int, body: str) -> None: ...
+
+    def edit_comment(self, comment_id: int, body: str) -> None: ...
+
+    # Checks
+
+    def rerun_failed(self, run_id: int) -> None:
+        """Starts the next attempt of a finished run, for all its failed jobs, on the commit that it first tested."""
+
+    def job_log(self, job_id: int) -> Iterator[bytes]:
+        """In chunks. Raises NotFound when it has expired or never existed."""
+
+    def job_details(self, job_id: int) -> JobDetails: ...
+
+    def workflow_runs(self, since: float, until: float) -> list[WorkflowRun]:
+        """Every run created from `since` up to but not at `until`, oldest first, each as of its latest attempt."""
+
+    def jobs(self, run_id: int) -> list[Check]:
+        """Each execution in each attempt. A job that a later attempt merely carried over appears once."""

@@ -1,0 +1,85 @@
+"""The owner's own repository. It is only read, apart from fast-forwarding the base branch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from squid_bot.errors import UsageError
+from squid_bot.git.command import Git
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str = "squid-bot"
+    email: str = "squid-bot@localhost"
+
+    def __str__(self) -> str:
+        return f"{self.name} <{self.email}>"
+
+    def as_environment(self) -> dict[str, str]:
+        parts = {"NAME": self.name, "EMAIL": self.email}
+        return {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in parts.items()}
+
+
+class Checkout:
+    def __init__(self, root: Path, lock: Path | None = None) -> None:
+        self.root = root
+        self.git = Git(root, ("--no-optional-locks",), lock)
+
+    @classmethod
+    def containing(cls, folder: Path) -> "Checkout | None":
+        """The repository around `folder`. From a linked worktree, that is the main one."""
+        result = Git(folder).attempt("worktree", "list", "--porcelain", "-z")
+        if result.returncode == 0:
+            return cls(Path(result.stdout.split("\0")[0].removeprefix("worktree ")).resolve())
+        if "not a git repository" in result.stderr:
+            return None
+        raise UsageError(f"git cannot read the repository at {folder}: {result.stderr.strip()}")
+
+    def setting(self, name: str) -> str | None:
+        return self.git.maybe("config", "--get", name)
+
+    def identity(self) -> Identity:
+        name, email = self.setting("user.name"), self.setting("user.email")
+        return Identity(name, email) if name and email else Identity()
+
+    def branches(self) -> dict[str, str]:
+        """Each branch's tip."""
+        lines = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads").splitlines()
+        return dict(line.rsplit(" ", 1) for line in lines)
+
+    def default_branch(self) -> str:
+        branches = self.branches()
+        if not branches:
+            raise UsageError(f"{self.root} has no commits yet; make the first commit, then try again")
+        origin = self.git.maybe("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+        usual = (origin.removeprefix("origin/"), "main", "master", self.setting("init.defaultBranch"), "trunk")
+        for name in (*usual, self.git.maybe("symbolic-ref", "--short", "HEAD")):
+            if name is not None and name in branches:
+                return name
+        raise UsageError(f"cannot tell the default branch of {self.root}; set [repository] base in squid-bot.toml")
+
+    def uncommitted(self, folder: Path | None = None) -> list[str]:
+        """Changed, staged and untracked paths. An untracked folder is one entry, ending in a slash."""
+        git = self._git_in(folder or self.root)
+        if git.maybe("rev-parse", "--is-inside-work-tree") != "true":
+            return []
+        status = git.entries("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
+        return [entry[3:] for entry in status]
+
+    def folder_on(self, branch: str) -> Path | None:
+        """Where this branch is checked out, if anywhere."""
+        folder = self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
+        return Path(folder) if folder and Path(folder, ".git").exists() else None
+
+    def fast_forward(self, branch: str, commit: str, source: Path) -> None:
+        """Moves the branch to a commit held by `source`. git itself refuses if that would lose anything."""
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", str(source))
+        if folder := self.folder_on(branch):
+            self.git(*fetch, commit)
+            safely = ("--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash")
+            self._git_in(folder)("merge", "--quiet", *safely, commit)
+        else:
+            self.git(*fetch, f"{commit}:refs/heads/{branch}")
+
+    def _git_in(self, folder: Path) -> Git:
+        return Git(folder, self.git.options, self.git.lock)

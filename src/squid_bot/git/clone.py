@@ -1,0 +1,125 @@
+"""The fleet's own bare clone: every fetch, merge, commit and push happens here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from squid_bot.git.checkout import Identity
+from squid_bot.git.command import Git, failure, require_recent_git
+
+# What running a Python project leaves behind, whether or not its .gitignore says so.
+ALWAYS_IGNORED = ("__pycache__/", "*.pyc")
+_CONFLICT_MARKER = "^(<{7}|>{7})( |\r?$)"
+
+
+@dataclass(frozen=True)
+class Remote:
+    """The repository that the forge serves."""
+
+    url: str
+    env: Mapping[str, str] = field(default_factory=dict)  # credentials, which stay out of files and command lines
+    object_format: str = "sha1"
+
+
+@dataclass(frozen=True)
+class Merged:
+    tree: str  # holds markers in the files that conflict
+    conflicts: tuple[str, ...]
+
+
+def lock_of(clone_path: Path) -> Path:
+    return clone_path.with_suffix(".lock")
+
+
+class Clone:
+    def __init__(self, path: Path, remote: Remote, identity: Identity) -> None:
+        self.path = path
+        self.remote = remote
+        self.identity = identity
+
+    @cached_property
+    def git(self) -> Git:
+        """Makes the clone on first use."""
+        require_recent_git()
+        self.path.mkdir(parents=True, exist_ok=True)
+        git = Git(self.path, (f"--git-dir={self.path}",), lock_of(self.path), self.identity.as_environment())
+        exclude = self.path / "info" / "exclude"
+        if not exclude.exists():
+            git("init", "--quiet", "--bare", "--template=", f"--object-format={self.remote.object_format}")
+            exclude.parent.mkdir(exist_ok=True)
+            exclude.write_text("\n".join(ALWAYS_IGNORED) + "\n", encoding="utf-8")
+        return git
+
+    def fetch(self, branch: str) -> str:
+        """The branch's tip on the remote, now present here."""
+        tracking = f"refs/remotes/origin/{branch}"
+        self.fetch_ref(f"refs/heads/{branch}", tracking)
+        return self.git("rev-parse", tracking)
+
+    def fetch_ref(self, remote_ref: str, local_ref: str) -> None:
+        options = ("--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules")
+        self.git("fetch", *options, "--", self.remote.url, f"+{remote_ref}:{local_ref}", env=self.remote.env)
+
+    def remote_tip(self, branch: str) -> str | None:
+        found = self.git("ls-remote", "--", self.remote.url, f"refs/heads/{branch}", env=self.remote.env)
+        return found.split()[0] if found else None
+
+    def push(self, commit: str, branch: str) -> None:
+        """Never forced, so nobody's commits can be overwritten."""
+        self._push(f"{commit}:refs/heads/{branch}")
+
+    def delete_remote_branch(self, branch: str, tip: str) -> None:
+        """Only if it still stands at `tip`."""
+        self._push(f":refs/heads/{branch}", f"--force-with-lease=refs/heads/{branch}:{tip}")
+
+    def _push(self, refspec: str, *options: str) -> None:
+        self.git("push", "--quiet", "--no-follow-tags", *options, "--", self.remote.url, refspec, env=self.remote.env)
+
+    def has(self, commit: str) -> bool:
+        return self.git.maybe("cat-file", "-e", f"{commit}^{{commit}}") is not None
+
+    def tree_of(self, commit: str) -> str:
+        return self.git("rev-parse", f"{commit}^{{tree}}")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.git.maybe("merge-base", "--is-ancestor", older, newer) is not None
+
+    def history(self, tip: str, count: int) -> list[str]:
+        return self.git("rev-list", "--first-parent", f"--max-count={count}", tip).split()
+
+    def changed_paths(self, before: str, after: str) -> list[str]:
+        return self.git.entries("diff-tree", "-r", "-z", "--name-only", "--no-renames", before, after)
+
+    def diff(self, base: str, head: str) -> str:
+        """What `head` adds to `base`, as a pull request shows it."""
+        return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", f"{base}...{head}")
+
+    def merge(self, ours: str, theirs: str) -> Merged:
+        """Merges in memory: no branch or worktree is touched."""
+        result = self.git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+        if result.returncode > 1 or not result.stdout:
+            raise failure("merge-tree", result)
+        tree, *paths = filter(None, result.stdout.split("\0"))
+        # Some conflicts, such as those of a renamed folder, name no file.
+        return Merged(tree, tuple(paths) or (("(renamed folders)",) if result.returncode else ()))
+
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        parent_options = [word for parent in parents for word in ("-p", parent)]
+        return self.git("commit-tree", *parent_options, tree, stdin=message.replace("\0", "") + "\n")
+
+    def keep(self, ref: str, target: str) -> None:
+        self.git("update-ref", ref, target)
+
+    def new_conflict_markers(self, tree: str, parents: Sequence[str]) -> list[str]:
+        """The files that hold more markers than in any parent. A project's own examples of markers are fine."""
+        found = self._count_markers(tree)
+        before = [self._count_markers(parent) for parent in parents] if found else []
+        return [path for path, count in found.items() if all(count > known.get(path, 0) for known in before)]
+
+    def _count_markers(self, tree: str) -> dict[str, int]:
+        result = self.git.attempt("grep", "-I", "--count", "-z", "--no-color", "-E", _CONFLICT_MARKER, tree)
+        if result.returncode > 1:
+            raise failure("grep", result)
+        rows = (line.rpartition("\0") for line in result.stdout.split("\n") if "\0" in line)
+        return {name.removeprefix(f"{tree}:"): int(count) for name, _, count in rows}

@@ -1,0 +1,49 @@
+"""A folder of files that hangs off the fleet's clone. Nothing in it is trusted, its `.git` file included."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from squid_bot.files import remove_tree
+from squid_bot.git.clone import Clone
+from squid_bot.git.command import Git
+
+
+class Worktree:
+    def __init__(self, clone: Clone, path: Path) -> None:
+        self.clone = clone
+        self.path = path
+        self.git_dir = clone.path / "worktrees" / path.name
+
+    @property
+    def git(self) -> Git:
+        return replace(self.clone.git, cwd=self.path, options=(f"--git-dir={self.git_dir}", f"--work-tree={self.path}"))
+
+    def exists(self) -> bool:
+        return self.path.is_dir() and (self.git_dir / "index").exists()
+
+    def create(self, head: str, tree: str | None = None) -> None:
+        """Replaces whatever is at the path with `head` checked out, holding the files of `tree` if given."""
+        self.clone.git("worktree", "prune")  # also waits out a command that a killed fleet left writing here
+        self.remove()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.clone.git("worktree", "add", "--quiet", "--detach", "--no-checkout", str(self.path), head)
+        self.git("read-tree", "--reset", "-u", tree or head)
+
+    def snapshot(self, leave_out: Iterable[str] = ()) -> str:
+        """The tree of the files as they stand. It uses a copy of the index, so a working editor is not disturbed."""
+        pathspecs = [".", *(f":(exclude,literal){path}" for path in leave_out)]
+        with tempfile.TemporaryDirectory(dir=self.git_dir) as scratch:
+            index = {"GIT_INDEX_FILE": str(shutil.copy2(self.git_dir / "index", scratch))}
+            self.git("add", "--update", env=index)
+            new_files = self.git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs, env=index)
+            # An entry that ends in a slash is another repository, which git would record as a broken submodule.
+            wanted = [name for name in new_files.split("\0") if name and not name.endswith("/")]
+            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join([*wanted, ""]), env=index)
+            return self.git("write-tree", env=index)
+
+    def remove(self) -> None:
+        remove_tree(self.git_dir)
+        remove_tree(self.path)

@@ -1,0 +1,1 @@
+"""This machine: sensors, heavy slots and processes."""

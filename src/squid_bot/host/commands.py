@@ -1,0 +1,28 @@
+"""The commands that a config names: how they are run, shown, and checked before use."""
+
+import re
+import shlex
+import subprocess
+from collections.abc import Mapping
+
+from squid_bot.config.schema import Command
+
+_PLAIN_PROGRAM = re.compile(r"\s*(?:\w+=[\w./:,@+-]*\s+)*((?:/[\w.+@-]+)+|[\w.+-]+)(?=\s|$)(?!\s*\()")
+
+
+def argv_of(command: Command) -> tuple[str, ...]:
+    return ("sh", "-c", command) if isinstance(command, str) else tuple(command)
+
+
+def shell_line(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def missing_program(command: Command, env: Mapping[str, str]) -> str | None:
+    """The command's program, where it is plain which that is and the shell cannot find it."""
+    line = shell_line(command)
+    found = _PLAIN_PROGRAM.match(line)
+    if not found or "PATH=" in line:
+        return None
+    lookup = subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "sh", found[1]], env=env, capture_output=True)
+    return found[1] if lookup.returncode else None

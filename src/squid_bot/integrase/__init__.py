@@ -1,0 +1,1 @@
+"""Screens pull requests and merges the verified ones."""

@@ -1,0 +1,69 @@
+"""Everything that the policy may know besides the pull request itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from squid_bot.config.schema import Shepherd
+from squid_bot.forge import labels
+from squid_bot.forge.model import Base, Check, PullRequest
+from squid_bot.store.pulls import PullRecord
+from squid_bot.store.work import Item
+from squid_bot.triage.model import Digest
+
+Health = Literal["green", "red", "unknown"]
+DependencyState = Literal["open", "closed", "merged", "missing"]
+
+
+@dataclass(frozen=True)
+class Facts:
+    now: float
+    settings: Shepherd
+    base: Base
+    records: Mapping[int, PullRecord] = field(default_factory=dict)  # each for its pull request's current head
+    fleet: Mapping[int, Item] = field(default_factory=dict)  # by pull request
+    digests: Mapping[int, Digest] = field(default_factory=dict)
+    dependencies: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    dependency_states: Mapping[int, DependencyState] = field(default_factory=dict)
+    unverified_merges: int = 0
+
+    @property
+    def required(self) -> list[str]:
+        return sorted({*self.settings.required_checks, *self.base.required})
+
+    def record(self, pr: PullRequest) -> PullRecord:
+        return self.records.get(pr.number) or PullRecord(pr.number, pr.title, pr.head, head_seen_at=self.now)
+
+    def ignores(self, check_name: str) -> bool:
+        """A required check is never ignored."""
+        patterns = self.settings.ignore_checks
+        return check_name not in self.required and any(check_name == p or fnmatchcase(check_name, p) for p in patterns)
+
+    @property
+    def main_failures(self) -> list[Check]:
+        """The required checks whose last finished result on main failed."""
+        return [check for name in self.required for check in last_results(self.base, name) if check.state == "failure"]
+
+    @property
+    def main_health(self) -> Health:
+        if self.main_failures:
+            return "red"
+        return "green" if any(last_results(self.base, name) for name in self.required) else "unknown"
+
+    @property
+    def main_is_running(self) -> bool:
+        return any(commit.running for commit in self.base.commits)
+
+
+def last_results(base: Base, name: str) -> list[Check]:
+    """From the newest commit on which this check finished. Cancelled and skipped are not results."""
+    for commit in base.commits:
+        if results := [check for check in commit.named(name) if check.state in ("success", "failure")]:
+            return results
+    return []
+
+
+def fixes_main(pr: PullRequest) -> bool:
+    label = pr.labels.get(labels.FIXES_MAIN)
+    return label is not None and label.by_writer is True

@@ -1,0 +1,115 @@
+"""Rules about what failed: fix it, run it again, or wait for main."""
+
+from msgspec.structs import replace
+
+from squid_bot.clock import HOUR, MINUTE, local_time
+from squid_bot.forge.model import PullRequest, WorkflowRun
+from squid_bot.integrase.decisions import WAITING_ON_MAIN, Decision, NeedsFix, Rerun, UpdateBranch, Wait
+from squid_bot.integrase.facts import Facts, fixes_main, last_results
+from squid_bot.text import listing
+from squid_bot.triage.model import MERGE_CHECK, Digest, Failure
+
+INFRA_RERUNS = 3
+FLAKE_RERUNS = 1
+REQUEST_SECONDS = 5 * MINUTE  # how long the forge may take to show a rerun or an update that it was asked for
+
+
+def conflicting(pr: PullRequest, facts: Facts) -> NeedsFix | None:
+    if pr.mergeable is not False:
+        return None
+    reason = f"conflicts with {facts.base.name}"
+    bare = Digest(pr.number, pr.head, (Failure(MERGE_CHECK, "conflict", "dirty", reason),))
+    return NeedsFix(reason, facts.digests.get(pr.number, bare))
+
+
+def failed_checks(pr: PullRequest, facts: Facts) -> Decision | None:
+    failures = _blocking_failures(pr, facts)
+    if real := [failure for failure in failures if failure.triage == "real"]:
+        return NeedsFix(f"{_names(real)} failed", Digest(pr.number, pr.head, tuple(real)))
+    if stuck := [failure for failure in failures if failure.needs_owner]:
+        return Wait("needs-owner", f"{_names(stuck)}: {stuck[0].reason}", patience=0)
+    if noise := [failure for failure in failures if failure.triage != "main"]:
+        options = [_rerun(failure, pr, facts) for failure in noise]
+        return next((option for option in options if isinstance(option, Rerun)), options[0])
+    return _inherited(failures, pr, facts) if failures else None
+
+
+def _blocking_failures(pr: PullRequest, facts: Facts) -> list[Failure]:
+    digest = facts.digests.get(pr.number)
+    explained = [failure for failure in (digest.failed if digest else ()) if not facts.ignores(failure.check)]
+    # A digest names first causes only. Where it has none to offer, the failed checks still count.
+    unexplained = [
+        Failure(check.name, check.conclusion, "real", "it failed", check.url, check.run_id, check.job_id)
+        for check in pr.checks.checks
+        if check.failed and not facts.ignores(check.name)
+    ]
+    failures = [_reclassified(failure, pr, facts) for failure in explained or unexplained]
+    return [failure for failure in failures if not _tolerated(failure, pr, facts)]
+
+
+def _tolerated(failure: Failure, pr: PullRequest, facts: Facts) -> bool:
+    """An optional check that fails in the same way on main."""
+    return failure.triage == "main" and failure.check not in facts.required and _fails_on_main(failure, facts)
+
+
+def _fails_on_main(failure: Failure, facts: Facts) -> bool:
+    return any(check.state == "failure" for check in last_results(facts.base, failure.check))
+
+
+def _reclassified(failure: Failure, pr: PullRequest, facts: Facts) -> Failure:
+    """What the pull request's history adds to what the log says."""
+    run = _run_of(failure, pr)
+    if failure.triage == "flake" and (run is None or _reruns_spent(run, pr, facts) >= FLAKE_RERUNS):
+        return replace(failure, triage="real", reason="known to be flaky, but a rerun did not or cannot clear it")
+    if fixes_main(pr):
+        return replace(failure, triage="real", reason="code failure") if failure.triage == "main" else failure
+    if failure.job_id in facts.record(pr).blamed_on_main:
+        return replace(failure, triage="main")
+    return failure
+
+
+def _run_of(failure: Failure, pr: PullRequest) -> WorkflowRun | None:
+    return next((run for run in pr.checks.runs if run.id == failure.run_id), None)
+
+
+def _reruns_spent(run: WorkflowRun, pr: PullRequest, facts: Facts) -> int:
+    """Counted from the forge's own attempt number, so a refused or forgotten request spends nothing."""
+    return run.attempt - 1 - facts.record(pr).forgiven_reruns.get(run.id, 0)
+
+
+def _rerun(failure: Failure, pr: PullRequest, facts: Facts) -> Rerun | Wait:
+    run, cause = _run_of(failure, pr), f"{failure.check}: {failure.reason}"
+    if run is None:
+        return Wait("needs-owner", f"{cause}, and it cannot be rerun from here", patience=0)
+    if not run.finished:
+        return Wait("checking", f"{cause}; it is rerun once {run.workflow} ends", 6 * HOUR, moves_alone=True)
+    spent = _reruns_spent(run, pr, facts)
+    if spent >= INFRA_RERUNS:
+        return Wait("reruns-spent", f"{cause}, still after {spent} reruns", patience=0)
+    due = _rerun_due(failure, run, pr, facts) if spent or run.id in facts.record(pr).reruns else facts.now
+    if facts.now < due:
+        return Wait("rerunning", f"{cause}; next rerun at {local_time(due)}", 6 * HOUR, moves_alone=True, until=due)
+    return Rerun(cause, run.id, run.attempt)
+
+
+def _rerun_due(failure: Failure, run: WorkflowRun, pr: PullRequest, facts: Facts) -> float:
+    request = facts.record(pr).reruns.get(run.id)
+    if request and request.attempt == run.attempt:
+        return request.at + REQUEST_SECONDS
+    began = [check.started_at or check.created_at or 0 for check in pr.checks.named(failure.check)]
+    return (request.at if request else max(began, default=0)) + facts.settings.rerun_spacing_seconds
+
+
+def _inherited(failures: list[Failure], pr: PullRequest, facts: Facts) -> Decision:
+    """A rerun would test the old merge commit again, so the way out is one update of the branch."""
+    main = facts.base.name
+    if any(_fails_on_main(failure, facts) for failure in failures) or facts.main_health != "green":
+        return Wait(WAITING_ON_MAIN, f"{_names(failures)} fails on {main} too", 6 * HOUR, facts.main_is_running)
+    requested_at = facts.record(pr).update_requested_at
+    if requested_at is None:
+        return UpdateBranch(f"{main} has recovered from the failure of {_names(failures)}")
+    return Wait("updating", f"its branch has not yet taken in the recovered {main}", REQUEST_SECONDS, moves_alone=True)
+
+
+def _names(failures: list[Failure]) -> str:
+    return listing(failure.check for failure in failures)

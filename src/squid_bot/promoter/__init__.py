@@ -1,0 +1,1 @@
+"""Turns queued issues into pull requests, and repairs those that fail."""

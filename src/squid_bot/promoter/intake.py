@@ -1,0 +1,51 @@
+"""Refills the queue from the forge's labelled issues. It writes nothing, so `status` uses it too."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from squid_bot.errors import NotFound
+from squid_bot.forge.labels import dependencies_in
+from squid_bot.forge.model import Issue
+from squid_bot.forge.protocol import Forge
+from squid_bot.promoter import queue
+from squid_bot.store.store import LIVE, Store
+from squid_bot.store.work import Item
+
+
+class Intake:
+    def __init__(self, tiers: Sequence[str], forge: Forge, store: Store) -> None:
+        self._tiers = tiers
+        self._forge = forge
+        self._store = store
+
+    def labelled(self) -> dict[int, Issue]:
+        return {issue.number: issue for issue in self._forge.issues(self._tiers)}
+
+    def items(self, issues: dict[int, Issue], now: float) -> list[Item]:
+        """Every live item, and one for each newly queued issue, brought up to date."""
+        items = {item.issue: item for item in self._store.items.on(LIVE)}
+        for number, issue in issues.items():
+            if number not in items and queue.is_new_work(issue, self._store.items.get(number), self._tiers):
+                items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now)
+        fresh = [issues[number] for number, item in items.items() if number in issues and item.run is None]
+        wanted = {number for issue in fresh for number in dependencies_in(issue.body)}
+        unfinished = {number for number in wanted if number in issues or not self._is_finished(number)}
+        return [self._updated(item, issues.get(item.issue), unfinished) for item in items.values()]
+
+    def _updated(self, item: Item, issue: Issue | None, unfinished: set[int]) -> Item:
+        if issue is None:
+            return item
+        item = replace(item, tier=queue.tier_of(issue, self._tiers))
+        if item.run is None and item.state == "queued":
+            item = replace(item, reason=queue.obstacle(issue, self._tiers, unfinished))
+        trusted = queue.has_approved_text(issue, self._tiers)
+        return replace(item, title=issue.title, body=issue.body) if trusted else item
+
+    def _is_finished(self, number: int) -> bool:
+        """A closed issue, or a merged pull request."""
+        try:
+            state = self._forge.state_of(number)
+            return state == "merged" or (state == "closed" and self._forge.issue(number).state == "closed")
+        except NotFound:
+            return False

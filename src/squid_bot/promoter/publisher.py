@@ -1,0 +1,70 @@
+"""Takes a finished edit to a draft pull request. Each step can be repeated after a crash."""
+
+from itertools import count
+
+from msgspec.structs import replace
+
+from squid_bot.errors import SquidError
+from squid_bot.forge import labels
+from squid_bot.forge.protocol import Forge
+from squid_bot.git.clone import Clone
+from squid_bot.store.store import Store
+from squid_bot.store.work import Item, Run
+from squid_bot.text import one_line
+
+_SUBJECTS = {"fix": "Fix the failed checks", "resolve": "Resolve conflicts", "redo": "Make the edit afresh"}
+
+
+class Overtaken(SquidError):
+    """Someone pushed to the branch during the run, and the two changes conflict."""
+
+
+class Publisher:
+    def __init__(self, forge: Forge, store: Store, clone: Clone) -> None:
+        self._forge = forge
+        self._store = store
+        self._clone = clone
+
+    def publish(self, item: Item, run: Run, tree: str) -> Item:
+        """The item as it stands once its pull request holds the edit. The caller stores it."""
+        branch = item.branch or self._unused_branch(item.issue)
+        item = self._store.items.put(replace(item, branch=branch))
+        title = one_line(item.title, 200)
+        commit = run.commit or self._clone.commit(tree, run.start.parents, _SUBJECTS.get(run.task.kind, title))
+        self._store.runs.put(replace(run, commit=commit))
+        if item.pr:
+            self._forge.remove_label(item.pr, labels.MERGE)
+        head = self._push(commit, branch)
+        foreign = item.has_foreign_commits or head != commit
+        number = item.pr or self._open_draft(item, branch, title, run)
+        return replace(item, pr=number, seen_head=head, approved_head=None, has_foreign_commits=foreign)
+
+    def _unused_branch(self, issue: int) -> str:
+        stem = f"{labels.FLEET_BRANCH_PREFIX}issue-{issue}"
+        names = (stem if attempt == 1 else f"{stem}-{attempt}" for attempt in count(1))
+        return next(
+            name for name in names if not self._clone.remote_tip(name) and not self._forge.find_pull_request(name)
+        )
+
+    def _push(self, commit: str, branch: str) -> str:
+        """The branch's confirmed tip, which holds the commit and whatever others pushed meanwhile."""
+        clone = self._clone
+        theirs = clone.fetch(branch) if clone.remote_tip(branch) else None
+        if theirs and clone.is_ancestor(commit, theirs):
+            return theirs
+        if theirs and not clone.is_ancestor(theirs, commit):
+            merged = clone.merge(commit, theirs)
+            if merged.conflicts:
+                raise Overtaken(f"someone pushed to {branch} during the run, and the changes conflict")
+            commit = clone.commit(merged.tree, (commit, theirs), f"Merge {branch}")
+        clone.push(commit, branch)
+        if clone.remote_tip(branch) != commit:
+            raise SquidError(f"{branch} does not stand at {commit[:8]} after the push")
+        return commit
+
+    def _open_draft(self, item: Item, branch: str, title: str, run: Run) -> int:
+        if existing := self._forge.find_pull_request(branch):
+            return existing.number
+        return self._forge.open_draft(
+            branch, title, f"Closes #{item.issue}\n\nEdited by {run.agent}, run by squid-bot."
+        )

@@ -1,0 +1,60 @@
+"""The append-only history. Each event has one readable line, which is what `up` prints."""
+
+from typing import Any
+
+import msgspec
+
+from squid_bot.clock import HOUR, Clock
+from squid_bot.store.database import Database
+from squid_bot.text import one_line
+
+MESSAGE_LIMIT = 600
+
+
+class Event(msgspec.Struct, frozen=True):
+    id: int
+    at: float
+    kind: str
+    number: int | None  # the issue or pull request
+    message: str
+    data: dict[str, Any]
+
+
+class Ledger:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+
+    def add(self, kind: str, number: int | None, message: str, **data: object) -> None:
+        self._database.execute(
+            "INSERT INTO ledger (at, kind, number, message, data) VALUES (?, ?, ?, ?, ?)",
+            self._clock.now(),
+            kind,
+            number,
+            one_line(message, MESSAGE_LIMIT),
+            msgspec.json.encode(data).decode(),
+        )
+
+    def add_unless_repeated(self, kind: str, number: int | None, message: str) -> None:
+        """For faults that each pass meets again: the same one is logged once an hour."""
+        recent = self.of_kind(kind, since=self._clock.now() - HOUR)
+        if all(event.message != one_line(message, MESSAGE_LIMIT) for event in recent):
+            self.add(kind, number, message)
+
+    def last_id(self) -> int:
+        return int(self._database.execute("SELECT coalesce(max(id), 0) FROM ledger")[0][0])
+
+    def after(self, event_id: int) -> list[Event]:
+        return self._select("WHERE id > ? ORDER BY id", event_id)
+
+    def of_kind(self, kind: str, since: float = 0) -> list[Event]:
+        return self._select("WHERE kind = ? AND at >= ? ORDER BY at, id", kind, since)
+
+    def latest(self, count: int, about: tuple[int, ...] = ()) -> list[Event]:
+        """The last few events, oldest first: all of them, or those about some issues and pull requests."""
+        condition = f"WHERE number IN ({', '.join('?' * len(about))})" if about else ""
+        return self._select(f"{condition} ORDER BY id DESC LIMIT ?", *about, count)[::-1]
+
+    def _select(self, clauses: str, *parameters: object) -> list[Event]:
+        rows = self._database.execute(f"SELECT id, at, kind, number, message, data FROM ledger {clauses}", *parameters)
+        return [Event(row[0], row[1], row[2], row[3], row[4], msgspec.json.decode(row[5])) for row in rows]

@@ -1,0 +1,51 @@
+"""What integrase knows about each pull request: its last verdict, and the writes made for its current head."""
+
+from msgspec import Struct, field
+
+
+class RerunRequest(Struct, frozen=True):
+    attempt: int  # the attempt that had failed
+    at: float
+
+
+class PullRecord(Struct, frozen=True):
+    """Starts afresh with each new head."""
+
+    number: int
+    title: str
+    head: str
+    head_seen_at: float
+    state: str = "new"
+    reason: str = ""
+    since: float = 0  # when it entered this state
+    snoozed_until: float = 0  # the owner said to keep waiting
+    digest: str | None = None  # JSON, while the state is needs-fix
+    report: str = ""  # the same for reading
+    commented: bool = False
+    retriggered_at: float | None = None
+    reruns: dict[int, RerunRequest] = field(default_factory=dict)  # by workflow run
+    forgiven_reruns: dict[int, int] = field(default_factory=dict)  # those before the owner's "try again"
+    blamed_on_main: tuple[int, ...] = ()  # job ids
+    update_requested_at: float | None = None
+    approved_at_update: bool = False
+    updated_from: str | None = None  # the head before this one, when this one is our own branch update
+    inherits_approval: bool = False
+    refusal: str | None = None  # why the forge would not merge it
+    refused_at: float = 0
+
+    @property
+    def live(self) -> bool:
+        return self.state not in ("merged", "closed")
+
+
+class Dependencies(Struct, frozen=True):
+    """Set with `integrase-bot add --after`."""
+
+    number: int
+    after: tuple[int, ...]
+
+
+class MainRecord(Struct, frozen=True):
+    health: str = "unknown"
+    runs_checks: bool = False
+    unverified_merges: tuple[str, ...] = ()  # our merge commits that are newer than main's last result

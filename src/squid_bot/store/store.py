@@ -1,0 +1,35 @@
+"""Everything that more than one loop reads. A package's private records are its own `Table` on `database`."""
+
+from pathlib import Path
+
+from squid_bot.clock import Clock
+from squid_bot.store.database import Database
+from squid_bot.store.ledger import Ledger
+from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord
+from squid_bot.store.questions import Questions
+from squid_bot.store.table import Cell, Table
+from squid_bot.store.work import Gate, Item, Run
+
+LIVE = "live"
+
+
+class Store:
+    def __init__(self, path: Path, repository: str, clock: Clock) -> None:
+        self.database = database = Database(path, repository)
+        self.transaction = database.transaction
+        self.ledger = Ledger(database, clock)
+        self.questions = Questions(database, self.ledger, clock)
+        self.items = Table(database, "item", Item, key=lambda item: item.issue, shelf=_by_life)
+        self.runs = Table(database, "run", Run, key=lambda run: run.id, shelf=lambda run: str(run.issue))
+        self.gate = Cell(database, "gate", Gate)
+        self.pulls = Table(database, "pull", PullRecord, key=lambda pull: pull.number, shelf=_by_life)
+        self.dependencies = Table(database, "dependencies", Dependencies, key=lambda record: record.number)
+        self.main = Cell(database, "main", MainRecord)
+
+    def item_for(self, number: int) -> Item | None:
+        """The item of this issue, or of this pull request."""
+        return self.items.get(number) or next((item for item in self.items.all() if item.pr == number), None)
+
+
+def _by_life(record: Item | PullRecord) -> str:
+    return LIVE if record.live else "ended"

@@ -1,0 +1,1 @@
+"""Turns failed checks into a short digest with a cause."""

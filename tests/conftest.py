@@ -1,0 +1,62 @@
+import os
+import sysconfig
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import HealthCheck, settings
+
+from squid_bot.host import processes
+from squid_bot.host.jobs import JOB_TAG
+from tests.support.clock import FakeClock
+from tests.support.repository import Repository
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Programs that would act with the logins of whoever runs the tests.
+HIDDEN_PROGRAMS = {"claude", "codex", "gemini", "cursor-agent", "agent", "gh", "docker", "systemd-run"}
+
+
+@pytest.fixture(scope="session")
+def safe_path(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bin")
+    for directory in filter(Path.is_dir, map(Path, ["/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin"])):
+        for program in directory.iterdir():
+            if program.name not in HIDDEN_PROGRAMS and not (folder / program.name).is_symlink():
+                (folder / program.name).symlink_to(program)
+    return os.pathsep.join([sysconfig.get_path("scripts"), str(folder)])
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, safe_path):
+    """Each test has its own home, state and working directory, and leaves no job running."""
+    for name in set(os.environ) - {"TMPDIR", "LD_LIBRARY_PATH"}:
+        if not name.startswith("PYTEST_"):
+            monkeypatch.delenv(name)
+    (tmp_path / "home").mkdir()
+    variables = {"HOME": tmp_path / "home", "SQUID_BOT_HOME": tmp_path / "state", "PATH": safe_path, "LANG": "C.UTF-8"}
+    for name, value in {**variables, "GIT_CONFIG_NOSYSTEM": 1, "GIT_CEILING_DIRECTORIES": tmp_path.parent}.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(tmp_path)
+    yield
+    if any((tmp_path / "state").glob("*/*/*/alive.lock")):
+        processes.end_all(lambda: jobs_under(tmp_path), grace=0)
+
+
+def jobs_under(folder):
+    found = psutil.process_iter(["environ"])
+    return [process for process in found if (process.info["environ"] or {}).get(JOB_TAG, "").startswith(f"{folder}/")]
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """An owner's repository, at a path with a space, with one commit on main."""
+    return Repository.create(tmp_path / "my project")

@@ -1,0 +1,72 @@
+import os
+import subprocess
+import sys
+import venv
+from textwrap import dedent
+
+import pytest
+
+from squid_bot.config.supervisor import load_host_settings
+from squid_bot.host.commands import missing_program
+from squid_bot.host.environment import JobEnvironment
+from squid_bot.host.slots import Pool
+
+# The two shapes that editable installs take: a path entry, and an import hook.
+FINDER = """
+    import importlib.util, sys
+    class Finder:
+        @classmethod
+        def find_spec(cls, name, path=None, target=None):
+            if name in ("shop", "removed"):
+                return importlib.util.spec_from_file_location(name, SOURCE + "/" + name + "/__init__.py")
+    sys.meta_path.append(Finder)
+"""
+
+
+def environment(owner=None, pass_env=()):
+    return JobEnvironment(Pool(load_host_settings(None)), owner, pass_env)
+
+
+def test_tokens_never_reach_a_job_even_when_a_pattern_asks_for_them(monkeypatch):
+    for name in ("GH_TOKEN", "SQUID_BOT_NTFY_TOKEN", "NPM_TOKEN", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "secret")
+    passed = environment(pass_env=("*_TOKEN",)).inherited()
+    assert [name for name, value in passed.items() if value == "secret"] == ["NPM_TOKEN"]
+
+
+@pytest.mark.parametrize("style", ["path", "hook"])
+def test_an_editable_install_imports_the_checkout_and_never_the_working_copy(tmp_path, style):
+    owner, checkout = tmp_path / "owner", tmp_path / "checkout"
+    for root, package in ((owner, "shop"), (owner, "removed"), (checkout, "shop")):
+        (root / "src" / package).mkdir(parents=True)
+        (root / "src" / package / "__init__.py").write_text(f"WHERE = {root.name!r}")
+    venv.create(owner / ".venv", symlinks=True)
+    site = owner / ".venv" / "lib" / f"python{sys.version_info[0]}.{sys.version_info[1]}" / "site-packages"
+    (site / "dependency.py").write_text("")
+    (site / "__editable___shop_finder.py").write_text(f"SOURCE = {str(owner / 'src')!r}" + dedent(FINDER))
+    (site / "shop.pth").write_text(str(owner / "src") if style == "path" else "import __editable___shop_finder")
+
+    def python(code, **variables):
+        command = [owner / ".venv/bin/python", "-c", code]
+        return subprocess.run(command, cwd=checkout, env={**os.environ, **variables}, capture_output=True, text=True)
+
+    redirected = environment(owner).for_checkout(checkout)
+    assert python("import shop; print(shop.WHERE)").stdout == "owner\n"
+    assert python("import dependency, shop; print(shop.WHERE)", **redirected).stdout == "checkout\n"
+    assert "ModuleNotFoundError" in python("import removed", **redirected).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "missing"),
+    [
+        ("no-such-tool --fix", "no-such-tool"),
+        (("no-such-tool", "x"), "no-such-tool"),
+        ("DEBUG=1 no-such-tool", "no-such-tool"),
+        ("cd sub && true", None),
+        ("if true; then true; fi", None),
+        ("./made/by/the/repository", None),
+        ("$TOOL run", None),
+    ],
+)
+def test_a_missing_program_is_named_only_where_that_is_certain(command, missing):
+    assert missing_program(command, os.environ) == missing
