@@ -3,13 +3,24 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint format constraints
+# Each script installs some outside programs into the folder .tools/<its name>, which it is given.
+TOOLS := $(patsubst tests/real/install/%.sh,.tools/%/installed,$(wildcard tests/real/install/*.sh))
+BENCH ?= $(patsubst benchmarks/bench_%.py,%,$(wildcard benchmarks/bench_*.py))
+
+.PHONY: demo test test-real bench lint format constraints
 
 demo: $(INSTALLED)
 	$(BIN)/squid-bot demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --ignore=tests/real
+	$(BIN)/pytest -q -n auto --dist worksteal --ignore=tests/real
+
+test-real: $(INSTALLED) $(TOOLS)
+	$(BIN)/pytest -q -n auto --dist worksteal tests/real
+
+# All of them, or some: make bench BENCH=host
+bench: $(INSTALLED)
+	@status=0; for name in $(BENCH); do $(BIN)/python -m benchmarks.bench_$$name || status=1; done; exit $$status
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -29,4 +40,9 @@ constraints:
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+.tools/%/installed: tests/real/install/%.sh
+	rm -rf $(@D) && mkdir -p $(@D)
+	bash $< "$(CURDIR)/$(@D)"
 	touch $@

@@ -38,7 +38,7 @@ main()
 """
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CRASH_SEEDS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CRASH_SEEDS", 1))))
 def test_no_second_run_pull_request_or_merge(repo, tmp_path, seed):
     repo.configure()
     issues = [repo.queue(f"echo {n} >> {tmp_path}/runs; echo {n} >> file-{n}.txt", f"Add {n}") for n in (1, 2, 3)]

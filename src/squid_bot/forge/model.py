@@ -92,6 +92,7 @@ class PullRequest(Struct, frozen=True):
     obstacle: str | None = None  # why the forge would refuse a merge now, in words that tell a person what to do
     enqueued: bool = False  # in the repository's merge queue
     created_at: float = 0
+    updated_at: float = 0  # moves with each comment and review, so that they are read only when there is news
     ready_at: float | None = None  # when it was last marked ready
     merged_at: float | None = None
     merge_commit: str | None = None
@@ -134,6 +135,19 @@ class Comment(Struct, frozen=True):
     author: str
     by_writer: bool | None
     ours: bool  # written with this fleet's own credentials
+    created_at: float = 0
+
+
+class ReviewNote(Struct, frozen=True):
+    """A review that asks for changes, or a comment in an unresolved thread."""
+
+    id: int
+    body: str
+    author: str
+    by_writer: bool | None
+    requests_changes: bool = False
+    path: str | None = None
+    line: int | None = None
     created_at: float = 0
 
 

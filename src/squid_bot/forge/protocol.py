@@ -9,7 +9,17 @@ from typing import Protocol
 
 from squid_bot.config.schema import MergeMethod
 from squid_bot.errors import Refused
-from squid_bot.forge.model import Check, Comment, Issue, ItemState, JobDetails, PullRequest, Snapshot, WorkflowRun
+from squid_bot.forge.model import (
+    Check,
+    Comment,
+    Issue,
+    ItemState,
+    JobDetails,
+    PullRequest,
+    ReviewNote,
+    Snapshot,
+    WorkflowRun,
+)
 
 
 class Stale(Refused):
@@ -64,6 +74,9 @@ class Forge(Protocol):
     def close_pull_request(self, number: int) -> None: ...
 
     def diff(self, number: int) -> str: ...
+
+    def review_notes(self, number: int) -> list[ReviewNote]:
+        """Each reviewer's standing request for changes, and the comments of unresolved threads."""
 
     def set_draft(self, number: int, draft: bool) -> None: ...
 

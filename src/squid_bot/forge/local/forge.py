@@ -17,7 +17,7 @@ from squid_bot.forge.local.check_jobs import CheckJobs
 from squid_bot.forge.local.ci import LocalCi
 from squid_bot.forge.local.records import LocalPull, Records
 from squid_bot.forge.local.tracker import OWNER, Tracker
-from squid_bot.forge.model import BASE_HISTORY, Base, Check, JobDetails, PullRequest, Snapshot, WorkflowRun
+from squid_bot.forge.model import BASE_HISTORY, Base, Check, JobDetails, PullRequest, ReviewNote, Snapshot, WorkflowRun
 from squid_bot.forge.protocol import Stale
 from squid_bot.git.command import GitError
 from squid_bot.host.environment import JobEnvironment
@@ -99,6 +99,9 @@ class LocalForge(Tracker):
         if pull.state == "merged" and pull.merged_onto and pull.merge_commit:
             return self._clone.diff(pull.merged_onto, pull.merge_commit)
         return self._clone.diff(tips[self.base_branch], self._head(pull, tips))
+
+    def review_notes(self, number: int) -> list[ReviewNote]:
+        return []  # the owner reviews with comments and questions here
 
     def set_draft(self, number: int, draft: bool) -> None:
         pull = self._open_pull(number)
@@ -225,6 +228,7 @@ class LocalForge(Tracker):
             mergeable=not merged.conflicts if merged else None,
             obstacle=self._branches.obstacle(base_tip, merged.tree, uncommitted) if merged else None,
             created_at=pull.created_at,
+            updated_at=max((comment.created_at for comment in self.comments(pull.number)), default=pull.created_at),
             ready_at=pull.ready_at,
             merged_at=pull.merged_at,
             merge_commit=pull.merge_commit if state == "merged" else None,
