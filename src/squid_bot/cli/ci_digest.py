@@ -1,23 +1,69 @@
 """`ci-digest`."""
 
-import click
+import sys
+from contextlib import nullcontext
+from pathlib import Path
 
-from squid_bot.cli.common import NUMBER, Command, json_option, open_project, run
-from squid_bot.cli.output import say, say_json
-from squid_bot.triage.digests import Digests
+import click
+import msgspec
+
+from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_project, run
+from squid_bot.config.load import load_config
+from squid_bot.config.source import find_config
+from squid_bot.errors import UsageError
+from squid_bot.text import one_line
+from squid_bot.triage.findings import Unreadable
+from squid_bot.triage.log_file import failure_in, read_file
+from squid_bot.triage.model import Digest
 from squid_bot.triage.render import render
 
 
 @click.command("ci-digest", cls=Command)
-@click.argument("number", metavar="PR", type=NUMBER)
+@click.argument("number", metavar="[PR]", type=NUMBER, required=False)
+@click.option("--log", metavar="FILE", help="Digest one saved job log instead. `-` is standard input.")
+@click.option("--check", metavar="NAME", type=Text(1000), help="The log's check, for [repro.rules].")
 @json_option
-def command(number: int, as_json: bool) -> int:
-    """Say what failed on a pull request, why, and how to repeat it."""
-    project = open_project()
-    forge = project.forge
-    digest = Digests(forge, project.store, project.config).of(forge.pull_request(number), forge.snapshot(number).base)
-    say_json(digest) if as_json else say(render(digest))
+def command(number: int | None, log: str | None, check: str | None, as_json: bool) -> int:
+    """Say what failed on a pull request or in a log, why, and how to repeat it. Exits 1 if anything failed."""
+    if log is not None and number is None:
+        digest = _of_log(log, check)
+    elif number is not None and log is None and check is None:
+        digest = _of_pull_request(number)
+    else:
+        raise click.UsageError("Give either a pull request's number, or --log FILE with an optional --check NAME.")
+    click.echo(msgspec.json.format(msgspec.json.encode(digest)) if as_json else render(digest))
     return int(bool(digest.failed))
+
+
+def _of_pull_request(number: int) -> Digest:
+    from squid_bot.triage.digests import Digests  # brings the store, which --log does without
+
+    project = open_project()
+    pr = project.forge.pull_request(number)
+    if pr.checks.unreadable or pr.checks.running:
+        _note(f"there may be more to come: {pr.checks.unreadable or 'checks are still running'}")
+    digests = Digests(project.forge, project.store, project.config, project.clock)
+    return digests.of(pr, project.forge.snapshot(number).base)
+
+
+def _of_log(log: str, check: str | None) -> Digest:
+    here, piped = Path.cwd(), log == "-"
+    config_path = find_config(str(here))
+    config = load_config(Path(config_path) if config_path else None)
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)
+    try:
+        with nullcontext(sys.stdin.buffer) if piped else open(log, "rb") as file:
+            found = read_file(file, root)
+    except Unreadable as error:
+        raise UsageError(f"{'standard input' if piped else log}: {error}") from None
+    if found.cut_short and not found.failed:
+        _note("the log ends before its job did, so the job may have failed later")
+    failure = failure_in(found, check or ("log" if piped else Path(log).stem), config, None if piped else log)
+    return Digest(None, None, (failure,) if found.failed else ())
+
+
+def _note(text: str) -> None:
+    click.echo(f"ci-digest: {one_line(text)}", err=True)
 
 
 def main() -> None:

@@ -1,44 +1,195 @@
-"""Reads a job's log for its failed tests, its errors, and a command that repeats them."""
+"""What one job's log shows, apart from anything that the forge or the config knows."""
 
 import re
-import shlex
-from collections import deque
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from squid_bot.text import printable
+from squid_bot.errors import UsageError
+from squid_bot.triage import repro
+from squid_bot.triage.environment import Evidence, environmental_cause, ran_out_of_time
+from squid_bot.triage.logs.cleaning import clean_blocks
+from squid_bot.triage.logs.output import Output
+from squid_bot.triage.logs.steps import Job, Step, read_job
+from squid_bot.triage.parsers import PARSERS
+from squid_bot.triage.parsers.report import Problem, Report
+from squid_bot.triage.telling import complains, is_boilerplate, telling_lines
+from squid_bot.triage.wording import clipped, safe, shape
 
-_PYTEST_SUMMARY = re.compile(r"(?:FAILED|ERROR) (\S+?\.py(?:::.+?)?)(?: - .*)?$")
-_PYTEST_ERROR = re.compile(r"E {3,}(\S.*)")
-_RUFF_RULE = re.compile(r"(?:\S+:\d+:\d+: )?[A-Z]{1,5}\d{3,4} .*| *--> \S+:\d+:\d+")
-_RUNNER_GONE = "##[error]The runner has received a shutdown signal"
+MAX_ERRORS = 12
+LINE_BYTES = 400
+UNKNOWN_TOOL_BUDGET = 1700
+ASIDE_BUDGET = 600  # for telling lines beside what a parser found
+
+_API_ERROR = re.compile(r'\s*(?:\{\s*"message":.*"documentation_url"|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>)', re.S)
+_SHELL_ONLY = re.compile(
+    r"\s*(?:$|#|(?:echo|printf|exit|if|elif|then|else|fi|for|do|done|jq|false|test|set)\b|\[|\w+=)"
+)
+
+
+class Unreadable(UsageError):
+    """What was given as a log is not one."""
 
 
 class Findings(Struct, frozen=True):
+    """All of its text is redacted."""
+
+    failed: bool = True
+    cut_short: bool = False  # the log ends before the job did
     tests: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
     repro: str | None = None
-    infra: str | None = None  # the evidence, when the failure is the environment's
+    repro_omits: int = 0
+    infra: Evidence | None = None
+    signature: tuple[int, ...] = ()  # a hash for each thing that went wrong, to compare with another run's
+    recognised: bool = False  # a parser found the errors
+    only_tests: bool = False  # nothing went wrong apart from `tests`
+    timed_out: bool = False
+    only_reports: bool = False  # the step runs no tool, as in a job that sums up others
+    names_results: bool = False  # it speaks of other jobs' results
 
 
-def read_log(chunks: Iterable[bytes]) -> Findings:
-    tests: list[str] = []
-    errors: list[str] = []
-    tail: deque[str] = deque(maxlen=8)
-    command = infra = None
-    for line in printable(b"".join(chunks).decode(errors="replace")).splitlines():
-        if line.startswith("##[group]Run "):
-            command = line.removeprefix("##[group]Run ")
-        elif line.startswith(_RUNNER_GONE):
-            infra = "the runner was shut down"
-        elif summary := _PYTEST_SUMMARY.match(line):
-            tests.append(summary[1])
-        elif error := _PYTEST_ERROR.match(line):
-            errors.append(error[1])
-        elif _RUFF_RULE.match(line):
-            errors.append(line.strip())
-        elif line.strip():
-            tail.append(line.removeprefix("##[error]"))
-    repro = shlex.join(["python", "-m", "pytest", *tests]) if tests else command
-    return Findings(tuple(tests), tuple(dict.fromkeys(errors or tail))[:10], repro, infra)
+class _Reading(NamedTuple):
+    """Of one step."""
+
+    step: Step
+    output: Output
+    reports: list[Report]
+    problems: list[Problem]  # those worth showing
+    infra: Evidence | None
+
+
+def read_log(chunks: Iterable[bytes], root: str | None = None, passed_on: Sequence[str] = ()) -> Findings:
+    """`passed_on` names the steps that the forge counts as passed, as it does with `continue-on-error`."""
+    job = read_job(clean_blocks(chunks))
+    _refuse_if_no_log(job)
+    steps = [step for step in job.steps if _default_name(step) not in passed_on] or job.steps
+    readings = [_read_step(step, root) for step in steps]
+    readings.sort(key=lambda reading: not any(problem.test for problem in reading.problems))
+    first = readings[0]
+    problems = [problem for reading in readings for problem in reading.problems]
+    errors = [error for reading in readings for error in _errors(reading, leads=reading is first)]
+    infra = _infra(readings)
+    if infra and not any(infra.line in error for error in errors):
+        errors.insert(0, _shown(infra.line))
+    command, omitted = _repro(first)
+    return Findings(
+        failed=job.verdict == "failed" or (job.verdict != "passed" and (bool(problems) or complains(first.output))),
+        cut_short=job.verdict == "cut short",
+        tests=tuple(map(safe, dict.fromkeys(problem.test for problem in problems if problem.test))),
+        errors=tuple(dict.fromkeys(errors or _last_line(first.output))),
+        repro=command and safe(command),
+        repro_omits=omitted,
+        infra=infra,
+        signature=tuple(zlib.crc32(part.encode()) for reading in readings for part in _signature(reading)),
+        recognised=bool(problems),
+        only_tests=all(r.problems and all(problem.test for problem in r.problems) for r in readings),
+        timed_out=any(ran_out_of_time(reading.output.lines[-20:]) for reading in readings),
+        only_reports=all(_runs_no_tool(reading.step) for reading in readings),
+        names_results=bool(re.search(r"\b(?:failure|cancelled)\b", f"{first.step.script} {first.output.text[-4000:]}")),
+    )
+
+
+def _refuse_if_no_log(job: Job) -> None:
+    step = job.steps[0]
+    if job.verdict != "unknown" or step.script:
+        return
+    if not step.output.strip():
+        raise Unreadable("the log is empty")
+    if step.output.count("\ufffd") > max(2, len(step.output) // 5):
+        raise Unreadable("the log is not text; if it is an archive, unpack it first")
+    if _API_ERROR.match(step.output[:2000]):
+        raise Unreadable("this is a server's error and not a log, which has probably expired")
+
+
+def _default_name(step: Step) -> str:
+    first_line = (step.action or step.script or "").partition("\n")[0]
+    return f"Run {first_line}"
+
+
+def _read_step(step: Step, root: str | None) -> _Reading:
+    output = Output(step, root)
+    reports = [report for parse in PARSERS if (report := parse(output)).problems]
+    of_tests = [report for report in reports if any(problem.test for problem in report.problems)]
+    problems = [problem for report in of_tests for problem in report.problems]
+    # Errors that came before the tests ended did not stop them: they are harmless, or a test's own data.
+    end = max((problem.line + len(problem.context) for problem in problems), default=-1)
+    problems += [p for report in reports if report not in of_tests for p in report.problems if p.line > end]
+    return _Reading(step, output, reports, problems, environmental_cause(output, problems))
+
+
+def _errors(reading: _Reading, leads: bool) -> list[str]:
+    output, problems = reading.output, reading.problems
+    errors = _folded(problems)
+    if not errors:
+        return list(map(_shown, telling_lines(output, UNKNOWN_TOOL_BUDGET if leads else ASIDE_BUDGET)))
+    if any(problem.test for problem in problems):
+        return errors + [line for line in output.lines[-20:] if ran_out_of_time([line])][:1]
+    # A compiler's errors may not be what stopped the step, and a build tool's last word may not say why it stopped.
+    start = max((problem.line + 1 for problem in problems if not problem.is_summary), default=0)
+    known = "\n".join(problem.message for problem in problems[:200])
+    more = telling_lines(output, ASIDE_BUDGET if start else 2 * ASIDE_BUDGET, start, sure_only=True)
+    fresh = (
+        line for line in more if line.removeprefix("[ERROR]").strip()[-60:].removesuffix(" -> [Help 1]") not in known
+    )
+    return errors + list(map(_shown, fresh))
+
+
+def _folded(problems: Sequence[Problem]) -> list[str]:
+    alike: dict[str, dict[object, Problem]] = {}
+    for problem in problems:
+        if problem.message:
+            alike.setdefault(shape(problem.message), {}).setdefault((problem.test, problem.place), problem)
+    errors = [_folded_error(list(group.values())) for group in list(alike.values())[:MAX_ERRORS]]
+    return errors + [f"and {len(alike) - MAX_ERRORS} more errors"] * (len(alike) > MAX_ERRORS)
+
+
+def _folded_error(group: list[Problem]) -> str:
+    first = group[0]
+    heading, *rest = _shown(f"{first.place}: {first.message}" if first.place else first.message).split("\n")
+    if len(group) > 1:
+        places = [] if first.test else [safe(problem.place) for problem in group[1:3] if problem.place]
+        heading += f" ({len(group)} times{'; also ' if places else ''}{', '.join(places)})"
+    return "\n".join([heading, *rest])
+
+
+def _shown(text: str) -> str:
+    return "\n".join(clipped(line.strip(), LINE_BYTES) for line in safe(text).split("\n"))
+
+
+def _last_line(output: Output) -> list[str]:
+    return [_shown(line) for line in output.lines[-20:] if line.strip()][-1:]
+
+
+def _infra(readings: list[_Reading]) -> Evidence | None:
+    """Every failed script must have that excuse. An action that fails later, such as an upload, is a symptom."""
+    first, *later = readings
+    if first.infra and all(r.infra or not (r.step.script or r.problems) for r in later):
+        return Evidence(first.infra.cause, _shown(first.infra.line))
+    return None
+
+
+def _repro(reading: _Reading) -> tuple[str | None, int]:
+    commands = [found for report in reading.reports if (found := repro.command_for_tests(reading.output, report))]
+    whole_step = repro.command_for_step(reading.output)
+    if len(commands) == 1 or (commands and not whole_step):
+        return commands[0]
+    return whole_step, 0  # no tests failed, or those of several runners did
+
+
+def _signature(reading: _Reading) -> list[str]:
+    problems = [problem for report in reading.reports for problem in report.problems]
+    distinct = dict.fromkeys((problem.test, problem.place, problem.message) for problem in problems)
+    parts = [f"{test or shape(place or '')} {shape(message)}" for test, place, message in distinct]
+    if any(not problem.is_summary for problem in problems):
+        return parts
+    lines = telling_lines(reading.output, 20 * UNKNOWN_TOOL_BUDGET)
+    return parts + [shape(line) for line in lines if not is_boilerplate(line)]
+
+
+def _runs_no_tool(step: Step) -> bool:
+    if step.action:
+        return "alls-green" in step.action
+    return bool(step.script) and all(map(_SHELL_ONLY.match, (step.script or "").splitlines()))

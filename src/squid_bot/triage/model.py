@@ -20,6 +20,9 @@ class Failure(Struct, frozen=True):
     errors: tuple[str, ...] = ()
     repro: str | None = None
     needs_owner: bool = False  # infra that no rerun can cure: a billing block, or a run that awaits approval
+    more_tests: int = 0  # failed tests beyond those in `tests`
+    repro_omits: int = 0  # failed tests that `repro` has no room for
+    step: str | None = None  # the name of the step that failed, when the forge knows it
 
 
 class Digest(Struct, frozen=True):

@@ -1,0 +1,45 @@
+"""`flake-history`."""
+
+import click
+
+from squid_bot.cli.common import Command, json_option, open_project, run
+from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.text import one_line
+from squid_bot.triage.flakes.cleanup_issues import file_issues
+from squid_bot.triage.flakes.history import FlakeHistory
+from squid_bot.triage.flakes.records import Learned
+
+
+@click.command("flake-history", cls=Command)
+@click.option("--file-issues", "filing", is_flag=True, help="Open a clean-up issue for each learned flake, once ever.")
+@json_option
+def command(filing: bool, as_json: bool) -> None:
+    """Show which jobs and tests failed and then passed on a rerun, in the last 14 days."""
+    project = open_project()
+    learned = FlakeHistory(project.forge, project.store, project.config, project.clock).refresh()
+    say_json(learned.jobs) if as_json else _show(learned)
+    for number, title in file_issues(learned, project.forge, project.store) if filing else ():
+        click.echo(f"opened #{number}: {title}", err=as_json)
+
+
+def _show(learned: Learned) -> None:
+    if not learned.jobs:
+        say("No failed job was rerun in the last 14 days.")
+        return
+    rows = [
+        (
+            f"{job.workflow} / {job.job}",
+            f"{job.passed_on_rerun} of {job.reruns}",
+            "yes" if job.learned_flaky else "no",
+            one_line(job.causes[0], 80),
+        )
+        for job in learned.jobs
+    ]
+    say_table([("JOB", "PASSED ON RERUN", "FLAKY", "COMMONEST CAUSE"), *rows])
+    if learned.tests:
+        say("\nFlaky tests:")
+        say_table([(test,) for test in sorted(learned.tests)], indent="  ")
+
+
+def main() -> None:
+    run(command)

@@ -1,0 +1,151 @@
+"""Whether a step failed because of its environment.
+
+Calling a real failure infra is the worse mistake, so a word such as "timeout" somewhere in a log proves nothing. The
+evidence must be in the error itself, and nothing else may have gone wrong.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from squid_bot.triage.logs.output import Output
+from squid_bot.triage.parsers.report import Problem
+from squid_bot.triage.telling import is_boilerplate, weight
+
+LOOK_BACK = 150  # lines from the end of a step
+
+
+class Evidence(NamedTuple):
+    cause: str
+    line: str
+
+
+STALLED = "a download stalled"
+_RUNNER = (
+    r"(?i)The runner has received a shutdown signal|runner.{0,200} lost communication with the server"
+    r"|We stopped hearing from agent|The (?:hosted )?runner encountered an error|was not acquired by Runner"
+    r"|ERROR: Job failed \(system failure\)(?!.*(?:manifest unknown|not found))|pod failed to come online"
+    r"|hudson\.remoting\.(?:ChannelClosed|RequestAborted)Exception|Agent went offline during|AgentOfflineException"
+    r"|Exited with status -1 \(agent lost\)|An error occurred while generating the build script"
+    r"|GitHub Actions has encountered an internal error"
+)
+_DISK = r"(?i)No space left on device|ENOSPC(?!.*watchers)|not enough space on the disk|running out of disk space"
+_NETWORK = (
+    r"(?i)connection (?:reset|timed out|was reset|closed by remote)|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|EAI_AGAIN"
+    r"|socket hang up|Temporary failure (?:in name resolution|resolving)|Could ?n.t resolve host:? '?[\w-]+\."
+    r"|dns error"
+    r"|failed to lookup address|TLS handshake timeout|i/o timeout|Read timed out|connect timed out|Network is unreachable"
+    r"|Client\.Timeout exceeded|HttpClient\.Timeout|The operation (?:has )?timed out|Failed to connect to [\w-]+\.[a-z]"
+    r"|Bad Gateway|Service (?:Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests|toomanyrequests"
+    r"|too many (?:429|50\d) error|(?:HTTP(?:/[\d.]+)?|status(?: code)?|returned error|response(?: code)?|HTTP error"
+    r"|return code is)\W{1,3}(?:429|50[234])\b|returned error: 500"
+    r"|https?://.*500 Internal Server Error"
+    r"|code E(?:429|50\d)|API rate limit exceeded|remote end hung up unexpectedly|RPC failed; curl|early EOF"
+    r"|Hash Sum mismatch"
+    r"|Mirror sync in progress|Could not get lock /var/lib/(?:dpkg|apt)|stream error: stream ID|SSL_ERROR_SYSCALL"
+    r"|curl: \((?:18|28|35|52|56)\)|CondaHTTPError: HTTP (?:000|5)|Could not connect to [\w-]+\.[a-z]|IncompleteRead"
+    r"|Remote host (?:closed connection|terminated the handshake)|Gem::RemoteFetcher::(?:UnknownHost|Fetch)Error(?!.* 40)"
+    r"|keyserver receive failed|Unable to connect to [\w-]+\.[a-z]|trouble with your network connection"
+)
+_OWN_SERVICE = (
+    r"(?i)localhost|127\.0\.0\.1|0\.0\.0\.0|::1\b|example\.(?:com|org)|\.(?:test|invalid|local)\b[:/'\"]|mock"
+)
+_RETRYING = (
+    r"(?i)retrying(?! \(Retry\(total=0)|will retry|trying again|^\W{0,9}(?:warn(?!ing: Retrying)|info\b|debug\b)"
+)
+_COMPARISON = r"(?i)\bassert|\bexpect|\bshould\b|\bwant\b| != | == "
+_FETCHING = (
+    r"(?i)download|fetch|install|resolv|\bpull|clon(?:e|ing)|transfer|retriev|registry|repositor|mirror|upload"
+    r"|unable to access|curl|wget|\bgit\b|\bnpm\b|\bpip\b|\bapt\b|docker|https?://|https?connection"
+)
+# What a tool goes on to say once a download has failed.
+_CONSEQUENCE = (
+    rf"{_FETCHING}|connect|request|network|socket|\bexit|attempt|retr[yi]|failed to (?:solve|build|get|load)|timed? ?out"
+    r"|caused by|No matching distribution|Could not find a version|returned a non-zero|job failed|index-pack|sideband"
+    r"|^\W*(?:gzip|tar):|subprocess|CalledProcess|command failed|error:$"
+)
+_PUBLIC_SERVICE = r"(?i)github|gitlab|pypi|pythonhosted|npmjs|yarnpkg|maven|gradle|crates|docker|huggingface|conda"
+_ABOUT_FAULTS = r"(?i)retr(?:y|ies)|time_?out|429|50[0234]|rate_?.?limit|disk|space|offline|unreachable|error|fail"
+_OUT_OF_TIME = (
+    r"The (?:action|step) .* has timed out|.{0,200}exceeded the maximum (?:execution time|time limit)"
+    r"|No output has been received|Too long with no output|ERROR: Job failed: execution took longer"
+    r"|Process completed with exit code 124\.|.{0,200}ran longer than the maximum time|Timeout has been exceeded"
+)
+_DOWNLOADING = r"\s*(?:(?:Get|Ign|Hit|Err):\d+ https?:|Downloading |Receiving objects|\w+: (?:Pulling fs|Downloading))"
+
+
+def environmental_cause(output: Output, problems: Sequence[Problem]) -> Evidence | None:
+    if specific := [problem for problem in problems if not problem.is_summary]:
+        explained = list(map(_excuse, specific))
+        return explained[0] if all(explained) else None
+    ending = [line for line in output.lines[-LOOK_BACK:] if line]
+    return runner_fault(ending) or _full_disk(output) or _failed_download(ending) or _stalled_download(ending)
+
+
+def runner_fault(lines: Iterable[str]) -> Evidence | None:
+    line = _find(_RUNNER, lines)
+    return Evidence("the runner failed", line) if line else None
+
+
+def ran_out_of_time(lines: Iterable[str]) -> bool:
+    return any(map(re.compile(_OUT_OF_TIME).match, lines))
+
+
+def _excuse(problem: Problem) -> Evidence | None:
+    if problem.test and re.search(_ABOUT_FAULTS, problem.test):
+        return None
+    said = [line for line in problem.message.splitlines() if not re.search(_COMPARISON, line)]
+    if line := _find(_DISK, said):
+        return Evidence("the disk is full", line)
+    if problem.test:
+        # A test may reach its own servers and doubles, so the service must be a public one.
+        # A program that the test ran, such as an installer, reports in the captured output.
+        ran = [line for line in problem.context if re.match(r"(?:E +)?(?:ERROR|error|fatal|npm ERR!):? ", line)]
+        compared = re.search(r"(?i)\bassert |\bexpect| != | == ", problem.message)
+        said = [] if compared else [line for line in [*said, *ran] if re.search(_PUBLIC_SERVICE, line)]
+    line = next((line for line in said if _is_network_fault(line) and re.search(_FETCHING, line)), None)
+    return Evidence("a download failed", line) if line else None
+
+
+def _full_disk(output: Output) -> Evidence | None:
+    mentions = (found.string for needle in ("space", "ENOSPC") for _, found in output.grep(needle, ""))
+    line = _find(_DISK, (line for line in mentions if not re.search(rf"{_COMPARISON}|✓|\bok\b|passed|test_", line)))
+    return Evidence("the disk is full", line) if line else None
+
+
+def _failed_download(ending: list[str]) -> Evidence | None:
+    """A network fault while fetching, after which the step only reports that it could not go on."""
+    for position in reversed(range(len(ending))):
+        line = ending[position]
+        if _is_network_fault(line):
+            nearby = ending[max(0, position - 8) : position + 8]
+            later = [line for line in ending[position + 1 :] if not is_boilerplate(line)]
+            gave_up = len(later) <= 3 or (len(later) <= 40 and any(map(weight, later)))
+            if gave_up and _find(_FETCHING, nearby) and not _find(r"localhost|127\.0\.0\.1", nearby):
+                return Evidence("a download failed", line)
+        elif _is_another_error(line):
+            return None
+    return None
+
+
+def _is_another_error(line: str) -> bool:
+    refused = r"\b40[134]\b|(?i:not found|unauthorized|denied|conflict|ERESOLVE|no such file)"
+    return weight(line) == 2 and bool(re.search(refused, line) or not re.search(_CONSEQUENCE, line))
+
+
+def _stalled_download(ending: list[str]) -> Evidence | None:
+    if not ran_out_of_time(ending):
+        return None
+    said = [line for line in ending if not (is_boilerplate(line) or ran_out_of_time([line]))]
+    last = [line for line in said if not re.search(r"(?i)attempt|##\[warning|budget|deadline|terminated", line)][-1:]
+    return Evidence(STALLED, last[0]) if last and re.match(_DOWNLOADING, last[0]) else None
+
+
+def _is_network_fault(line: str) -> bool:
+    return bool(re.search(_NETWORK, line)) and not any(
+        re.search(pattern, line) for pattern in (_OWN_SERVICE, _RETRYING, _COMPARISON)
+    )
+
+
+def _find(pattern: str, lines: Iterable[str]) -> str | None:
+    return next(filter(re.compile(pattern).search, lines), None)

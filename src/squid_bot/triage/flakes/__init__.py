@@ -1,0 +1,1 @@
+"""Which jobs and tests fail and then pass with no change."""

@@ -1,0 +1,139 @@
+"""Finds the steps that failed, by the way that each CI service frames its logs."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from squid_bot.triage.logs.excerpt import Excerpt
+
+MAX_FAILED_STEPS = 4
+Verdict = Literal["failed", "passed", "unknown", "cut short"]
+
+_BOUNDARY = re.compile(
+    r"""\n(?:
+        \#\#\[group\]Run[ ](.*)(?=\Z|\n\s{0,80}\1|\n(?:with:|env:|shell:|\#\#\[endgroup))  # GitHub
+      | Post[ ]job[ ]cleanup\. | Cleaning[ ]up[ ]orphan[ ]processes
+      | \#\#\[section\]Starting:                                                         # Azure
+      | \#!/bin/(?:ba)?sh[ ](?:--login[ ])?-eo[ ]pipefail                                 # CircleCI
+      | (?P<closes>The[ ]command[ ]".*"[ ](?:failed[ ]and[ ])?exited[ ]with[ ]\d.*)       # Travis
+    )""",
+    re.VERBOSE,
+)
+_FAILED = re.compile(
+    r"""\n(?:
+        \#\#\[error\](?:Process[ ]completed[ ]with[ ]exit[ ]code|The[ ]operation[ ]was[ ]canceled|The[ ]runner[ ]has
+                      |The[ ](?:action|step|job)[ ].*(?:timed[ ]out|exceeded)|Executing[ ]the[ ]custom[ ]container)
+      | The[ ]command[ ]".*"[ ](?:failed[ ]and[ ])?exited[ ]with[ ][1-9]
+      | No[ ]output[ ]has[ ]been[ ]received | The[ ](?:job|log)[ ].{0,20}exceeded[ ]the
+      | ERROR:[ ]Job[ ]failed                                                             # GitLab
+      | Exited[ ]with[ ]code[ ](?:exit[ ]status[ ])?[1-9] | Too[ ]long[ ]with[ ]no[ ]output
+      | ERROR:[ ]script[ ]returned[ ]exit[ ]code | Build[ ]step[ ].*[ ]marked[ ]build[ ]as[ ]failure  # Jenkins
+      | Finished:[ ](?:FAILURE|UNSTABLE|ABORTED)
+      | .{0,3}Error:[ ]The[ ]command[ ]exited[ ]with[ ]status                             # Buildkite
+      | Command[ ]exited[ ]with[ ]code[ ]-?[1-9]                                          # AppVeyor
+    )""",
+    re.VERBOSE,
+)
+_PASSED = re.compile(
+    r"\n(?:Cleaning up orphan processes|Post job cleanup\.|Done\. Your build exited with 0|Job succeeded"
+    r"|Finished: SUCCESS|##\[section\]Finishing: Finalize Job|CircleCI received exit code 0|Build success\b)"
+)
+_JOB_BEGAN = re.compile(r"\n(?:Current runner version: |Running with gitlab-runner |Worker information|Started by )")
+_EPILOGUE = re.compile(
+    r"\n(?:Running after[_ ]script|Uploading artifacts for failed job|Cleaning up (?:project directory|file based)"
+    r"|\[Pipeline\] \{ \(Declarative: Post Actions\))"
+)
+_GITHUB_HEADER = re.compile(r"\n##\[group\]Run (.*)((?:\n(?!##\[).*){0,1000})\n##\[endgroup\]")
+_SCRIPT_ELSEWHERE = re.compile(r"\n(?:Script contents:|#!/bin/(?:ba)?sh .{0,9}-eo pipefail)\n(.+)")
+_TRAVIS_ENDING = re.compile(r'\nThe command "(.*)" (?:failed and )?exited with')
+_PROMPTS = (  # what marks the service, and how it echoes a command
+    (re.compile(r"\n(?:ERROR: Job failed|.{0,3}Error: The command exited|No output has been received)"), r"\n\$ (.+)"),
+    (re.compile(r"\n(?:\[Pipeline\] |Build step ')"), r"\n\+ (.+)"),
+)
+
+
+class Step(NamedTuple):
+    output: str
+    script: str | None = None
+    action: str | None = None  # what a GitHub step `uses`, in place of a script
+
+
+class Job(NamedTuple):
+    verdict: Verdict  # the service's own
+    steps: list[Step]  # those that failed; when the log shows none, the last one
+
+
+def read_job(blocks: Iterable[str]) -> Job:
+    failed: list[str] = []
+    last, began, passed = "", False, False
+    for text in _split(blocks):
+        if _has_failed(text):
+            failed[MAX_FAILED_STEPS - 1 :] = [text]  # the first few, and the last
+        began = began or bool(_JOB_BEGAN.search(text, 0, 4000))
+        if _PASSED.search(text):
+            passed = True
+        elif text.strip() and not passed:
+            last = text
+        last = last or text
+    if failed:
+        return Job("failed", [_unframed(text) for text in failed])
+    return Job("passed" if passed else "cut short" if began else "unknown", [_unframed(last)])
+
+
+def _split(blocks: Iterable[str]) -> Iterator[str]:
+    step = Excerpt()
+    for block in blocks:
+        reached = 0
+        for boundary in _BOUNDARY.finditer(block):
+            cut = boundary.end() if boundary["closes"] else boundary.start()
+            step.add(block[reached:cut])
+            yield step.text()
+            step, reached = Excerpt(), cut
+        step.add(block[reached:])
+    yield step.text()
+
+
+def _has_failed(text: str) -> bool:
+    if _FAILED.search(text):
+        return True
+    # A script that passed may still have had lines marked by a problem matcher. An action has no exit code to show.
+    return "\n##[error]" in text and not ((header := _GITHUB_HEADER.match(text)) and "\nshell: " in header[2])
+
+
+def _unframed(text: str) -> Step:
+    """Parts a step's script from its output, where the script's own words would pass for errors."""
+    if header := _GITHUB_HEADER.match(text):
+        script, is_script, _ = header[2].rpartition("\nshell: ")
+        output = text[header.end() :]
+        if not is_script and re.fullmatch(r"[\w./-]+@\S+|\./\S*|docker://\S+", header[1]):
+            return Step(output, action=header[1])
+        return Step(output, script.strip() or header[1])
+    if echoed := _SCRIPT_ELSEWHERE.search(text, 0, 4000):
+        return Step(text[echoed.end() :], echoed[1])
+    if ending := _TRAVIS_ENDING.search(text):
+        prompt = text.rfind(f"\n$ {ending[1]}\n")
+        return Step(text if prompt < 0 else text[text.index("\n", prompt + 1) :], ending[1])
+    return _after_last_prompt(_without_epilogue(text))
+
+
+def _without_epilogue(text: str) -> str:
+    epilogue = _EPILOGUE.search(text)
+    verdict = epilogue and _FAILED.search(text, epilogue.start())
+    return text[: epilogue.start()] + text[verdict.start() :] if epilogue and verdict else text
+
+
+def _after_last_prompt(text: str) -> Step:
+    for service, prompt in _PROMPTS:
+        if service.search(text):
+            verdict = _FAILED.search(text)
+            echoes = re.compile(prompt).finditer(text, 0, verdict.start() if verdict else len(text))
+            commands = [echo for echo in echoes if not _is_yarns_echo(text, echo.start())]
+            # `exit 1` and its like only pass on an earlier command's failure, and a report of tests may come late.
+            working = [echo for echo in commands if not re.match(r"(?:exit|echo|true|test|\[|'\[')(?: |$)", echo[1])]
+            if working and "\nFinished: UNSTABLE" not in text:
+                return Step(text[working[-1].end() :], working[-1][1])
+    return Step(text)
+
+
+def _is_yarns_echo(text: str, position: int) -> bool:
+    return text.startswith("\nyarn run v", text.rfind("\n", 0, position))
