@@ -10,6 +10,7 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.config.source import find_config
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.errors import UsageError
+from squid_bot.forge.github.address import Address
 from squid_bot.forge.local.branches import Branches
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.forge.protocol import Forge
@@ -29,12 +30,30 @@ class Workspace:
         self.config_path = Path(found) if found else None
         self.config = load_config(self.config_path)
         self.host = load_host_settings(found)
-        if self.checkout is None:
-            raise UsageError(f"{folder} is not in a git repository; change to one, or make one with `git init`")
-        self.identity = str(self.checkout.root)
-        self.paths = StatePaths.for_repository(re.sub(r"\.git$", "", self.checkout.root.name), self.identity)
+        self._origin = self.checkout.setting("remote.origin.url") if self.checkout else None
+        self.github = self._find_github()
+        if self.github:  # one state for the repository, from whichever folder it is reached
+            name, self.identity = self.github.slug.lower(), f"{self.github.host}/{self.github.slug}".lower()
+        elif self.checkout:
+            name, self.identity = re.sub(r"\.git$", "", self.checkout.root.name), str(self.checkout.root)
+        else:
+            raise UsageError(
+                f"{folder} is not in a git repository; change to one, make one with `git init`, "
+                "or name one on GitHub with [repository] slug or SQUID_BOT_REPO"
+            )
+        self.paths = StatePaths.for_repository(name, self.identity)
         self.bell = Bell(self.paths.bell)
-        self.environment = JobEnvironment(Pool(self.host), self.checkout.root, self.config.promoter.pass_env)
+        root = self.checkout.root if self.checkout else None
+        self.environment = JobEnvironment(Pool(self.host), root, self.config.promoter.pass_env)
+
+    def _find_github(self) -> Address | None:
+        chosen = self.config.repository
+        address = None if chosen.forge == "local" else Address.find(chosen.slug, self._origin)
+        if address is None and chosen.forge == "github":
+            raise UsageError(
+                "no origin remote is on GitHub; set [repository] slug, and GH_HOST for an Enterprise server"
+            )
+        return address
 
     @cached_property
     def store(self) -> Store:
@@ -44,12 +63,22 @@ class Workspace:
 
     @cached_property
     def clone(self) -> Clone:
+        return Clone(self.paths.clone, self._remote(), self.checkout.identity() if self.checkout else Identity())
+
+    def _remote(self) -> Remote:
+        if self.github:
+            on_disk = self._origin and self._origin.startswith(("/", "file://"))  # as a test server's repository is
+            return Remote(self._origin) if self._origin and on_disk and self.github.is_local else self.github.remote()
         assert self.checkout
-        remote = Remote(str(self.checkout.root), object_format=self.checkout.git("rev-parse", "--show-object-format"))
-        return Clone(self.paths.clone, remote, self.checkout.identity() if self.checkout else Identity())
+        return Remote(str(self.checkout.root), object_format=self.checkout.git("rev-parse", "--show-object-format"))
 
     @cached_property
     def forge(self) -> Forge:
+        if self.github:
+            from squid_bot.forge.github.forge import GitHubForge  # httpx is slow to import
+
+            required = self.config.shepherd.required_checks
+            return GitHubForge(self.github, self.clock, self.config.repository.base, required)
         assert self.checkout
         base = self.config.repository.base or self.checkout.default_branch()
         branches = Branches(Checkout(self.checkout.root, lock_of(self.paths.clone)), self.clone, base)

@@ -11,6 +11,16 @@ WAITING_ON_MAIN = "shepherd:waiting-on-main"
 PREFIX = "shepherd:"
 FLEET_BRANCH_PREFIX = "squid/"
 
+# Each label's colour and description.
+APPEARANCE = {
+    MERGE: ("0e8a16", "Release the draft when its cheap checks pass; merge when green"),
+    HOLD: ("b60205", "No release and no merge"),
+    MATRIX: ("5319e7", "Run the matrix workflow on this head before merging"),
+    FIXES_MAIN: ("1d76db", "May merge while the base branch is red"),
+    NEEDS_FIX: ("d93f0b", "Set by the bot: a real failure or a conflict"),
+    WAITING_ON_MAIN: ("fbca04", "Set by the bot: the base branch is at fault"),
+}
+
 _NUMBER = r"#(\d{1,9})\b"
 _DEPENDS_ON = re.compile(r"\bdepends[ \t]+on[ \t:]+(#\d{1,9}\b(?:(?:[ \t,&]|and\b){1,9}#\d{1,9}\b)*)", re.IGNORECASE)
 _CLOSES = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[ \t:]+{_NUMBER}", re.IGNORECASE)

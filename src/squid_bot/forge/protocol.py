@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from squid_bot.config.schema import MergeMethod
-from squid_bot.errors import Refused
+from squid_bot.errors import Refused, ServiceError
 from squid_bot.forge.model import (
     Check,
     Comment,
+    CommitChecks,
     Issue,
     ItemState,
     JobDetails,
@@ -26,6 +27,14 @@ class Stale(Refused):
     """The head or the base moved since it was read. Judge again."""
 
 
+class Denied(ServiceError):
+    """The token is missing or bad, or lacks a permission. Waiting does not cure it."""
+
+
+class Rationed(ServiceError):
+    """What is left of the hourly quota is kept for merging, which goes on."""
+
+
 class Forge(Protocol):
     @property
     def name(self) -> str:
@@ -37,6 +46,9 @@ class Forge(Protocol):
     @property
     def poll_seconds(self) -> float:
         """How long to leave between two calls of `poll`."""
+
+    def prepare(self) -> None:
+        """Before a loop starts: raises Denied if it could not merge here, and creates the labels that people set."""
 
     def poll(self) -> bool:
         """Whether anything may have changed since the last call. Cheap. The local forge's checks advance here."""
@@ -83,6 +95,9 @@ class Forge(Protocol):
     def merge(self, number: int, head: str, method: MergeMethod, title: str, message: str) -> None:
         """Merges, or enters the merge queue, only if the head is still `head`."""
 
+    def dequeue(self, number: int) -> None:
+        """Takes it out of the merge queue."""
+
     def update_branch(self, number: int, head: str) -> None:
         """Merges the base into the pull request, only if the head is still `head`."""
 
@@ -105,6 +120,12 @@ class Forge(Protocol):
 
     def rerun_failed(self, run_id: int) -> None:
         """Starts the next attempt of a finished run, for all its failed jobs, on the commit that it first tested."""
+
+    def dispatch(self, workflow: str, branch: str) -> None:
+        """Starts the workflow with this file name on the branch's tip."""
+
+    def dispatched(self, workflow: str, head: str) -> CommitChecks:
+        """The newest dispatched run of that workflow on this commit. Such runs are not among a PR's own checks."""
 
     def job_log(self, job_id: int) -> Iterator[bytes]:
         """In chunks. Raises NotFound when it has expired or never existed."""

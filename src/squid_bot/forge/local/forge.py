@@ -17,7 +17,17 @@ from squid_bot.forge.local.check_jobs import CheckJobs
 from squid_bot.forge.local.ci import LocalCi
 from squid_bot.forge.local.records import LocalPull, Records
 from squid_bot.forge.local.tracker import OWNER, Tracker
-from squid_bot.forge.model import BASE_HISTORY, Base, Check, JobDetails, PullRequest, ReviewNote, Snapshot, WorkflowRun
+from squid_bot.forge.model import (
+    BASE_HISTORY,
+    Base,
+    Check,
+    CommitChecks,
+    JobDetails,
+    PullRequest,
+    ReviewNote,
+    Snapshot,
+    WorkflowRun,
+)
 from squid_bot.forge.protocol import Stale
 from squid_bot.git.command import GitError
 from squid_bot.host.environment import JobEnvironment
@@ -47,6 +57,9 @@ class LocalForge(Tracker):
         self._ci = LocalCi(config.checks, self._records, branches, jobs, store.ledger, clock, environment.pool.size)
         self._last_seen: object = None
         self._watch_uncommitted = False
+
+    def prepare(self) -> None:
+        self._branches.tips()  # raises if there is no base branch
 
     def poll(self) -> bool:
         with locked(self._lock):
@@ -119,6 +132,9 @@ class LocalForge(Tracker):
             self._branches.advance_base(base_tip, commit)
             self._conclude_merge(pull)
 
+    def dequeue(self, number: int) -> None:
+        raise Refused("the local forge has no merge queue")
+
     def update_branch(self, number: int, head: str) -> None:
         with locked(self._lock):
             pull, base_tip, tree = self._merged_with_base(number, head)
@@ -136,6 +152,12 @@ class LocalForge(Tracker):
 
     def rerun_failed(self, run_id: int) -> None:
         self._ci.rerun_failed(run_id)
+
+    def dispatch(self, workflow: str, branch: str) -> None:
+        raise Refused(f"the local forge cannot run the workflow {workflow}; add its command to [checks]")
+
+    def dispatched(self, workflow: str, head: str) -> CommitChecks:
+        return CommitChecks(head)
 
     def job_log(self, job_id: int) -> Iterator[bytes]:
         record = self._records.logs.get(job_id)

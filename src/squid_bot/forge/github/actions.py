@@ -1,0 +1,121 @@
+"""GitHub Actions through REST: runs, jobs, logs and reruns."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from squid_bot.errors import NotFound, Refused
+from squid_bot.forge.github import checks
+from squid_bot.forge.github.checks import Reports, Suite
+from squid_bot.forge.github.client import Client, segment
+from squid_bot.forge.github.replies import Json, timestamp
+from squid_bot.forge.model import Annotation, Check, CommitChecks, JobDetails, JobStep, WorkflowRun
+from squid_bot.forge.protocol import Denied, Stale
+
+LIST_CAP = 1000  # GitHub returns no more runs than this for one filter
+_RUN_LIST = {"exclude_pull_requests": "true"}
+
+
+class Actions:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def rerun_failed(self, run_id: int) -> None:
+        try:
+            self._client.write("POST", f"actions/runs/{run_id}/rerun-failed-jobs")
+        except Refused as refusal:
+            if "already running" in str(refusal):
+                raise Stale(f"run {run_id} is still going") from None
+            raise
+
+    def dispatch(self, workflow: str, branch: str) -> None:
+        try:
+            self._client.write("POST", f"actions/workflows/{segment(workflow)}/dispatches", ref=branch)
+        except NotFound:
+            raise Refused(f"the default branch has no workflow {workflow}; correct matrix_workflow") from None
+
+    def dispatched(self, workflow: str, head: str) -> CommitChecks:
+        with suppress(NotFound), self._client.for_merging():
+            path = f"actions/workflows/{segment(workflow)}/runs"
+            found = self._client.get(path, head_sha=head, event="workflow_dispatch")["workflow_runs"]
+            if on_head := [run for run in found if run["head_sha"] == head]:
+                suite = self._with_jobs(checks.suite_from_rest(max(on_head, key=lambda run: run["id"])))
+                return CommitChecks(head, tuple(suite.results()), (suite.run,) if suite.run else ())
+        return CommitChecks(head)
+
+    def job_log(self, job_id: int) -> Iterator[bytes]:
+        try:
+            yield from self._client.download(f"actions/jobs/{job_id}/logs")
+        except NotFound:
+            raise NotFound(f"the log of job {job_id} has expired, or the job never started") from None
+
+    def job_details(self, job_id: int) -> JobDetails:
+        job, notes = self._client.get(f"actions/jobs/{job_id}"), []
+        with suppress(Denied, NotFound):  # a fine-grained token cannot read annotations
+            notes = self._client.get_all(f"check-runs/{int(job['check_run_url'].rpartition('/')[2])}/annotations")
+        return JobDetails(
+            tuple(
+                Annotation(n["annotation_level"] or "", n["message"] or "", n["path"], n["start_line"]) for n in notes
+            ),
+            tuple(JobStep(step["name"], step["conclusion"]) for step in job["steps"]) if "steps" in job else None,
+        )
+
+    def workflow_runs(self, since: float, until: float) -> list[WorkflowRun]:
+        found = self._runs_created(math.ceil(since), math.ceil(until) - 1) if since < until else []
+        runs = {suite.run.id: suite.run for suite in map(checks.suite_from_rest, found) if suite.run}
+        return sorted(runs.values(), key=lambda run: (run.created_at, run.id))
+
+    def _runs_created(self, first: int, last: int) -> list[Json]:
+        """In these seconds and those between. A window that GitHub would cut short is split."""
+        window = {"created": f"{timestamp(first)}..{timestamp(last)}", **_RUN_LIST}
+        page = self._client.get("actions/runs", per_page=100, **window)
+        if page["total_count"] >= LIST_CAP and first < last:
+            middle = (first + last) // 2
+            return self._runs_created(first, middle) + self._runs_created(middle + 1, last)
+        if page["total_count"] <= len(page["workflow_runs"]):
+            return list(page["workflow_runs"])
+        return self._client.get_all("actions/runs", "workflow_runs", **window)
+
+    def jobs(self, run_id: int) -> list[Check]:
+        found = self._client.get_all(f"actions/runs/{run_id}/jobs", "jobs", filter="all")
+        first_attempt: dict[object, int] = {}
+        executions = []
+        for job in sorted(map(checks.job_from_rest, found), key=lambda job: (job.attempt, job.job_id)):
+            # A later attempt holds copies of the jobs that it did not repeat: new ids, but the old times.
+            identity = (job.name, job.started_at, job.completed_at, job.conclusion)
+            if first_attempt.setdefault(identity, job.attempt) == job.attempt:
+                executions.append(job)
+        return executions
+
+    def reports(self, sha: str) -> Reports:
+        """For a commit that one query cannot show whole: it has too many checks, or the token may not see them."""
+        runs = self._client.get_all("actions/runs", "workflow_runs", head_sha=sha, **_RUN_LIST)
+        suites = {run["check_suite_id"]: checks.suite_from_rest(run) for run in runs}
+        statuses = [checks.status_from_rest(node) for node in self._client.get_all(f"commits/{sha}/statuses")][::-1]
+        try:
+            check_runs = self._client.get_all(f"commits/{sha}/check-runs", "check_runs", filter="all")
+        except Denied:
+            reports = Reports(sha, list(suites.values()), statuses, partial_view=True)
+            for _, suite in reports.workflow_suites():
+                self._with_jobs(suite)
+            return reports
+        for node in check_runs:
+            suites.setdefault(node["check_suite"]["id"], Suite()).add(node["id"], checks.check_run_from_rest(node))
+        return Reports(sha, list(suites.values()), statuses)
+
+    def _with_jobs(self, suite: Suite) -> Suite:
+        for job in self.jobs(suite.run.id) if suite.run else ():
+            suite.add(job.job_id or 0, job)
+        return suite
+
+    def tests_draft(self, file: str, commit: str) -> bool | None:
+        """Whether the workflow mentions drafts. Unknown if it cannot be read, or calls another workflow."""
+        try:
+            path = f"contents/.github/workflows/{segment(file)}"
+            text = b"".join(self._client.download(path, "application/vnd.github.raw+json", ref=commit))
+        except (NotFound, Denied):
+            return None
+        if b"draft" in text.lower():
+            return True
+        return None if re.search(rb"uses:.*\.ya?ml\b", text) else False

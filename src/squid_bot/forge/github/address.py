@@ -1,0 +1,97 @@
+"""Which repository on which GitHub, and the token that opens it."""
+
+import base64
+import re
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from squid_bot.config.source import from_environment
+from squid_bot.errors import UsageError
+from squid_bot.forge.protocol import Denied
+from squid_bot.git.clone import Remote
+
+PUBLIC_HOST = "github.com"
+# https://host/owner/repo.git, ssh://git@host:22/owner/repo and git@host:owner/repo.git
+_REMOTE = re.compile(
+    r"(?:\w+://)?(?:[^@/]+@)?(?:ssh\.|www\.)?(?P<host>[\w.-]+)(?::\d+/|:/?|/)(?P<slug>[\w.-]+/[\w.-]+?)(?:\.git)?/?"
+)
+
+
+@dataclass(frozen=True)
+class Token:
+    secret: str
+    source: str  # for messages
+
+    def __repr__(self) -> str:
+        return f"Token(from {self.source})"
+
+
+@dataclass(frozen=True)
+class Address:
+    slug: str
+    api: str
+    graphql: str
+    web: str
+
+    @classmethod
+    def find(cls, slug: str | None, origin: str | None) -> "Address | None":
+        """From the configured slug, else from an origin remote that is on a GitHub."""
+        remote = _REMOTE.fullmatch(origin or "")
+        home = remote["host"].lower() if remote else ""
+        host = _setting("GH_HOST") or (home if _is_cloud(home) else PUBLIC_HOST)
+        api = _url("GITHUB_API_URL") or (f"https://api.{host}" if _is_cloud(host) else f"https://{host}/api/v3")
+        web = api.removesuffix("/api/v3") if api.endswith("/api/v3") else api.replace("://api.", "://", 1)
+        if slug is None and remote and (_is_cloud(home) or home == urlsplit(web).hostname):
+            slug = remote["slug"]
+        return cls(slug, api, _url("GITHUB_GRAPHQL_URL") or f"{api.removesuffix('/v3')}/graphql", web) if slug else None
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.web).hostname or PUBLIC_HOST
+
+    @property
+    def is_local(self) -> bool:
+        return self.host in ("localhost", "127.0.0.1", "::1")
+
+    def token(self) -> Token:
+        enterprise = () if _is_cloud(self.host) else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+        source, secret = from_environment(*enterprise, "GH_TOKEN", "GITHUB_TOKEN") or ("gh's login", self._ask_gh())
+        if not secret:
+            raise Denied(f"no token for {self.host}; set GH_TOKEN, or log in with `gh auth login`")
+        if not re.fullmatch(r"[!-~]+", secret):
+            raise Denied(f"{source} holds spaces or characters that no token has; set it to the token alone")
+        return Token(secret, source)
+
+    def _ask_gh(self) -> str:
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["gh", "auth", "token", "--hostname", self.host]
+            return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=30).strip()
+        return ""
+
+    def remote(self) -> Remote:
+        """The token travels in git's environment, and only to this host."""
+        login = base64.b64encode(f"x-access-token:{self.token().secret}".encode()).decode()
+        header = f"http.{self.web}/.extraHeader"
+        settings = [("credential.helper", ""), (header, ""), (header, f"Authorization: Basic {login}")]  # "" resets
+        env = {"GIT_CONFIG_COUNT": str(len(settings))}
+        for position, (key, value) in enumerate(settings):
+            env |= {f"GIT_CONFIG_KEY_{position}": key, f"GIT_CONFIG_VALUE_{position}": value}
+        return Remote(f"{self.web}/{self.slug}.git", env)
+
+
+def _is_cloud(host: str) -> bool:
+    return host == PUBLIC_HOST or host.endswith(".ghe.com")
+
+
+def _setting(name: str) -> str | None:
+    found = from_environment(name)
+    return found[1].rstrip("/") if found else None
+
+
+def _url(name: str) -> str | None:
+    url = _setting(name)
+    if url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[!-~]*)?", url):
+        raise UsageError(f"{name} must be a URL such as https://github.example.com/api/v3")
+    return url

@@ -1,0 +1,196 @@
+"""HTTP to one repository on GitHub. Reads are repeated after a fault; writes never are."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from squid_bot import __version__
+from squid_bot.clock import Clock
+from squid_bot.errors import ServiceError
+from squid_bot.forge.github import replies
+from squid_bot.forge.github.address import Address, Token
+from squid_bot.forge.github.quota import GRAPHQL, REST, Quota
+from squid_bot.forge.github.replies import Answer, Json, Unavailable
+from squid_bot.forge.protocol import Denied
+
+T = TypeVar("T")
+TIMEOUT = httpx.Timeout(30, connect=10)
+RETRY_PAUSES = (0.5, 2)
+CACHE_BYTES = 8 << 20
+HEADERS = {
+    "Accept": "application/vnd.github+json",
+    "User-Agent": f"squid-bot/{__version__}",
+    "X-GitHub-Api-Version": "2022-11-28",
+}
+_tls_context = cache(httpx.create_ssl_context)
+
+
+class Page(NamedTuple):
+    etag: str | None
+    body: Any
+    next: str | None
+    size: int
+
+
+def segment(text: str) -> str:
+    """Any text as one part of a URL's path. Dots too, or a label named `..` would climb out of it."""
+    return quote(text, safe="") if text.strip(".") else text.replace(".", "%2E")
+
+
+class Client:
+    def __init__(self, address: Address, clock: Clock) -> None:
+        self.address = address
+        self.quota = Quota(clock)
+        self._clock = clock
+        self._token: Token | None = None
+        self._pages: OrderedDict[str, Page] = OrderedDict()
+        self._cached_bytes = 0
+        self._merging = False
+
+    @cached_property
+    def _http(self) -> httpx.Client:
+        # httpx drops the token when a redirect leaves the host, as those to logs do.
+        return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True, verify=_tls_context())
+
+    @contextmanager
+    def for_merging(self) -> Iterator[None]:
+        """Requests made in here may spend the quota's reserve."""
+        before, self._merging = self._merging, True
+        try:
+            yield
+        finally:
+            self._merging = before
+
+    def get(self, path: str, **parameters: str | int) -> Any:
+        """Conditional, so an unchanged reply costs no quota. Paths start at the repository."""
+        return self._page(self._url(path, parameters)).body
+
+    def get_all(self, path: str, key: str | None = None, **parameters: str | int) -> list[Json]:
+        """Every page of a list. `key` names the list where GitHub wraps it in an object."""
+        items: list[Json] = []
+        url: str | None = self._url(path, {"per_page": 100, **parameters})
+        while url:
+            page = self._page(url)
+            items += page.body[key] if key else page.body
+            url = page.next
+            if url and not url.startswith(f"{self.address.api}/"):
+                raise ServiceError(f"the next page of {path} is not on {self.address.api}; check GITHUB_API_URL")
+        return items
+
+    def download(self, path: str, accept: str = HEADERS["Accept"], **parameters: str) -> Iterator[bytes]:
+        url = self._url(path, parameters)
+        response = self._patiently(lambda: self._send("GET", url, headers={"Accept": accept}, stream=True))
+        with closing(response), self._reaching():
+            yield from response.iter_bytes()
+
+    def write(self, method: str, path: str, **body: object) -> Any:
+        return replies.body_of(self._send(method, self._url(path, {}), body or None, write=True))
+
+    def query(self, document: str, **variables: object) -> Answer:
+        return self._patiently(lambda: self.query_once(document, **variables))
+
+    def query_once(self, document: str, **variables: object) -> Answer:
+        """The document declares `$owner` and `$name`, which are filled in here."""
+        owner, name = self.address.slug.split("/")
+        answer = self._graphql(document, {"owner": owner, "name": name, **variables}, write=False)
+        if answer.data.get("repository"):
+            return answer
+        if any(error.get("type") == "NOT_FOUND" for error in answer.errors):
+            raise Denied(
+                f"{self.address.host} has no repository {self.address.slug} that this token can see; "
+                "correct [repository] slug, or give the token access to it"
+            )
+        raise replies.graphql_error(answer.errors[0] if answer.errors else {"message": "the reply was empty"})
+
+    def mutate(self, document: str, **variables: object) -> None:
+        self._graphql(document, variables, write=True).whole()
+
+    def _graphql(self, document: str, variables: Json, write: bool) -> Answer:
+        response = self._send("POST", self.address.graphql, {"query": document, "variables": variables}, write=write)
+        body = replies.body_of(response) or {}
+        errors = body.get("errors") or []
+        if any(map(replies.is_graphql_rate_limit, errors)):  # these come with status 200
+            raise self.quota.refusal(GRAPHQL, response)
+        self.quota.served()
+        return Answer(body.get("data") or {}, errors)
+
+    def _url(self, path: str, parameters: Json) -> str:
+        url = f"{self.address.api}/repos/{self.address.slug}/{path}"
+        return f"{url}?{httpx.QueryParams(parameters)}" if parameters else url
+
+    def _page(self, url: str) -> Page:
+        known = self._pages.get(url)
+        headers = {"If-None-Match": known.etag} if known and known.etag else {}
+        response = self._patiently(lambda: self._send("GET", url, headers=headers))
+        if known and response.status_code == 304:
+            self._pages.move_to_end(url)
+            return known
+        following = response.links.get("next", {}).get("url")
+        page = Page(response.headers.get("etag"), replies.body_of(response), following, len(response.content) + 500)
+        self._remember(url, page)
+        return page
+
+    def _remember(self, url: str, page: Page) -> None:
+        replaced = self._pages.pop(url, None)
+        self._pages[url] = page
+        self._cached_bytes += page.size - (replaced.size if replaced else 0)
+        while self._cached_bytes > CACHE_BYTES:
+            self._cached_bytes -= self._pages.popitem(last=False)[1].size
+
+    def _patiently(self, read: Callable[[], T]) -> T:
+        for pause in RETRY_PAUSES:
+            with suppress(Unavailable):
+                return read()
+            self._clock.sleep(pause)
+        return read()
+
+    def _send(
+        self,
+        method: str,
+        url: str,
+        body: Json | None = None,
+        headers: dict[str, str] | None = None,
+        write: bool = False,
+        stream: bool = False,
+    ) -> httpx.Response:
+        pool = GRAPHQL if url == self.address.graphql else REST
+        self.quota.admit(pool, self._merging, write)
+        token = self._token = self._token or self.address.token()
+        headers = {"Authorization": f"Bearer {token.secret}", **(headers or {})}
+        with self._reaching():
+            response = self._http.send(self._http.build_request(method, url, json=body, headers=headers), stream=stream)
+            self.quota.note(pool, (response.history or [response])[0])
+            if response.is_error:
+                response.read()
+                raise self._error(pool, response, token)
+        if response.request.method != method:  # a redirect turned the write into a read
+            raise Denied(f"{self.address.slug} has moved; correct [repository] slug")
+        return response
+
+    def _error(self, pool: str, response: httpx.Response, token: Token) -> Exception:
+        if replies.is_rate_limit(response):
+            return self.quota.refusal(pool, response)
+        if response.status_code == 401:
+            self._token = None  # found again for the next request, as the owner may log in again meanwhile
+            return Denied(
+                f"{self.address.host} rejects the token from {token.source} ({replies.message_of(response)}); "
+                "set GH_TOKEN to a valid one, or unset it and run `gh auth login`"
+            )
+        if pool == GRAPHQL and response.is_client_error:
+            return Denied(
+                f"{self.address.graphql} answers {response.status_code} ({replies.message_of(response)}); "
+                "check the token, GITHUB_API_URL and GITHUB_GRAPHQL_URL"
+            )
+        return replies.http_error(response)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.RequestError as error:
+            raise Unavailable(f"cannot reach {self.address.api}: {str(error) or type(error).__name__}") from None

@@ -1,0 +1,158 @@
+"""Every GraphQL document. `make test-real` validates them against GitHub's own schema."""
+
+_CHECKS = """
+fragment Checks on Commit {
+  oid
+  checkSuites(last: 100) {
+    totalCount
+    nodes {
+      databaseId status conclusion createdAt
+      workflowRun { databaseId runAttempt event createdAt url workflow { databaseId name resourcePath } }
+    }
+  }
+  statusCheckRollup {
+    contexts(first: 100) {
+      totalCount
+      nodes {
+        __typename
+        ... on CheckRun {
+          databaseId name status conclusion startedAt completedAt detailsUrl title checkSuite { databaseId }
+        }
+        ... on StatusContext { context state createdAt targetUrl description }
+      }
+    }
+  }
+}"""
+
+_LABELLED = "... on LabeledEvent { createdAt label { name } actor { __typename login } }"
+
+# Six connections, so that a page of 20 with the base costs one point.
+_PULL = f"""
+fragment Pull on PullRequest {{
+  id number title body url state createdAt updatedAt mergedAt isDraft isCrossRepository
+  author {{ __typename login }} baseRefName headRefName headRefOid mergeCommit {{ oid }}
+  mergeable mergeStateStatus reviewDecision isMergeQueueEnabled isInMergeQueue
+  labels(first: 100) {{ totalCount nodes {{ name }} }}
+  latestOpinionatedReviews(first: 100, writersOnly: true) {{ nodes {{ state }} }}
+  timelineItems(last: 100, itemTypes: [LABELED_EVENT, READY_FOR_REVIEW_EVENT, HEAD_REF_FORCE_PUSHED_EVENT]) {{
+    pageInfo {{ hasPreviousPage }}
+    nodes {{
+      __typename
+      {_LABELLED}
+      ... on ReadyForReviewEvent {{ createdAt }}
+      ... on HeadRefForcePushedEvent {{ createdAt }}
+    }}
+  }}
+  commits(last: 1) {{ nodes {{ commit {{ ...Checks }} }} }}
+}}{_CHECKS}"""
+
+_BASE = """
+fragment Base on Ref {
+  refUpdateRule { requiredStatusCheckContexts requiredApprovingReviewCount }
+  rules(first: 100) {
+    nodes {
+      parameters {
+        ... on RequiredStatusChecksParameters { requiredStatusChecks { context } }
+        ... on PullRequestParameters { requiredApprovingReviewCount }
+      }
+    }
+  }
+  target { ... on Commit { history(first: $history) { nodes { ...Checks } } } }
+}"""
+
+_ISSUE = f"""
+fragment Ticket on Issue {{
+  number title body url state createdAt author {{ __typename login }}
+  labels(first: 100) {{ nodes {{ name }} }}
+  assignees(first: 20) {{ nodes {{ login }} }}
+  closedByPullRequestsReferences(first: 20) {{ nodes {{ number state }} }}
+  userContentEdits(first: 100) {{ totalCount nodes {{ editedAt editor {{ __typename login }} }} }}
+  timelineItems(last: 100, itemTypes: [LABELED_EVENT, RENAMED_TITLE_EVENT]) {{
+    nodes {{ __typename {_LABELLED} ... on RenamedTitleEvent {{ createdAt actor {{ __typename login }} }} }}
+  }}
+}}"""
+
+ACCESS = """
+query Access($owner: String!, $name: String!) {
+  viewer { login }
+  repository(owner: $owner, name: $name) {
+    viewerPermission defaultBranchRef { name }
+    labels(first: 100, query: "shepherd") { nodes { name } }
+  }
+}"""
+
+# `edges` names a pull request whose node an error has emptied.
+PASS = f"""
+query Pass($owner: String!, $name: String!, $base: String!, $history: Int!, $size: Int!, $after: String,
+           $withBase: Boolean!) {{
+  repository(owner: $owner, name: $name) {{
+    ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
+    pullRequests(states: OPEN, first: $size, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}) {{
+      pageInfo {{ hasNextPage endCursor }}
+      edges {{ node {{ number title baseRefName headRefName headRefOid }} }}
+      nodes {{ ...Pull }}
+    }}
+  }}
+}}{_BASE}{_PULL}"""
+
+ONE_PULL = f"""
+query OnePull($owner: String!, $name: String!, $base: String!, $history: Int!, $number: Int!, $withBase: Boolean!) {{
+  repository(owner: $owner, name: $name) {{
+    ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
+    pullRequest(number: $number) {{ ...Pull }}
+  }}
+}}{_BASE}{_PULL}"""
+
+PULL_HANDLE = """
+query PullHandle($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) { id isDraft baseRefName isMergeQueueEnabled }
+  }
+}"""
+
+REVIEWS = """
+query Reviews($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      latestOpinionatedReviews(first: 100) {
+        nodes { fullDatabaseId state body createdAt author { __typename login } }
+      }
+      reviewThreads(first: 100, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes {
+          isResolved path line
+          comments(first: 100) { nodes { fullDatabaseId body createdAt author { __typename login } } }
+        }
+      }
+    }
+  }
+}"""
+
+ISSUES = f"""
+query Issues($owner: String!, $name: String!, $labels: [String!], $after: String) {{
+  repository(owner: $owner, name: $name) {{
+    issues(states: OPEN, labels: $labels, first: 25, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}) {{
+      pageInfo {{ hasNextPage endCursor }}
+      nodes {{ ...Ticket }}
+    }}
+  }}
+}}{_ISSUE}"""
+
+ONE_ISSUE = f"""
+query OneIssue($owner: String!, $name: String!, $number: Int!) {{
+  repository(owner: $owner, name: $name) {{ issue(number: $number) {{ ...Ticket }} }}
+}}{_ISSUE}"""
+
+MARK_READY = """
+mutation MarkReady($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"""
+
+MARK_DRAFT = """
+mutation MarkDraft($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }"""
+
+ENQUEUE = """
+mutation Enqueue($id: ID!, $head: GitObjectID!) {
+  enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId }
+}"""
+
+DEQUEUE = """
+mutation Dequeue($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }"""

@@ -1,0 +1,127 @@
+"""GitHub's issues, labels and comments."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from squid_bot.clock import Clock
+from squid_bot.errors import NotFound, Refused
+from squid_bot.forge import labels as known_labels
+from squid_bot.forge.github import queries
+from squid_bot.forge.github.client import Client, segment
+from squid_bot.forge.github.people import People, login_of
+from squid_bot.forge.github.replies import Json, instant
+from squid_bot.forge.model import Comment, Issue, ItemState
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Names what was not found in the user's words, rather than by a URL."""
+    try:
+        yield
+    except NotFound:
+        raise NotFound(f"there is no {subject}") from None
+
+
+class Tracker:
+    def __init__(self, client: Client, people: People, clock: Clock) -> None:
+        self._client = client
+        self._people = people
+        self._clock = clock
+        self._labels_made: set[str] = set()
+
+    def state_of(self, number: int) -> ItemState:
+        with about(f"issue or pull request #{number}"), self._client.for_merging():
+            item = self._client.get(f"issues/{number}")
+        if item.get("pull_request", {}).get("merged_at"):
+            return "merged"
+        return "open" if item["state"] == "open" else "closed"
+
+    def issues(self, labels: Sequence[str] = ()) -> list[Issue]:
+        issues: list[Issue] = []
+        position = {"hasNextPage": True, "endCursor": None}
+        while position["hasNextPage"]:
+            answer = self._client.query(queries.ISSUES, labels=list(labels) or None, after=position["endCursor"])
+            page = answer.whole()["repository"]["issues"]
+            issues += map(self._issue, page["nodes"])
+            position = page["pageInfo"]
+        return issues
+
+    def issue(self, number: int) -> Issue:
+        with about(f"issue #{number}"):
+            return self._issue(self._client.query(queries.ONE_ISSUE, number=number).whole()["repository"]["issue"])
+
+    def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int:
+        if labels and not self._people.may_write:  # GitHub would drop the labels without a word
+            raise Refused(f"{self._people.me} has no write access to {self._client.address.slug}, so cannot label")
+        return int(self._client.write("POST", "issues", title=title, body=body, labels=list(labels))["number"])
+
+    def close_issue(self, number: int) -> None:
+        if "pull_request" in self._item(number):
+            raise NotFound(f"there is no issue #{number}")
+        self._client.write("PATCH", f"issues/{number}", state="closed")
+
+    def add_label(self, number: int, label: str) -> None:
+        self._create_label(label)
+        with about(f"issue or pull request #{number}"):
+            self._client.write("POST", f"issues/{number}/labels", labels=[label])
+
+    def remove_label(self, number: int, label: str) -> None:
+        try:
+            self._client.write("DELETE", f"issues/{number}/labels/{segment(label)}")
+        except NotFound:
+            self._item(number)  # an absent label is harmless; an absent issue is not
+
+    def comments(self, number: int) -> list[Comment]:
+        with about(f"issue or pull request #{number}"):
+            return [self._comment(node) for node in self._client.get_all(f"issues/{number}/comments")]
+
+    def add_comment(self, number: int, body: str) -> None:
+        with about(f"issue or pull request #{number}"):
+            self._client.write("POST", f"issues/{number}/comments", body=body)
+
+    def edit_comment(self, comment_id: int, body: str) -> None:
+        with about(f"comment {comment_id}"):
+            self._client.write("PATCH", f"issues/comments/{comment_id}", body=body)
+
+    def _item(self, number: int) -> Json:
+        with about(f"issue or pull request #{number}"):
+            return dict(self._client.get(f"issues/{number}"))
+
+    def _create_label(self, name: str) -> None:
+        """One of our own, with its colour and meaning. GitHub makes any other when it is first used."""
+        present = {label["name"].lower() for label in self._people.access["repository"]["labels"]["nodes"]}
+        if name in known_labels.APPEARANCE and name not in present | self._labels_made:
+            colour, description = known_labels.APPEARANCE[name]
+            with suppress(Refused):  # someone made it meanwhile
+                self._client.write("POST", "labels", name=name, color=colour, description=description)
+            self._labels_made.add(name)
+
+    def _comment(self, node: Json) -> Comment:
+        author = (node["user"] or {}).get("login", "")
+        by_writer, ours = self._people.is_writer(author), author == self._people.me
+        return Comment(node["id"], node.get("body") or "", author, by_writer, ours, instant(node["created_at"]))
+
+    def _issue(self, node: Json) -> Issue:
+        closers = node["closedByPullRequestsReferences"]["nodes"]
+        return Issue(
+            number=node["number"],
+            title=node["title"],
+            body=node["body"],
+            author=login_of(node["author"]),
+            url=node["url"],
+            state=node["state"].lower(),
+            labels=self._people.labels_of(node),
+            assignees=tuple(person["login"] for person in node["assignees"]["nodes"]),
+            open_prs=tuple(pr["number"] for pr in closers if pr and pr["state"] == "OPEN"),
+            created_at=instant(node["createdAt"]),
+            edited_by_stranger_at=self._last_edit_by_stranger(node),
+        )
+
+    def _last_edit_by_stranger(self, node: Json) -> float | None:
+        history = node["userContentEdits"]  # newest first
+        renames = [event for event in node["timelineItems"]["nodes"] if event["__typename"] == "RenamedTitleEvent"]
+        edits = [(edit["editedAt"], edit["editor"]) for edit in history["nodes"]]
+        if history["totalCount"] > len(edits):  # those cut off could be anyone's
+            edits.append((min(at for at, _ in edits), None))
+        edits += [(event["createdAt"], event["actor"]) for event in renames]
+        return max((instant(at) for at, actor in edits if not self._people.is_writer(login_of(actor))), default=None)
