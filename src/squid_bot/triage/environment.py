@@ -34,7 +34,8 @@ _NETWORK = (
     r"(?i)connection (?:reset|timed out|was reset|closed by remote)|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|EAI_AGAIN"
     r"|socket hang up|Temporary failure (?:in name resolution|resolving)|Could ?n.t resolve host:? '?[\w-]+\."
     r"|dns error"
-    r"|failed to lookup address|TLS handshake timeout|i/o timeout|Read timed out|connect timed out|Network is unreachable"
+    r"|failed to lookup address|TLS handshake timeout|i/o timeout|Read timed out|connect timed out"
+    r"|Network is unreachable|HTTP status: 500"
     r"|Client\.Timeout exceeded|HttpClient\.Timeout|The operation (?:has )?timed out|Failed to connect to [\w-]+\.[a-z]"
     r"|Bad Gateway|Service (?:Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests|toomanyrequests"
     r"|too many (?:429|50\d) error|(?:HTTP(?:/[\d.]+)?|status(?: code)?|returned error|response(?: code)?|HTTP error"
@@ -43,8 +44,10 @@ _NETWORK = (
     r"|code E(?:429|50\d)|API rate limit exceeded|remote end hung up unexpectedly|RPC failed; curl|early EOF"
     r"|Hash Sum mismatch"
     r"|Mirror sync in progress|Could not get lock /var/lib/(?:dpkg|apt)|stream error: stream ID|SSL_ERROR_SYSCALL"
-    r"|curl: \((?:18|28|35|52|56)\)|CondaHTTPError: HTTP (?:000|5)|Could not connect to [\w-]+\.[a-z]|IncompleteRead"
-    r"|Remote host (?:closed connection|terminated the handshake)|Gem::RemoteFetcher::(?:UnknownHost|Fetch)Error(?!.* 40)"
+    r"|curl: \((?:18|28|35|52|56)\)|CondaHTTPError: HTTP (?:000|5)|Could not connect to [\w-]+\.[a-z]"
+    r"|IncompleteRead"
+    r"|Remote host (?:closed connection|terminated the handshake)"
+    r"|Gem::RemoteFetcher::(?:UnknownHost|Fetch)Error(?!.* 40)"
     r"|keyserver receive failed|Unable to connect to [\w-]+\.[a-z]|trouble with your network connection"
 )
 _OWN_SERVICE = (
@@ -60,7 +63,8 @@ _FETCHING = (
 )
 # What a tool goes on to say once a download has failed.
 _CONSEQUENCE = (
-    rf"{_FETCHING}|connect|request|network|socket|\bexit|attempt|retr[yi]|failed to (?:solve|build|get|load)|timed? ?out"
+    rf"{_FETCHING}|connect|request|network|socket|\bexit|attempt|retr[yi]|failed to (?:solve|build|get|load)"
+    r"|timed? ?out"
     r"|caused by|No matching distribution|Could not find a version|returned a non-zero|job failed|index-pack|sideband"
     r"|^\W*(?:gzip|tar):|subprocess|CalledProcess|command failed|error:$"
 )
