@@ -23,6 +23,24 @@ class NotFound(UsageError):
     """No such issue, pull request, question or log."""
 
 
+class TimedOut(SquidError):
+    """The wait for a slot or a lock ran out. The exit code is that of timeout(1)."""
+
+    exit_code = 124
+
+
+class CommandNotExecutable(SquidError):
+    """A wrapper's command exists but cannot be run. The exit code is a shell's."""
+
+    exit_code = 126
+
+
+class CommandNotFound(SquidError):
+    """A wrapper's command does not exist. The exit code is a shell's."""
+
+    exit_code = 127
+
+
 class ServiceError(SquidError):
     """An outside service could not be reached, or refused us. No single issue or PR is to blame."""
 

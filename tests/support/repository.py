@@ -14,6 +14,12 @@ cpu_pressure_red = 101
 load_yellow = 100000
 memory_available_red = 0
 memory_available_yellow = 0
+memory_available_kill = 0
+memory_pressure_red = 101
+memory_pressure_yellow = 101
+swap_in_red_mb = 100000
+disk_free_red = 0
+disk_free_yellow = 0
 """
 # The editor runs the issue's body as a script, so each test states its own edit.
 SCRIPTED_EDITOR = """

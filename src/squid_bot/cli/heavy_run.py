@@ -1,30 +1,31 @@
 """Run a command in a heavy slot, with a fair share of the cores."""
 
-import argparse
 import os
-import subprocess
-import sys
+from argparse import Namespace
 
-from squid_bot import __version__
-from squid_bot.cli.exits import exit_code_of
-from squid_bot.config.source import find_config
-from squid_bot.config.supervisor import load_host_settings
-from squid_bot.host.heavy import heavy_slot
+from squid_bot.cli.host_tool import Parser, settings_here, show_notice
+from squid_bot.host.heavy import HeavyJob
+from squid_bot.host.programs import become, find_program
+from squid_bot.host.scope import in_scope
+from squid_bot.host.wrapper import Launch, run_wrapped
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("heavy-run", description=__doc__)
-    parser.add_argument("--version", action="version", version=f"squid-bot {__version__}")
-    parser.add_argument("command", nargs=argparse.REMAINDER)
-    command = parser.parse_args(arguments).command or parser.error("give a command")
-    sys.exit(exit_code_of("heavy-run", lambda: _run(command)))
+    parser = Parser("heavy-run", __doc__, "%(prog)s [--exclusive] [--timeout SECONDS] CMD...")
+    parser.add_argument("--exclusive", action="store_true", help="take every slot, for a timing-sensitive suite")
+    parser.add_command()
+    parser.run(lambda options: _run(parser, options), arguments)
 
 
-def _run(command: list[str]) -> int:
-    with heavy_slot(load_host_settings(find_config(".")), " ".join(command)) as variables:
-        try:
-            code = subprocess.call(command, env={**os.environ, **variables})
-        except FileNotFoundError:
-            print(f"heavy-run: {command[0]}: command not found", file=sys.stderr)
-            return 127
-    return code if code >= 0 else 128 - code
+def _run(parser: Parser, options: Namespace) -> int:
+    command = parser.command_of(options)
+    show_notice()
+    find_program(command[0])  # a typo should not have to queue
+    job = HeavyJob(settings_here(), " ".join(command), parser.say, options.exclusive)
+    if outer := job.claim.already_held_by:
+        if options.exclusive and len(outer.holds) < outer.capacity:
+            parser.say("--exclusive has no effect inside another heavy job; give it to the outer one")
+        become(command, os.environ)
+    scoped = in_scope(command)
+    variables = job.acquire(options.timeout)
+    return run_wrapped(Launch(scoped, variables, job.claim, job.watch, parser.say, heavy=True))

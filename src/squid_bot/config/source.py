@@ -51,10 +51,12 @@ def from_environment(*names: str) -> tuple[str, str] | None:
     return None
 
 
-def whole_number(origin: str, value: object, least: int) -> int:
-    text = str(value)
+def whole_number(origin: str, value: object, least: int, most: int | None = None) -> int:
+    text = str(value).strip()
     if not (text.isascii() and text.isdigit()) or int(text) < least:
         raise UsageError(f"{origin} must be a whole number of {least} or more, not {value!r}")
+    if most is not None and int(text) > most:
+        raise UsageError(f"{origin} must be at most {most}, not {value!r}")
     return int(text)
 
 

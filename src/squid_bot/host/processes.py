@@ -1,21 +1,15 @@
 """Ends processes by recorded ownership, never by name."""
 
-import ctypes
-import sys
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
 
+from squid_bot.host.tree import adopt_orphans as adopt_orphans
+
 GRACE_SECONDS = 5.0
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def adopt_orphans() -> None:
-    """Makes descendants that lose their parent become this process's children, so that none gets away."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def descendants() -> list[psutil.Process]:
@@ -26,6 +20,18 @@ def tagged(variable: str, value: str) -> list[psutil.Process]:
     """The processes that inherited this environment variable."""
     processes = psutil.process_iter(["environ"])
     return [process for process in processes if (process.info["environ"] or {}).get(variable) == value]
+
+
+def working_under(folder: str) -> list[psutil.Process]:
+    """The processes whose working directory is, or was, in this folder, other than this one and its ancestors."""
+    me = psutil.Process()
+    spared = {me, *me.parents()}
+    inside = os.path.join(os.path.realpath(folder), "")
+    return [
+        process
+        for process in psutil.process_iter(["pid", "cwd", "cmdline"])
+        if process.info["cwd"] and os.path.join(process.info["cwd"], "").startswith(inside) and process not in spared
+    ]
 
 
 def end_all(find: Callable[[], list[psutil.Process]], grace: float = GRACE_SECONDS) -> None:
@@ -39,6 +45,7 @@ def end_all(find: Callable[[], list[psutil.Process]], grace: float = GRACE_SECON
                     process.kill()
                 elif process not in asked:
                     process.terminate()
+                    process.resume()  # a stopped process would never see the request
         asked.update(alive)
         time.sleep(0.02)
 

@@ -1,0 +1,32 @@
+"""Run a command alone on a named resource."""
+
+import os
+from argparse import Namespace
+
+from squid_bot.cli.host_tool import Parser, settings_here
+from squid_bot.host.claims import LOOK_SECONDS, Claim
+from squid_bot.host.programs import become, find_program
+from squid_bot.host.slots import DEFAULT_LOCK, named_lock
+from squid_bot.host.wrapper import Launch, run_wrapped
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = Parser("exclusive-lock", __doc__, "%(prog)s [--name NAME] [--timeout SECONDS] CMD...")
+    parser.add_argument("--name", default=DEFAULT_LOCK, help="the resource (default: %(default)s)")
+    parser.add_command()
+    parser.run(lambda options: _run(parser, options), arguments)
+
+
+def _run(parser: Parser, options: Namespace) -> int:
+    command = parser.command_of(options)
+    find_program(command[0])  # a typo should not have to queue
+    claim = Claim(named_lock(settings_here(), options.name.strip()), " ".join(command))
+    if claim.already_held_by:
+        become(command, os.environ)
+
+    def watch() -> float:
+        claim.mend()
+        return LOOK_SECONDS
+
+    claim.acquire(parser.say, options.timeout)
+    return run_wrapped(Launch(command, claim.as_environment(), claim, watch, parser.say))
