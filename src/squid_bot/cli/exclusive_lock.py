@@ -1,6 +1,5 @@
 """Run a command alone on a named resource."""
 
-import os
 from argparse import Namespace
 
 from squid_bot.cli.host_tool import Parser, settings_here
@@ -17,16 +16,19 @@ def main(arguments: list[str] | None = None) -> None:
     parser.run(lambda options: _run(parser, options), arguments)
 
 
-def _run(parser: Parser, options: Namespace) -> int:
+def _run(parser: Parser, options: Namespace) -> None:
     command = parser.command_of(options)
     find_program(command[0])  # a typo should not have to queue
     claim = Claim(named_lock(settings_here(), options.name.strip()), " ".join(command))
     if claim.already_held_by:
-        become(command, os.environ)
+        become(command)
+
+    def acquire() -> dict[str, str]:
+        claim.acquire(parser.say, options.timeout)
+        return claim.as_environment()
 
     def watch() -> float:
         claim.mend()
         return LOOK_SECONDS
 
-    claim.acquire(parser.say, options.timeout)
-    return run_wrapped(Launch(command, claim.as_environment(), claim, watch, parser.say))
+    run_wrapped(Launch(command, claim, acquire, watch, parser.say))

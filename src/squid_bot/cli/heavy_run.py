@@ -1,7 +1,7 @@
 """Run a command in a heavy slot, with a fair share of the cores."""
 
-import os
 from argparse import Namespace
+from functools import partial
 
 from squid_bot.cli.host_tool import Parser, settings_here, show_notice
 from squid_bot.host.heavy import HeavyJob
@@ -17,7 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.run(lambda options: _run(parser, options), arguments)
 
 
-def _run(parser: Parser, options: Namespace) -> int:
+def _run(parser: Parser, options: Namespace) -> None:
     command = parser.command_of(options)
     show_notice()
     find_program(command[0])  # a typo should not have to queue
@@ -25,7 +25,6 @@ def _run(parser: Parser, options: Namespace) -> int:
     if outer := job.claim.already_held_by:
         if options.exclusive and len(outer.holds) < outer.capacity:
             parser.say("--exclusive has no effect inside another heavy job; give it to the outer one")
-        become(command, os.environ)
-    scoped = in_scope(command)
-    variables = job.acquire(options.timeout)
-    return run_wrapped(Launch(scoped, variables, job.claim, job.watch, parser.say, heavy=True))
+        become(command)
+    acquire = partial(job.acquire, options.timeout)
+    run_wrapped(Launch(in_scope(command), job.claim, acquire, job.watch, parser.say, heavy=True))

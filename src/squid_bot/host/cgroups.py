@@ -23,17 +23,18 @@ class Cgroups:
 
     def cpu_quota(self) -> float | None:
         """In cores."""
-        return min(filter(None, map(_cpu_quota, self._of("cpu"))), default=None)
+        return min(filter(None, map(_cpu_quota, self.lineage("cpu"))), default=None)
 
     def memory_limits(self) -> list[MemoryLimit]:
-        return [limit for folder in self._of("memory") if (limit := _memory_limit(folder))]
+        return [limit for folder in self.lineage("memory") if (limit := _memory_limit(folder))]
 
     def with_own_pressure(self) -> list[str]:
         """The v2 groups whose limits can stall this process while the machine as a whole is calm."""
         unified = self._folders.get(UNIFIED, [])
         return [folder for folder in unified if _cpu_quota(folder) or _memory_limit(folder)]
 
-    def _of(self, controller: str) -> list[str]:
+    def lineage(self, controller: str) -> list[str]:
+        """The folders of the groups that this process is in, outermost first."""
         return self._folders.get(controller) or self._folders.get(UNIFIED, [])
 
 

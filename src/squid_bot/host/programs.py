@@ -3,7 +3,6 @@
 import errno
 import os
 import signal
-from collections.abc import Mapping
 from typing import NoReturn
 
 from squid_bot.errors import CommandNotExecutable, CommandNotFound
@@ -20,15 +19,15 @@ def find_program(name: str) -> str:
     raise CommandNotFound(f"{name}: command not found{hint}")
 
 
-def become(command: list[str], environment: Mapping[str, str]) -> NoReturn:
+def become(command: list[str]) -> NoReturn:
     path = find_program(command[0])
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execve(path, command, environment)
+        os.execv(path, command)
     except FileNotFoundError:
         raise CommandNotFound(f"{command[0]}: the interpreter on its first line was not found") from None
     except OSError as error:
         if error.errno == errno.ENOEXEC:  # a script with no #! line
-            os.execve("/bin/sh", ["sh", path, *command[1:]], environment)
+            os.execv("/bin/sh", ["sh", path, *command[1:]])
         raise CommandNotExecutable(f"{command[0]}: {error.strerror}") from None

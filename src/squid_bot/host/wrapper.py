@@ -29,17 +29,19 @@ JOB_CONTROL = {signal.SIGTSTP, signal.SIGCONT}
 
 class Launch(NamedTuple):
     command: list[str]
-    variables: dict[str, str]
     claim: Claim
+    acquire: Callable[[], dict[str, str]]  # waits for the claim; returns the variables to give the command
     watch: Callable[[], float]  # called in the keeper; returns the seconds until it is due again
     say: Say
     heavy: bool = False
 
 
-def run_wrapped(launch: Launch) -> int:
-    """Returns the command's exit code, 128+N for signal N, with the claim released."""
+def run_wrapped(launch: Launch) -> NoReturn:
+    """Releases the claim at the end, and exits as the command did: 128+N for signal N."""
     front = _Front(launch)
+    tree.adopt_orphans()  # before the wait, to keep its import out of the hand-off
     try:
+        os.environ.update(launch.acquire())
         code = front.run()
     finally:
         launch.claim.release()
@@ -48,7 +50,7 @@ def run_wrapped(launch: Launch) -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         signal.raise_signal(signal.SIGINT)
-    return code
+    os._exit(code)  # nothing is buffered, and the interpreter's tidying up would only delay the caller
 
 
 class _Front:
@@ -62,7 +64,6 @@ class _Front:
         self.interrupted_at_keyboard = False
 
     def run(self) -> int:
-        tree.adopt_orphans()
         signal.signal(signal.SIGCHLD, lambda *_: None)
         callers_mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
         from_front, to_keeper = os.pipe()
@@ -82,7 +83,6 @@ class _Front:
             self._received.add(number)
             if number == signal.SIGCHLD:
                 if (status := _reap(keeper)) is not None:
-                    self.interrupted_at_keyboard |= self._on_terminal and signal.SIGINT in signal.sigpending()
                     return status
             elif typed:  # the command had it from the terminal too
                 self.interrupted_at_keyboard |= number == signal.SIGINT
@@ -142,7 +142,7 @@ class _Keeper:
             if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_SETMASK, self._callers_mask)
-            become(self._launch.command, {**os.environ, **self._launch.variables})
+            become(self._launch.command)
         except SquidError as error:
             self._launch.say(str(error))
             os._exit(error.exit_code)

@@ -1,0 +1,1 @@
+from tests.host.tools import tools as tools
