@@ -21,6 +21,7 @@ class Evidence(NamedTuple):
 
 
 STALLED = "a download stalled"
+RUNNER_FAILED = "the runner failed"
 _RUNNER = (
     r"(?i)The runner has received a shutdown signal|runner.{0,200} lost communication with the server"
     r"|We stopped hearing from agent|The (?:hosted )?runner encountered an error|was not acquired by Runner"
@@ -31,24 +32,23 @@ _RUNNER = (
 )
 _DISK = r"(?i)No space left on device|ENOSPC(?!.*watchers)|not enough space on the disk|running out of disk space"
 _NETWORK = (
-    r"(?i)connection (?:reset|timed out|was reset|closed by remote)|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|EAI_AGAIN"
-    r"|socket hang up|Temporary failure (?:in name resolution|resolving)|Could ?n.t resolve host:? '?[\w-]+\."
-    r"|dns error"
-    r"|failed to lookup address|TLS handshake timeout|i/o timeout|Read timed out|connect timed out"
-    r"|Network is unreachable|HTTP status: 500"
-    r"|Client\.Timeout exceeded|HttpClient\.Timeout|The operation (?:has )?timed out|Failed to connect to [\w-]+\.[a-z]"
+    # Names
+    r"(?i)Temporary failure (?:in name resolution|resolving)|Could ?n.t resolve host:? '?[\w-]+\.|dns error|EAI_AGAIN"
+    r"|failed to lookup address|Gem::RemoteFetcher::UnknownHostError|server misbehaving"
+    # Connections. A host without a dot is the job's own service.
+    r"|connection (?:reset|timed out|was reset|closed by remote)|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|socket hang up"
+    r"|TLS handshake timeout|i/o timeout|(?:Read|connect|The operation(?: has)?) timed out|Network is unreachable"
+    r"|Client\.Timeout exceeded|HttpClient\.Timeout|(?:Failed to|Could not|Unable to) connect to [\w-]+\.[a-z]"
+    r"|Remote host (?:closed connection|terminated the handshake)|SSL_ERROR_SYSCALL|trouble with your network"
+    # Transfers
+    r"|remote end hung up unexpectedly|RPC failed; curl|early EOF|IncompleteRead|stream error: stream ID"
+    r"|curl: \((?:18|28|35|52|56)\)|Hash Sum mismatch|Mirror sync in progress|keyserver receive failed"
+    r"|Could not get lock /var/lib/(?:dpkg|apt)"
+    # Servers
     r"|Bad Gateway|Service (?:Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests|toomanyrequests"
-    r"|too many (?:429|50\d) error|(?:HTTP(?:/[\d.]+)?|status(?: code)?|returned error|response(?: code)?|HTTP error"
-    r"|return code is)\W{1,3}(?:429|50[234])\b|returned error: 500"
-    r"|https?://.*500 Internal Server Error"
-    r"|code E(?:429|50\d)|API rate limit exceeded|remote end hung up unexpectedly|RPC failed; curl|early EOF"
-    r"|Hash Sum mismatch"
-    r"|Mirror sync in progress|Could not get lock /var/lib/(?:dpkg|apt)|stream error: stream ID|SSL_ERROR_SYSCALL"
-    r"|curl: \((?:18|28|35|52|56)\)|CondaHTTPError: HTTP (?:000|5)|Could not connect to [\w-]+\.[a-z]"
-    r"|IncompleteRead"
-    r"|Remote host (?:closed connection|terminated the handshake)"
-    r"|Gem::RemoteFetcher::(?:UnknownHost|Fetch)Error(?!.* 40)"
-    r"|keyserver receive failed|Unable to connect to [\w-]+\.[a-z]|trouble with your network connection"
+    r"|(?:HTTP(?:/[\d.]+)?|status(?: code)?|response(?: code)?|HTTP error|return code is)\W{1,3}(?:429|50[234])\b"
+    r"|(?:returned error: |HTTP status: |code E|too many )(?:429|50\d)\b|CondaHTTPError: HTTP (?:000|5)"
+    r"|API rate limit exceeded|Failed to (?:fetch|download) .* 500 +Internal Server Error"
 )
 _OWN_SERVICE = (
     r"(?i)localhost|127\.0\.0\.1|0\.0\.0\.0|::1\b|example\.(?:com|org)|\.(?:test|invalid|local)\b[:/'\"]|mock"
@@ -88,7 +88,7 @@ def environmental_cause(output: Output, problems: Sequence[Problem]) -> Evidence
 
 def runner_fault(lines: Iterable[str]) -> Evidence | None:
     line = _find(_RUNNER, lines)
-    return Evidence("the runner failed", line) if line else None
+    return Evidence(RUNNER_FAILED, line) if line else None
 
 
 def ran_out_of_time(lines: Iterable[str]) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from squid_bot.errors import UsageError
 from squid_bot.triage import repro
-from squid_bot.triage.environment import Evidence, environmental_cause, ran_out_of_time
+from squid_bot.triage.environment import RUNNER_FAILED, Evidence, environmental_cause, ran_out_of_time
 from squid_bot.triage.logs.cleaning import clean_blocks
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.logs.steps import Job, Step, read_job
@@ -22,6 +22,7 @@ MAX_ERRORS = 12
 LINE_BYTES = 400
 UNKNOWN_TOOL_BUDGET = 1700
 ASIDE_BUDGET = 600  # for telling lines beside what a parser found
+LEAD_UP = 1000  # lines before a build tool's last word
 
 _API_ERROR = re.compile(r'\s*(?:\{\s*"message":.*"documentation_url"|(?:<\?xml[^>]*>\s*)?<Error>\s*<Code>)', re.S)
 _SHELL_ONLY = re.compile(
@@ -72,8 +73,8 @@ def read_log(chunks: Iterable[bytes], root: str | None = None, passed_on: Sequen
     problems = [problem for reading in readings for problem in reading.problems]
     errors = [error for reading in readings for error in _errors(reading, leads=reading is first)]
     infra = _infra(readings)
-    if infra and not any(infra.line in error for error in errors):
-        errors.insert(0, _shown(infra.line))
+    if infra:  # the evidence leads
+        errors.insert(0, next((error for error in errors if infra.line in error), infra.line))
     command, omitted = _repro(first)
     return Findings(
         failed=job.verdict == "failed" or (job.verdict != "passed" and (bool(problems) or complains(first.output))),
@@ -127,14 +128,20 @@ def _errors(reading: _Reading, leads: bool) -> list[str]:
         return list(map(_shown, telling_lines(output, UNKNOWN_TOOL_BUDGET if leads else ASIDE_BUDGET)))
     if any(problem.test for problem in problems):
         return errors + [line for line in output.lines[-20:] if ran_out_of_time([line])][:1]
-    # A compiler's errors may not be what stopped the step, and a build tool's last word may not say why it stopped.
-    start = max((problem.line + 1 for problem in problems if not problem.is_summary), default=0)
-    known = "\n".join(problem.message for problem in problems[:200])
-    more = telling_lines(output, ASIDE_BUDGET if start else 2 * ASIDE_BUDGET, start, sure_only=True)
-    fresh = (
-        line for line in more if line.removeprefix("[ERROR]").strip()[-60:].removesuffix(" -> [Help 1]") not in known
-    )
-    return errors + list(map(_shown, fresh))
+    return errors + [_shown(line) for line in _beside(output, problems) if not _is_said(line, problems)]
+
+
+def _beside(output: Output, problems: Sequence[Problem]) -> list[str]:
+    """A compiler's errors may not be what stopped the step, and a build tool's last word may not say why it stopped."""
+    if specific := [problem.line for problem in problems if not problem.is_summary]:
+        return telling_lines(output, ASIDE_BUDGET, range(max(specific) + 1, len(output.lines)), sure_only=True)
+    summary = problems[0].line
+    return telling_lines(output, 2 * ASIDE_BUDGET, range(max(0, summary - LEAD_UP), summary), sure_only=True)
+
+
+def _is_said(line: str, problems: Sequence[Problem]) -> bool:
+    ending = line.removeprefix("[ERROR]").removesuffix(" -> [Help 1]").strip()[-60:]
+    return any(ending in problem.message for problem in problems)
 
 
 def _folded(problems: Sequence[Problem]) -> list[str]:
@@ -164,11 +171,14 @@ def _last_line(output: Output) -> list[str]:
 
 
 def _infra(readings: list[_Reading]) -> Evidence | None:
-    """Every failed script must have that excuse. An action that fails later, such as an upload, is a symptom."""
+    """Every failed script needs such an excuse. A later upload, or anything on a broken runner, is only a symptom."""
     first, *later = readings
-    if first.infra and all(r.infra or not (r.step.script or r.problems) for r in later):
-        return Evidence(first.infra.cause, _shown(first.infra.line))
-    return None
+    if not first.infra:
+        return None
+    unexcused = [reading for reading in later if not reading.infra]
+    if any(reading.problems or (reading.step.script and first.infra.cause != RUNNER_FAILED) for reading in unexcused):
+        return None
+    return Evidence(first.infra.cause, _shown(first.infra.line))
 
 
 def _repro(reading: _Reading) -> tuple[str | None, int]:

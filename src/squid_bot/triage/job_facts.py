@@ -60,9 +60,12 @@ def follows_from(check: Check, found: Findings, cause: Check) -> bool:
     if check.run_id is None or check.run_id != cause.run_id or found.recognised or found.timed_out:
         return False
     if check.state == "cancelled":
-        return cause.state == "failure"
-    came_later = check.started_at is None or cause.completed_at is None or check.started_at >= cause.completed_at
-    return came_later and sums_up(check, found)
+        return cause.state == "failure" and _in_order(cause.completed_at, check.completed_at)
+    return sums_up(check, found) and _in_order(cause.completed_at, check.started_at)
+
+
+def _in_order(earlier: float | None, later: float | None) -> bool:
+    return earlier is None or later is None or earlier <= later
 
 
 def sums_up(check: Check, found: Findings) -> bool:

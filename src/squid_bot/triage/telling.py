@@ -12,7 +12,7 @@ LAST_WORDS = 8
 
 # True of any failure, so it explains none.
 _BOILERPLATE = re.compile(
-    r"""\s*(?:
+    r"""\s*(?!\s)(?:
         $ | [\W_]+$ | \#\#\[(?:group|endgroup|debug|section|command) | \[command\] | \[Pipeline\] | \+{1,3}[ ] | \^\^\^
       | Process[ ]completed[ ]with | (?:Error:[ ])?The[ ](?:process|command)[ ].*(?:exit[ ]code|exited[ ]with)
       | \w+(?:\.exe)?[ ]exited[ ]with[ ]code | Exited[ ]with[ ]code | CircleCI[ ]received | Done\.[ ]Your[ ]build
@@ -27,7 +27,7 @@ _BOILERPLATE = re.compile(
                                 |After[ ]correcting|mvn[ ]<|BUILD[ ]FAIL|Total[ ]time|Finished[ ]at|Final[ ]Memory)
       | BUILD[ ]FAILED | FAILURE:[ ]Build | \*[ ](?:Try|Get[ ]more|What[ ]went) | >[ ](?:Run[ ]with|Get[ ]more) | FAIL$
       | at[ ]\S.*(?:\)|:\d+)(?:[ ]\{)?$ | \.\.\.[ ]\d+[ ]more | File[ ]".*",[ ]line | from[ ]\S+:\d+:in[ ]
-      | Traceback[ ]\(most | Node\.js[ ]v\d
+      | Traceback[ ]\(most | yarn[ ]run[ ]v | >[ ]Task[ ]\S+[ ]FAILED | \d+[ ]errors?$ | Node\.js[ ]v\d
     )""",
     re.VERBOSE,
 )
@@ -45,7 +45,7 @@ _SURE = re.compile(
 _HARMLESS = re.compile(
     r"(?i)^\W{0,9}(?:warn|info\b|debug\b|notice\b|note\b|ok\b|pass|compiling|checking|download|install|collecting"
     r"|requirement already|unpacking|setting up|go: downloading)|^\s*[✓✔√]|\bwarning\b ?[:\]]|warning: "
-    r"|\.\.\. ok$|PASSED|\b(?:0|no) (?:errors?|fail\w*)\b|(?:errors|failures|failed)[:=] ?0\b"
+    r"|\.\.\. ok$|PASSED|^(?!\W*error|.*\b[1-9]\d* (?:error|fail)).*\b(?:0|no) (?:error|fail)"
 )
 _SUCCESS = re.compile(
     r"(?i)=* ?\d+ passed(?!.*(?:failed|error))|OK(?: \(|$)|ok\s|PASS$|test result: ok|.{0,9}BUILD SUCCESS"
@@ -77,11 +77,11 @@ def complains(output: Output) -> bool:
     return False
 
 
-def telling_lines(output: Output, budget: int, start: int = 0, sure_only: bool = False) -> list[str]:
-    """The best lines from `start` on that fit in `budget` characters, in the order in which they were printed."""
+def telling_lines(output: Output, budget: int, span: range | None = None, sure_only: bool = False) -> list[str]:
+    """The best lines of a span that fit in `budget` characters, in the order in which they were printed."""
     chosen: dict[int, str] = {}
     seen: set[str] = set()
-    for number in _candidates(output, start, sure_only):
+    for number in _candidates(output, range(len(output.lines)) if span is None else span, sure_only):
         line = output.lines[number].strip()
         cost = min(len(line), 300) + 5
         if cost <= budget and shape(line) not in seen:
@@ -91,26 +91,36 @@ def telling_lines(output: Output, budget: int, start: int = 0, sure_only: bool =
     return [chosen[number] for number in sorted(chosen)]
 
 
-def _candidates(output: Output, start: int, sure_only: bool) -> Iterator[int]:
+def _candidates(output: Output, span: range, sure_only: bool) -> Iterator[int]:
     """Line numbers, the most telling first."""
     lines = output.lines
-    recent = range(max(start, len(lines) - WINDOW), len(lines))
-    weights = {number: weight(lines[number]) for number in recent}
-    flagged = [number for number in sorted(output.flagged) if number >= start and not is_boilerplate(lines[number])]
+    recent = span[-WINDOW:]
+    weights = {number: 0 if _is_frames_source(lines, number) else weight(lines[number]) for number in recent}
+    flagged = [number for number in sorted(output.flagged) if number in span and _says_something(lines, number)]
     sure = _one_of_each(output, [number for number in recent if weights[number] == 2])
-    last = [] if sure_only else [n for n in reversed(recent[-200:]) if not is_boilerplate(lines[n])]
+    last = [] if sure_only else [n for n in reversed(recent[-200:]) if _says_something(lines, n)]
+    if sure:
+        last = [number for number in last[:LAST_WORDS] if not _HARMLESS.search(lines[number])]
     # The cause tends to be the first error or one of the last, and what a program says last is about why it stops.
-    leading = [*flagged[:2], *flagged[-1:], *sure[-2:], *sure[:2]]
+    leading = [*flagged[:2], *flagged[-1:], *sure[-2:], *([] if sure_only else sure[:2])]
     yield from [*leading, *last[:3]]
     for number in leading:
         yield from _continuation(output, number)
-    yield from _from_both_ends(sure)[:8]
+    yield from sure[:-13:-1] if sure_only else _from_both_ends(sure)[:8]
     yield from last[:LAST_WORDS]
     yield from _from_both_ends(_one_of_each(output, flagged))[:20]
     if not sure_only:
         yield from _from_both_ends(_one_of_each(output, [n for n in recent[-400:] if weights[n] == 1]))[:8]
         yield from _from_both_ends(sure)[:30]
-        yield from [] if sure else last[: 3 * LAST_WORDS]
+        yield from last[: 3 * LAST_WORDS]
+
+
+def _says_something(lines: list[str], number: int) -> bool:
+    return not (is_boilerplate(lines[number]) or _is_frames_source(lines, number))
+
+
+def _is_frames_source(lines: list[str], number: int) -> bool:
+    return lines[number].startswith("    ") and lines[number - 1].lstrip().startswith('File "')
 
 
 def _one_of_each(output: Output, numbers: list[int]) -> list[int]:

@@ -12,6 +12,7 @@ from squid_bot.triage.redaction import without_private_keys
 MAX_MATCHES = 5000  # of one pattern
 MAX_LINES = 100_000
 _FLAG = "##[error]"
+_PNPM_FOLDER = r"\n([\w./-]{1,200}):\n\W{0,3}ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL"
 
 
 class Output:
@@ -22,7 +23,7 @@ class Output:
         marked[MAX_LINES // 2 : -MAX_LINES // 2] = []
         self.flagged = {number for number, line in enumerate(marked) if line.startswith(_FLAG)}
         self.lines = [line.removeprefix(_FLAG) for line in marked]
-        self._pnpm_folders = re.findall(r"\n([\w./-]{1,200}) [\w:-]{1,40}: Failed\b", step.output)
+        self._pnpm_folders = re.findall(_PNPM_FOLDER, self.text)
 
     def grep(self, needle: str, pattern: str, limit: int | None = MAX_MATCHES) -> Iterator[tuple[int, re.Match[str]]]:
         """Each line that holds `needle` and starts with `pattern`, with its number. The needle makes it fast."""

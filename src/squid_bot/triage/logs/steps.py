@@ -46,10 +46,12 @@ _EPILOGUE = re.compile(
 _GITHUB_HEADER = re.compile(r"\n##\[group\]Run (.*)((?:\n(?!##\[).*){0,1000})\n##\[endgroup\]")
 _SCRIPT_ELSEWHERE = re.compile(r"\n(?:Script contents:|#!/bin/(?:ba)?sh .{0,9}-eo pipefail)\n(.+)")
 _TRAVIS_ENDING = re.compile(r'\nThe command "(.*)" (?:failed and )?exited with')
+_JENKINS_PROMPT = re.compile(r"\n\+ (.+)")
 _PROMPTS = (  # what marks the service, and how it echoes a command
-    (re.compile(r"\n(?:ERROR: Job failed|.{0,3}Error: The command exited|No output has been received)"), r"\n\$ (.+)"),
-    (re.compile(r"\n(?:\[Pipeline\] |Build step ')"), r"\n\+ (.+)"),
+    (re.compile(r"\n(?:ERROR: Job failed|.{0,3}Error: The command exited|No output has)"), re.compile(r"\n\$ (.+)")),
+    (re.compile(r"\n(?:\[Pipeline\] |Build step ')"), _JENKINS_PROMPT),
 )
+_COMPLAINT = re.compile(r"FAIL|ERROR|[Ee]rror[:\[]|\d fail|fatal:|not found")
 
 
 class Step(NamedTuple):
@@ -77,6 +79,8 @@ def read_job(blocks: Iterable[str]) -> Job:
         last = last or text
     if failed:
         return Job("failed", [_unframed(text) for text in failed])
+    if "\nDone. Your build exited with 1" in last:  # Travis, in an excerpt or after a command of several lines
+        return Job("failed", [_unframed(last)])
     return Job("passed" if passed else "cut short" if began else "unknown", [_unframed(last)])
 
 
@@ -123,16 +127,23 @@ def _without_epilogue(text: str) -> str:
 
 
 def _after_last_prompt(text: str) -> Step:
-    for service, prompt in _PROMPTS:
-        if service.search(text):
-            verdict = _FAILED.search(text)
-            echoes = re.compile(prompt).finditer(text, 0, verdict.start() if verdict else len(text))
-            commands = [echo for echo in echoes if not _is_yarns_echo(text, echo.start())]
-            # `exit 1` and its like only pass on an earlier command's failure, and a report of tests may come late.
-            working = [echo for echo in commands if not re.match(r"(?:exit|echo|true|test|\[|'\[')(?: |$)", echo[1])]
-            if working and "\nFinished: UNSTABLE" not in text:
-                return Step(text[working[-1].end() :], working[-1][1])
-    return Step(text)
+    """For services that only echo each command. What follows the verdict is their clean-up."""
+    prompt = next((prompt for service, prompt in _PROMPTS if service.search(text)), None)
+    verdict = _FAILED.search(text)
+    if not prompt or not verdict or "\nFinished: UNSTABLE" in text:
+        return Step(text)
+    text = text[: f"{text}\n".index("\n", verdict.end())]
+    echoes = [echo for echo in prompt.finditer(text) if not _is_yarns_echo(text, echo.start())][-50:]
+    if not echoes:
+        return Step(text)
+    chosen = echoes[-1]
+    # `exit 1` and its like only pass on an earlier command's failure, and Jenkins echoes its clean-up too.
+    if prompt is _JENKINS_PROMPT or re.match(r"(?:exit|test|\[|if)(?: |$)", chosen[1]):
+        ends = [*(echo.start() for echo in echoes[1:]), verdict.start()]
+        complained = [echo for echo, end in zip(echoes, ends, strict=True) if _COMPLAINT.search(text, echo.end(), end)]
+        chosen = (complained or echoes)[-1]
+    is_whole = not chosen[1].endswith("# collapsed multi-line command")
+    return Step(text[chosen.end() :], chosen[1] if is_whole else None)
 
 
 def _is_yarns_echo(text: str, position: int) -> bool:

@@ -13,6 +13,7 @@ from squid_bot.triage.parsers.report import (
     javascript_place,
     nearest_before,
     up_to,
+    with_slashes,
 )
 
 _FILE = r"(?:##\[group\]|::group::)?(\S+[._](?:test|spec)\.[cm]?[jt]sx?):$"
@@ -37,4 +38,4 @@ def parse(output: Output) -> Report:
 
 def _repro(tests: list[tuple[str, ...]]) -> str:
     groups = grouped(tests).items()
-    return every(["bun", "test", f"./{file}", "-t", f"^ ?{any_of(names)[1:]}"] for file, names in groups)
+    return every(["bun", "test", f"./{with_slashes(file)}", "-t", f"^ ?{any_of(names)[1:]}"] for file, names in groups)

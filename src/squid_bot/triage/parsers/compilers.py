@@ -12,6 +12,7 @@ _ONE_LINERS = (
     ("error", rf" *(?:\d+>)?({_FILE}\(\d+(?:,\d+){{0,3}}\)) ?: ((?:fatal )?error\b.*?)(?: \[[^\[\]]+proj[^\[\]]*\])?$"),
     (" - error", rf" *({_FILE}:\d+:\d+) - (error\b.*)"),  # tsc --pretty, pyright
     ("[ERROR] ", rf"\[ERROR\] ({_FILE}:\[\d+(?:,\d+)?\]):? (.*)"),  # javac under Maven
+    ("[ERROR] ", rf"(?:\[ant:\w+\] )?\[ERROR\] ({_FILE}:\d+(?::\d+)?): (.*)"),  # Checkstyle, Scala under Maven
     ("[error] ", rf"\[error\] ({_FILE}:\d+(?::\d+)?): (.*)"),  # sbt
     ("e: ", rf"e: ({_FILE}(?::\d+:\d+|: \(\d+, \d+\))):? (.*)"),  # Kotlin
     ("undefined reference", r"(?:\S*ld: )?(\S+): (undefined reference to .*)"),

@@ -26,7 +26,7 @@ Packages = list[tuple[int, str]]
 def parse(output: Output) -> Report:
     packages = [(number, found[1]) for number, found in output.grep("FAIL", r"FAIL\s+(\w\S*)\s+(?:[\d.]+s|\[)")]
     failed = _failed_tests(output, packages)
-    problems = [*_ginkgo_specs(output), *_panics(output, packages, failed), *failed]
+    problems = [*_with_ginkgo_specs(output, failed), *_panics(output, packages, failed)]
     if problems and "[build failed]" in output.text:
         problems += compilers.go_errors(output)
     flags = (output.option(r"-tags[= ][\w,]+") or "").split() + (output.option(r"(?<= )-race\b") or "").split()
@@ -82,6 +82,17 @@ def _panics(output: Output, packages: Packages, failed: list[Problem]) -> list[P
     return problems
 
 
+def _with_ginkgo_specs(output: Output, failed: list[Problem]) -> list[Problem]:
+    """To `go test`, a Ginkgo suite is one test. Its failed specs take its place."""
+    specs = _ginkgo_specs(output)
+    if not specs:
+        return failed
+    suites = [(test.line, test) for test in failed if test.message.startswith("Running Suite") or not test.message]
+    chosen = [(spec, nearest_after(suites, spec.line)) for spec in specs]
+    focused = [spec._replace(selector=(*suite.selector, spec.test or "")) if suite else spec for spec, suite in chosen]
+    return [*focused, *(test for test in failed if (test.line, test) not in suites)]
+
+
 def _ginkgo_specs(output: Output) -> list[Problem]:
     reasons = [
         (number, gist([found[1] or "", *output.below(number, r"\s*(?:In \[|-{10}|Full Stack)", 12)], 5))
@@ -100,10 +111,11 @@ def _ginkgo_specs(output: Output) -> list[Problem]:
 
 
 def _repro(flags: list[str], tests: list[tuple[str, ...]]) -> str:
-    return every(
-        ["go", "test", *flags, package, "-run", "|".join(map(_pattern, names))]
-        for package, names in grouped(tests).items()
-    )
+    commands = []
+    for package, names in grouped(test[:2] for test in tests).items():
+        specs = [f"-ginkgo.focus={escaped(spec)}" for test in tests if test[0] == package for spec in test[2:]]
+        commands.append(["go", "test", *flags, package, "-run", "|".join(map(_pattern, dict.fromkeys(names))), *specs])
+    return every(commands)
 
 
 def _pattern(name: str) -> str:

@@ -7,6 +7,7 @@ from squid_bot.triage.parsers.maven import java_explanation
 from squid_bot.triage.parsers.report import Problem, Report, every, gist, grouped, nearest_after, nearest_before
 
 _TEST = r"(?:Gradle (?:suite|Test Run \S+) > Gradle (?:test|Test Executor \d+) > )?([\w.$][^>]*) > (.+) FAILED$"
+_PROVIDER = r"((?:\w+\.)+[A-Z][\w$]*)\.(\w+) FAILED$"  # TestNG's set-up methods and data providers
 
 
 def parse(output: Output) -> Report:
@@ -22,10 +23,10 @@ def parse(output: Output) -> Report:
 def _failed_tests(output: Output) -> list[Problem]:
     tasks = [(n, found[1]) for n, found in output.grep(" FAILED", r"(?:> Task )?(:[\w:.-]+) FAILED")]
     problems = []
-    for number, found in output.grep(" FAILED", _TEST):
+    for number, found in [*output.grep(" FAILED", _TEST), *output.grep(" FAILED", _PROVIDER)]:
         owner, lines = found[1], output.below(number, r"\S")
         method = re.sub(r"[(\[].*", "", found[2].partition(" > ")[0]).strip()
-        whole_class = method in ("initializationError", "classMethod", "executionError", "")
+        whole_class = " > " not in found[0] or method in ("initializationError", "classMethod", "executionError", "")
         task = nearest_after(tasks, number) or nearest_before(tasks, number) or "test"
         selector = (task, owner if whole_class else f"{owner}.{method}")
         problems.append(Problem(number, *java_explanation(lines, owner), f"{owner} > {found[2]}", selector, lines))

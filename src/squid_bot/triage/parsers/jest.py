@@ -29,7 +29,7 @@ def parse(output: Output) -> Report:
         place = javascript_place(lines)
         file = nearest_before(files, number) or (place or "").rpartition(":")[0]
         name = "" if found[1] == _WHOLE_FILE else found[1]
-        message = gist(up_to(r"\s*(?:>? *\d+ \||at .*:\d+)", lines), 6) or gist(lines)
+        message = gist(up_to(r"\s*(?:(?:> *)?\d+ \||at .*:\d+)", lines), 6) or gist(lines)
         test = SEPARATOR.join(filter(None, [file, name]))
         selector = (file, name.replace(SEPARATOR, " ")) if file else ()
         problems.append(Problem(number, message, place, test or found[1], selector, lines))

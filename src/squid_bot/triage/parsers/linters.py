@@ -8,6 +8,7 @@ import re
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.report import Problem, Report, gist, nearest_before
 
+_FILE_HEADING = r" {0,2}([^\s✖⚠](?:(?!  ).)*\.\w{1,8})(?::\d+:\d+)?$"
 _UNFORMATTED = (
     ("ould reformat", r"[Ww]ould reformat:? .+"),
     ("[warn] ", r"\[warn\] (?:\S+\.\w+$|Code style issues.*)"),
@@ -37,8 +38,9 @@ def _ruff_full(output: Output) -> list[Problem]:
 
 def _eslint(output: Output) -> list[Problem]:
     level = "(?:error|warning)" if "ESLint found too many warnings" in output.text else "error"
-    entries = list(output.grep("  ", rf" +(\d+:\d+) +({level}  .+)"))
-    files = [(n, found[0]) for n, found in output.grep(".", r"\S.*\.\w{1,8}$", limit=None)] if entries else []
+    stylish = output.grep("  ", rf" +(\d+:\d+) +({level}  .+)")
+    entries = [*stylish, *output.grep("✖", r" +✖ +(\d+:\d+) +(.+)")]  # the second is how xo and tsd print them
+    files = [(n, found[1]) for n, found in output.grep(".", _FILE_HEADING, limit=None)] if entries else []
     return [
         Problem(number, " ".join(found[2].split()), f"{nearest_before(files, number) or '?'}:{found[1]}")
         for number, found in entries

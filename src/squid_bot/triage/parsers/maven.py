@@ -8,12 +8,12 @@ from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.report import Problem, Report, first_match, gist, nearest_before, up_to
 
 _LEVEL = r"(?:\[(?:ERROR|WARNING|INFO)\] )?"
-_RESULT = rf"{_LEVEL}(?!Tests run:)(\S.*?)(?: --| ) ?Time elapsed: .*<<< (?:FAILURE|ERROR)!"
-_ADVICE = r"\[ERROR\] ?(?:$|-> \[Help|To see the full|Re-run Maven|Please refer to)|\[INFO\]|\[WARN"
+_RESULT = rf"{_LEVEL}(?!Tests run:)([^\s\[].*?)(?: --| ) ?Time elapsed: .*<<< (?:FAILURE|ERROR)!"
+_ADVICE = r"\[ERROR\] ?(?:$|-> \[Help|To see the full|Re-run Maven|Please refer to)|(?!\[ERROR\])"
 
 
 def parse(output: Output) -> Report:
-    problems = _failed_tests(output) or _summarised_tests(output) or _failed_goals(output)
+    problems = _failed_tests(output) or _summarised_tests(output) or [*_violations(output), *_failed_goals(output)]
     program = output.option(r"\./mvnw") or "mvn"
     goal, option = ("verify", "it.test") if re.search(r"goal \S+maven-failsafe", output.text) else ("test", "test")
     lenient = "-Dsurefire.failIfNoSpecifiedTests=false"  # other modules have no such test
@@ -62,6 +62,16 @@ def _summarised_tests(output: Output) -> list[Problem]:
     """All that a quiet run, or the end of a log, shows."""
     entries = output.grep("[ERROR]   ", r"\[ERROR\]   ((?:\w+\.)*[A-Z]\w*)(?:>\w+)?\.(\w+)(?::\d\S*)? (.+)")
     return [Problem(n, found[3], None, f"{found[1]}.{found[2]}", (f"{found[1]}#{found[2]}",)) for n, found in entries]
+
+
+def _violations(output: Output) -> list[Problem]:
+    """Checkstyle can be set to fail a build on what it prints as warnings."""
+    if not re.search(r"Failed to execute goal \S*checkstyle", output.text):
+        return []
+    warned = output.grep(
+        "[WARN", r"\[WARN(?:ING)?\] (\S+\.java:(?:\[[\d,]+\]|\d+(?::\d+)?)):? (\(\w+\) .+|.+ \[\w+\]$)"
+    )
+    return [Problem(number, found[2], found[1]) for number, found in warned]
 
 
 def _failed_goals(output: Output) -> list[Problem]:

@@ -69,6 +69,11 @@ def any_of(names: Iterable[str]) -> str:
     return f"^({'|'.join(map(escaped, dict.fromkeys(names)))})$"
 
 
+def with_slashes(path: str) -> str:
+    """A path from a Windows runner, for the shell that runs the repro."""
+    return path.replace("\\", "/")
+
+
 def as_argument(path: str) -> str:
     """A path that no program can take for an option."""
     return f"./{path}" if path.startswith("-") else path
