@@ -16,8 +16,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Programs that would act with the logins of whoever runs the tests.
-HIDDEN_PROGRAMS = {"claude", "codex", "gemini", "cursor-agent", "agent", "gh", "docker", "systemd-run"}
+# Programs that would act with the logins of whoever runs the tests, or make the tests differ between machines.
+HIDDEN_PROGRAMS = {"claude", "codex", "gemini", "cursor-agent", "agent", "gh", "docker", "systemd-run", "bwrap"}
 
 
 @pytest.fixture(scope="session")

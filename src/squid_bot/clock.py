@@ -29,3 +29,9 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * unit:
             return f"{seconds / unit:.0f} {name}"
     return f"{seconds:.0f} s"
+
+
+def start_of_day(instant: float, days_later: int = 0) -> float:
+    """Midnight in this machine's time zone."""
+    year, month, day = time.localtime(instant)[:3]
+    return time.mktime((year, month, day + days_later, 0, 0, 0, 0, 0, -1))

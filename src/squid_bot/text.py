@@ -33,4 +33,12 @@ def listing(names: Iterable[str], limit: int = 5) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+    return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def within(text: str, limit: int) -> str:
+    """At most `limit` bytes of it, cut at the end of a line where there is one."""
+    if len(text.encode(errors="replace")) <= limit:
+        return text
+    kept = text.encode(errors="replace")[: limit - 4].decode(errors="ignore")
+    return (kept.rpartition("\n")[0] or kept) + "\n…"

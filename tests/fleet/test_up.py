@@ -49,7 +49,7 @@ def test_spent_fix_runs_become_a_question_and_the_answer_is_acted_on(repo):
     repo.queue('if grep -qx please "$SQUID_BOT_BRIEF"; then echo good > new.txt; else echo BAD >> new.txt; fi')
     repo.up()
     (question,) = repo.json("inbox")
-    assert (question["choices"], len(repo.json("logs", 1))) == (["retry", "drop"], 2)
+    assert (question["choices"], len(repo.json("logs", 1))) == (["retry", "drop", "pause"], 2)
     assert repo.json("why", 2)["state"] == "asking"
 
     repo.squid("answer", question["id"], "Try again", "--note", "please")

@@ -39,7 +39,7 @@ def _close(project: Project, folder: Path) -> None:
         say_question(OpenQuestion.of(question))
     say("\nThe log of main:", bold=True)
     say(project.clone.git("log", "--format=  %h %s", project.clone.fetch("main")))
-    stuck = next((question.number for question in questions), 1)
+    stuck = next((question.number for question in questions if question.number), 1)
     say("\nWhat to try next:", bold=True)
     say(f"  cd {shlex.quote(str(folder))}")
     suggestions = [

@@ -7,7 +7,7 @@ from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import Refused
 from squid_bot.fleet.project import Project
 from squid_bot.forge.model import Issue
-from squid_bot.promoter.items import RETRY, topic_of
+from squid_bot.promoter.questions import RETRY, topic_of
 from squid_bot.text import one_line
 
 

@@ -18,12 +18,19 @@ COMMANDS = {
     "logs": "logs",
     "inbox": "inbox",
     "answer": "answer",
+    "handoff": "handoff",
+    "lesson": "lesson",
+    "doctor": "doctor",
+    "promoter-bot": "promoter_bot",
     "ci-digest": "ci_digest",
+    "flake-history": "flake_history",
 }
 # These parse their own arguments, because they must start without click. Each offers `main(arguments)`.
 HOST_TOOLS = {
     "box-status": "box_status",
     "heavy-run": "heavy_run",
+    "exclusive-lock": "exclusive_lock",
+    "kill-by-cwd": "kill_by_cwd",
 }
 
 

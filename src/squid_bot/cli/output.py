@@ -14,7 +14,7 @@ from squid_bot.text import one_line, printable
 
 _COLOURS = {
     "green": ("merged", "issue-merged", "main-green", "resumed"),
-    "yellow": ("needs-fix", "requeued", "paused", "waiting-on-main", "blocked"),
+    "yellow": ("needs-fix", "paused", "waiting-on-main", "blocked"),
     "red": ("fault", "stuck", "main-red"),
     "magenta": ("asked",),
 }

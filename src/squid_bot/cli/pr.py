@@ -85,6 +85,18 @@ def label(number: int, name: str, remove: bool) -> None:
     say(f"#{number} {'no longer has' if remove else 'has'} the label {name}.")
 
 
+@command.command()
+@click.argument("number", type=NUMBER)
+@click.argument("text", type=Text(65_536))
+def comment(number: int, text: str) -> None:
+    """Comment on a pull request. `/squid fix TEXT` has an agent change it."""
+    project = open_project()
+    project.forge.pull_request(number)
+    project.forge.add_comment(number, text)
+    project.bell.ring()
+    say(f"Commented on #{number}.")
+
+
 def _state(pr: PullRequest) -> str:
     return "draft" if pr.draft and pr.state == "open" else pr.state
 

@@ -26,7 +26,7 @@ def command(as_json: bool) -> None:
     say(f"box: {status.box['verdict']}" + (f" ({'; '.join(reasons)})" if reasons and isinstance(reasons, list) else ""))
     now = project.clock.now()
     _section(
-        "Workers", [(f"#{w.number}", w.agent, w.task, duration(now - w.started_at), w.title) for w in status.workers]
+        "Workers", [(f"#{w.number}", w.agent, w.task, duration(now - w.started_at), w.activity) for w in status.workers]
     )
     say_work(status)
     _section("Questions (squid-bot inbox)", [(question.id, question.question) for question in status.questions])

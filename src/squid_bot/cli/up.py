@@ -33,7 +33,7 @@ def introduce(project: Project) -> None:
 
 
 def run_fleet(project: Project, until_idle: bool) -> None:
-    daemon = Daemon(project, [project.promoter, project.integrase], say_event)
+    daemon = Daemon(project, [project.promoter, project.integrase, project.housekeeping], say_event)
     with in_foreground(daemon):
         introduce(project)
         daemon.run(until_idle)

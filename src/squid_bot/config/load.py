@@ -17,7 +17,17 @@ def load_config(path: Path | None) -> Config:
     """Reads the file at `path`; with none, the defaults."""
     config = read_typed(path, Config, aliases={"integrase": "shepherd"}) if path else Config()
     _check_repro_rules(config, path)
-    return replace(config, repository=_repository(config.repository), shepherd=_shepherd(config.shepherd, path))
+    if unknown := set(re.findall(r"\{(\w*)\}", config.pull_request.title)) - {"title", "issue_title", "issue"}:
+        raise UsageError(
+            f"{path}: pull_request.title: no {{{min(unknown)}}}; use {{title}}, {{issue_title}} or {{issue}}"
+        )
+    template = config.promoter.brief_template
+    return replace(
+        config,
+        repository=_repository(config.repository),
+        shepherd=_shepherd(config.shepherd, path),
+        promoter=replace(config.promoter, brief_template=template and resolve_path(template, str(path))),
+    )
 
 
 def _check_repro_rules(config: Config, path: Path | None) -> None:

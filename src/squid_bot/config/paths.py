@@ -40,6 +40,14 @@ class StatePaths:
         return self.root / "checks"
 
     @property
+    def handoffs(self) -> Path:
+        return self.root / "handoffs"
+
+    @property
+    def lessons(self) -> Path:
+        return self.root / "lessons-inbox.md"
+
+    @property
     def bell(self) -> Path:
         return self.root / "bell"
 

@@ -14,6 +14,12 @@ Review = Literal["agent", "owner", "checks"]
 MergeMethod = Literal["squash", "merge", "rebase"]
 
 CHECK_TIMEOUT_SECONDS = 1800
+# What decides which checks run, and what agents are told. A pattern with no slash matches in any folder.
+PROTECTED_PATHS = (
+    *(".github/workflows/*", ".github/actions/*", ".gitlab-ci.yml", ".circleci/*", ".ci/*", "Jenkinsfile"),
+    *("squid-bot.toml", "CODEOWNERS", ".gitmodules", ".lfsconfig", ".mcp.json", ".github/copilot-instructions.md"),
+    *("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules", ".claude/*", ".codex/*", ".cursor/*", ".gemini/*"),
+)
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -61,12 +67,47 @@ class Promoter(Section, frozen=True):
     copy_files: tuple[Name, ...] = ()
     pass_env: tuple[Name, ...] = ()
     ramp_seconds: Amount = 5
+    max_usage: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    max_run_usd: PositiveAmount = 10
+    max_day_usd: PositiveAmount = 50
     max_run_minutes: PositiveAmount = 90
+    max_silent_minutes: PositiveAmount = 20
+    max_unchanged_minutes: PositiveAmount = 45
     max_fix_runs: Count = 4
+    max_open_prs: PositiveCount = 10
+    protected_paths: tuple[Name, ...] = PROTECTED_PATHS
+    sandbox: Literal["auto", "required", "off"] = "auto"
+    sandbox_writable: tuple[Name, ...] = ()
+    sandbox_hidden: tuple[Name, ...] = ()
+    brief_template: Name | None = None
+    rules_file: Name = "AGENTS.md"
+    max_lessons_bytes: PositiveCount = 4000
+    keep_logs_days: PositiveAmount = 14
+
+
+class PullRequestStyle(Section, frozen=True):
+    title: Name = "{title}"
+    signoff: bool = False
+    sign: bool = False
+    author: Annotated[str, Meta(pattern=r"^[^<>\n]+ <[^<>\s]+>$")] | None = None
+    before_commit: Command | None = None
+
+
+class Prices(Section, frozen=True):
+    """US dollars for a million tokens. The defaults are a guess at a large model's, to be replaced."""
+
+    input: Amount = 3
+    cached_input: Amount = 0.3
+    output: Amount = 15
 
 
 class Agent(Section, frozen=True):
     command: Command | None = None
+    kind: Literal["claude", "codex", "gemini", "cursor"] | None = None  # by default, its name
+    program: Name | None = None
+    model: Name | None = None
+    args: tuple[str, ...] = ()
+    prices: Prices = Prices()
 
 
 class Check(Section, frozen=True):
@@ -84,6 +125,7 @@ class Config(Section, frozen=True):
     shepherd: Shepherd = Shepherd()
     supervisor: Supervisor = Supervisor()
     promoter: Promoter = Promoter()
+    pull_request: PullRequestStyle = PullRequestStyle()
     agents: dict[str, Agent] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     repro: Repro = Repro()

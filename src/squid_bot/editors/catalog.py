@@ -1,16 +1,29 @@
 """Finds an editor by its name in the config."""
 
-from squid_bot.config.schema import Config
+import sys
+
+from squid_bot.config.schema import Agent, Config
+from squid_bot.editors.claude import Claude
+from squid_bot.editors.codex import Codex
 from squid_bot.editors.command import CommandEditor
+from squid_bot.editors.cursor import Cursor
 from squid_bot.editors.editor import Editor
+from squid_bot.editors.gemini import Gemini
+from squid_bot.editors.stream import StreamEditor
 from squid_bot.errors import UsageError
+
+ADAPTERS: dict[str, type[StreamEditor]] = {"claude": Claude, "codex": Codex, "gemini": Gemini, "cursor": Cursor}
+SCRIBE = "squid-bot"  # the fleet's own editor, which writes lessons into the repository's rules
 
 
 def editor_named(name: str, config: Config) -> Editor:
-    agent = config.agents.get(name)
-    if agent and agent.command:
-        return CommandEditor(name, agent.command)
-    known = ", ".join(config.agents) or "none"
-    raise UsageError(
-        f'unknown agent {name!r} (defined: {known}); add [agents.{name}] command = "..." to squid-bot.toml'
-    )
+    if name == SCRIBE:
+        arguments = (config.promoter.rules_file, str(config.promoter.max_lessons_bytes))
+        return CommandEditor(name, Agent((sys.executable, "-m", "squid_bot.memory.scribe", *arguments)))
+    settings = config.agents.get(name, Agent())
+    if adapter := ADAPTERS.get(settings.kind or name.lower()):
+        return adapter(name, settings)
+    if settings.command:
+        return CommandEditor(name, settings)
+    known = ", ".join({**ADAPTERS, **{other: agent for other, agent in config.agents.items() if other != name}})
+    raise UsageError(f'unknown agent {name!r}; choose from {known}, or define it: [agents.{name}] command = "..."')

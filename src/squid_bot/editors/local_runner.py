@@ -2,28 +2,28 @@
 
 from pathlib import Path
 
-from squid_bot.clock import MINUTE, duration
+from msgspec.structs import replace
+
+from squid_bot.clock import duration
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.editors.catalog import editor_named
+from squid_bot.editors.editor import Editor, Ended, tail
 from squid_bot.editors.outcome import Outcome
-from squid_bot.editors.runner import Report, RunState
+from squid_bot.editors.run_folder import RunFolder
+from squid_bot.editors.run_job import EDITOR, RunJobs, made_before_editing
+from squid_bot.editors.runner import Checkpoint, Report, RunState
 from squid_bot.git.clone import Clone
+from squid_bot.git.submodules import fill_submodules
 from squid_bot.git.worktree import Worktree
-from squid_bot.host.commands import argv_of
 from squid_bot.host.environment import JobEnvironment
-from squid_bot.host.jobs import Job, JobSpec, Step
-from squid_bot.host.preparation import SETUP, copy_files, files_to_copy, setup_steps, teardown_steps
+from squid_bot.host.jobs import Progress
+from squid_bot.host.preparation import SETUP, copy_files, files_to_copy
+from squid_bot.host.sandbox import Sandbox
 from squid_bot.store.work import Run
+from squid_bot.text import one_line
 
-EDITOR = "editor"
-OUTPUT = "output.log"
-LEFTOVERS = "made-by-setup"
-_LIST_UNTRACKED = ("sh", "-c", "git ls-files -z --others --exclude-standard --directory 2>/dev/null")
-
-
-def run_folder(paths: StatePaths, run_id: int) -> Path:
-    return paths.runs / str(run_id)
+KILLED = 137
 
 
 class LocalRunner:
@@ -32,84 +32,98 @@ class LocalRunner:
         self._paths = paths
         self._clone = clone
         self._environment = environment
+        self._sandbox = Sandbox(config.promoter, paths, environment)
+        self._jobs = RunJobs(config, paths, environment, self._sandbox)
 
-    def start(self, run: Run, brief: str) -> None:
-        job, worktree = self._job(run.id), self._worktree(run.issue)
-        job.folder.mkdir(parents=True, exist_ok=True)
-        (job.folder / "brief.md").write_text(brief, encoding="utf-8")
-        if run.task.digest:
-            (job.folder / "digest.json").write_text(run.task.digest, encoding="utf-8")
-        kept = run.task.continues is not None and worktree.exists()
-        if not kept:
+    def start(self, run: Run, papers: dict[str, str]) -> None:
+        folder, worktree, editor = RunFolder(self._paths, run.id), self.worktree(run.issue), self._editor(run)
+        for path in (folder.outbox, Path(self._environment.pool.lock_dir)):
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name, text in papers.items():
+            (folder.path / name).write_text(text, encoding="utf-8", errors="replace")
+        if run.task.continues is None or not worktree.exists():
             worktree.create(run.start.head, run.task.tree or run.start.tree)
+            fill_submodules(worktree, self._environment.owner_root)
             copy_files(self._config.promoter, self._environment.owner_root, worktree.path)
-        spec = JobSpec(
-            label=f"issue {run.issue}",
-            cwd=str(worktree.path),
-            steps=self._steps(run, worktree),
-            bell=str(self._paths.bell),
-            env=self._variables(run, worktree),
-        )
-        job.start(spec, self._environment.inherited())
-
-    def _steps(self, run: Run, worktree: Worktree) -> tuple[Step, ...]:
-        settings, editor = self._config.promoter, editor_named(run.agent, self._config)
-        brief = str(self._job(run.id).folder / "brief.md")
-        edit = Step(EDITOR, argv_of(editor.command()), OUTPUT, settings.max_run_minutes * MINUTE, stdin=brief)
-        # The list of what `setup` made lives and dies with the worktree, and so shows that it has been set up.
-        leftovers = worktree.git_dir / LEFTOVERS
-        listing = [] if leftovers.exists() else [Step(LEFTOVERS, _LIST_UNTRACKED, str(leftovers), MINUTE)]
-        setup = setup_steps(settings) if listing or settings.teardown else []
-        return (*setup, *(listing if setup else []), edit, *teardown_steps(settings))
-
-    def _variables(self, run: Run, worktree: Worktree) -> dict[str, str]:
-        folder = self._job(run.id).folder
-        return {
-            "SQUID_BOT_ISSUE": str(run.issue),
-            "SQUID_BOT_BRIEF": str(folder / "brief.md"),
-            **({"SQUID_BOT_DIGEST": str(folder / "digest.json")} if run.task.digest else {}),
-            "SQUID_BOT_PORT_BASE": str(20000 + run.id % 120 * 100),
-            "COMPOSE_PROJECT_NAME": f"squid-{self._paths.root.name[-8:]}-{run.issue}",
-            **self._environment.for_checkout(worktree.path),
-        }
+        folder.job.start(self._jobs.spec(run, editor, folder, worktree), self._environment.inherited(editor.variables))
 
     def state(self, run: Run) -> RunState:
-        state = self._job(run.id).state()
+        state = RunFolder(self._paths, run.id).job.state()
         return "ended" if state == "finished" or state == "lost" else state
 
     def stop(self, run: Run) -> None:
-        self._job(run.id).ask_to_stop()
+        RunFolder(self._paths, run.id).job.ask_to_stop()
+
+    def notify(self, run: Run, notice: str | None) -> None:
+        path = RunFolder(self._paths, run.id).notice
+        if notice is None:
+            path.unlink(missing_ok=True)
+        else:
+            path.write_text(f"{notice}\n", encoding="utf-8")
+
+    def checkpoint(self, run: Run) -> Checkpoint | None:
+        output = RunFolder(self._paths, run.id).output
+        return Checkpoint(self.snapshot(run.issue), output.stat().st_size) if output.exists() else None
 
     def collect(self, run: Run) -> Report:
-        job, worktree = self._job(run.id), self._worktree(run.issue)
-        if job.state() == "lost":
-            job.sweep()
+        folder, worktree, editor = RunFolder(self._paths, run.id), self.worktree(run.issue), self._editor(run)
+        if folder.job.state() == "lost":
+            folder.job.sweep()
+        self._sandbox.clear(folder.path)
+        progress, tree = folder.job.progress() or Progress(0), run.task.tree or run.start.tree
+        outcome = _outcome(editor, folder, progress)
         if not worktree.exists():
-            return Report(Outcome("killed", "its worktree was deleted"), run.task.tree or run.start.tree)
-        return Report(self._outcome(run, job), worktree.snapshot(leave_out=self._not_the_editors(worktree)))
-
-    def _not_the_editors(self, worktree: Worktree) -> list[str]:
-        listed = worktree.git_dir / LEFTOVERS
-        made_by_setup = listed.read_text("utf-8", "surrogateescape").split("\0") if listed.exists() else []
-        copied = files_to_copy(self._config.promoter, self._environment.owner_root)
-        return [*filter(None, made_by_setup), *map(str, copied)]
-
-    def _outcome(self, run: Run, job: Job) -> Outcome:
-        progress = job.progress()
-        setup, edit = (progress.step(name) if progress else None for name in (SETUP, EDITOR))
-        if setup and not setup.ok:
-            return Outcome("failed", f"setup failed with exit {setup.exit_code}")
-        if edit is None or edit.status == "killed":
-            return Outcome("killed", "it was killed before it finished")
-        if edit.status == "timed_out":
-            return Outcome("timed_out", f"it was ended after {duration(edit.ended_at - edit.started_at)}")
-        return editor_named(run.agent, self._config).outcome(edit.exit_code, job.folder / OUTPUT)
+            outcome = replace(outcome, kind="killed", detail="its worktree was deleted")
+        elif folder.output.exists():
+            tree = self.snapshot(run.issue)
+        else:  # it never got as far as editing, so all that is new there is half a set-up
+            worktree.remove()
+        edited = (worktree.path / path for path in self._clone.changed_paths(run.start.tree, tree))
+        return Report(
+            outcome=outcome,
+            tree=tree,
+            outbox=folder.read_outbox(),
+            worktree=str(worktree.path),
+            last_edit_at=max(map(_changed_at, edited), default=0),
+            last_steps=tuple(folder.last_steps(editor, 5)),
+            ended_at=progress.steps[-1].ended_at if progress.finished and progress.steps else None,
+        )
 
     def release(self, issue: int) -> None:
-        self._worktree(issue).remove()
+        self.worktree(issue).remove()
 
-    def _job(self, run_id: int) -> Job:
-        return Job(run_folder(self._paths, run_id))
-
-    def _worktree(self, issue: int) -> Worktree:
+    def worktree(self, issue: int) -> Worktree:
         return Worktree(self._clone, self._paths.worktrees / f"issue-{issue}")
+
+    def snapshot(self, issue: int) -> str:
+        """The tree of the issue's worktree, without what `setup` and `copy_files` put there."""
+        worktree = self.worktree(issue)
+        listed = made_before_editing(worktree)
+        made = listed.read_text("utf-8", "surrogateescape").split("\0") if listed.exists() else []
+        copied = files_to_copy(self._config.promoter, self._environment.owner_root)
+        return worktree.snapshot(leave_out=[*filter(None, made), *map(str, copied)])
+
+    def _editor(self, run: Run) -> Editor:
+        return editor_named(run.agent, self._config)
+
+
+def _outcome(editor: Editor, folder: RunFolder, progress: Progress) -> Outcome:
+    setup, edit = progress.step(SETUP), progress.step(EDITOR)
+    if setup and not setup.ok:
+        last_words = one_line(" ".join(tail(folder.path / "setup.log").splitlines()[-2:]), 200)
+        return Outcome("failed", f"setup failed with exit {setup.exit_code}: {last_words}")
+    if not folder.output.exists():
+        return Outcome("killed", "it was killed before it began")
+    ended_at = edit.ended_at if edit else folder.output.stat().st_mtime
+    outcome = editor.outcome(Ended(edit.exit_code if edit else KILLED, folder.output, folder.errors, ended_at))
+    if edit is None or edit.status == "killed" or not progress.finished:
+        return replace(outcome, kind="killed", detail="it was killed before it finished")
+    if edit.status in ("timed_out", "silent"):
+        why = "showed no sign of life" if edit.status == "silent" else "reached its time limit"
+        return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.ended_at - edit.started_at)}")
+    return outcome
+
+
+def _changed_at(path: Path) -> float:
+    """For a deleted file, when its folder changed."""
+    return next(place.lstat().st_mtime for place in (path, *path.parents) if place.is_symlink() or place.exists())

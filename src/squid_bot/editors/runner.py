@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from squid_bot.editors.outcome import Outcome
 from squid_bot.store.work import Run
@@ -13,17 +13,34 @@ RunState = Literal["unstarted", "running", "ended"]
 class Report(Struct, frozen=True):
     outcome: Outcome
     tree: str  # the files as the run left them, present in the fleet's clone
+    outbox: dict[str, str] = field(default_factory=dict)  # what the editor left for the fleet, by file name
+    worktree: str = ""
+    last_edit_at: float = 0
+    last_steps: tuple[str, ...] = ()  # the end of its transcript
+    ended_at: float | None = None
+
+
+class Checkpoint(Struct, frozen=True):
+    tree: str
+    output_bytes: int
 
 
 class Runner(Protocol):
     """Every method may be called again after a crash."""
 
-    def start(self, run: Run, brief: str) -> None: ...
+    def start(self, run: Run, papers: dict[str, str]) -> None:
+        """`papers` are files for the editor to read, by name. One is `brief.md`."""
 
     def state(self, run: Run) -> RunState: ...
 
     def stop(self, run: Run) -> None:
         """Returns at once; the run has ended when `state` says so."""
+
+    def notify(self, run: Run, notice: str | None) -> None:
+        """Sets, or takes back, words that `box-status` and `heavy-run` print to the editor."""
+
+    def checkpoint(self, run: Run) -> Checkpoint | None:
+        """Its files as they stand, without disturbing it. None before it has any."""
 
     def collect(self, run: Run) -> Report:
         """Of an ended run."""

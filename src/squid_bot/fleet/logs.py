@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from squid_bot.clock import local_time
+from squid_bot.config.schema import Agent
 from squid_bot.editors.catalog import editor_named
-from squid_bot.editors.local_runner import OUTPUT, run_folder
+from squid_bot.editors.command import CommandEditor
+from squid_bot.editors.editor import Editor
+from squid_bot.editors.run_folder import RunFolder
 from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.project import Project
 from squid_bot.host.jobs import Job
@@ -28,22 +31,23 @@ def heading(run: Run) -> str:
     return f"run {run.id}: {run.task.kind} by {run.agent}, started {local_time(run.started_at)}, {ending}"
 
 
-def transcript(project: Project, run: Run, follow: bool = False) -> Iterator[str]:
-    job = Job(run_folder(project.paths, run.id))
+def editor_of(run: Run, project: Project) -> Editor:
     try:
-        readable = editor_named(run.agent, project.config).readable
+        return editor_named(run.agent, project.config)
     except UsageError:  # the agent has since left the config
-        readable = _as_it_is
-    while follow and job.state() == "running" and not (job.folder / OUTPUT).exists():
+        return CommandEditor(run.agent, Agent())
+
+
+def transcript(project: Project, run: Run, follow: bool = False) -> Iterator[str]:
+    folder, editor = RunFolder(project.paths, run.id), editor_of(run, project)
+    while follow and folder.job.state() == "running" and not folder.output.exists():
         project.clock.sleep(FOLLOW_SECONDS)
-    yield from _lines(job.folder / "setup.log", project, None)
-    for line in _lines(job.folder / OUTPUT, project, job if follow else None):
-        yield from readable(line)
-    yield from _lines(job.folder / "runner.log", project, None)
-
-
-def _as_it_is(line: str) -> Iterator[str]:
-    yield line
+    yield from _lines(folder.path / "setup.log", project, None)
+    for line in _lines(folder.output, project, folder.job if follow else None):
+        yield from editor.readable(line)
+    troubles = [folder.errors] if run.outcome != "done" else []
+    for path in (*troubles, folder.path / "before_commit.log", folder.path / "runner.log"):
+        yield from _lines(path, project, None)
 
 
 def _lines(path: Path, project: Project, writer: Job | None) -> Iterator[str]:

@@ -2,11 +2,13 @@
 
 from squid_bot.config.schema import Command
 from squid_bot.editors.catalog import editor_named
+from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.errors import UsageError
 from squid_bot.fleet.project import Project
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.host.commands import missing_program, shell_line
 from squid_bot.host.preparation import files_to_copy
+from squid_bot.promoter.brief import load_template
 from squid_bot.text import counted, listing, one_line
 
 
@@ -15,11 +17,14 @@ def check_ready(project: Project) -> None:
     config = project.config
     project.forge.snapshot()
     files_to_copy(config.promoter, None)
+    load_template(config.promoter)
+    project.sandbox.why_off()
     if isinstance(project.forge, LocalForge):
         _check_local_checks(project)
-    commands = {f"agent {name}": editor_named(name, config).command() for name in config.agent_names}
+    commands = {f"agent {name}": editor_named(name, config).command(Invocation()) for name in config.agent_names}
     if config.promoter.setup:  # which may install the programs that the others need
-        commands = {"setup": config.promoter.setup}
+        models = {f"agent {name}" for name in config.agent_names if editor_named(name, config).is_model}
+        commands = {"setup": config.promoter.setup, **{purpose: commands[purpose] for purpose in models}}
     elif isinstance(project.forge, LocalForge):
         commands |= {f"check {name}": check.run for name, check in config.checks.items()}
     for purpose, command in commands.items():
@@ -48,18 +53,26 @@ def introduction(project: Project) -> dict[str, str]:
     subject = project.clone.git("log", "-1", "--format=%s", tip)
     uncommitted = project.checkout.uncommitted() if project.checkout else []
     editors = [editor_named(name, config) for name in config.agent_names]
+    chosen_workers = project.store.controls.get().workers
     caps = [
-        counted(settings.max_workers, "worker"),
+        counted(settings.max_workers if chosen_workers is None else chosen_workers, "worker"),
         counted(project.environment.pool.size, "heavy slot"),
         f"{settings.max_run_minutes:g} min a run",
+        *([f"${settings.max_run_usd:g} a run, ${settings.max_day_usd:g} a day"] * any(e.is_model for e in editors)),
         f"{counted(settings.max_fix_runs, 'fix run')} a PR",
     ]
     lines = {
         "repository": f"{project.identity}, on {forge.name}",
         "base": f"{forge.base_branch} at {tip[:8]} ({one_line(subject, 60)})",
         "uncommitted": f"agents will not see {listing(uncommitted)}" if uncommitted else "",
-        "agent": ", then ".join(f"{editor.name} ({one_line(shell_line(editor.command()), 60)})" for editor in editors),
+        "agent": ", then ".join(map(_described, editors)),
         "checks": ", ".join(config.checks),
+        "sandbox": f"off: {why_off}" if (why_off := project.sandbox.why_off()) else "bubblewrap",
         "caps": ", ".join(caps),
     }
     return {name: one_line(line) for name, line in lines.items() if line}
+
+
+def _described(editor: Editor) -> str:
+    detail = editor.settings.model if editor.is_model else one_line(shell_line(editor.command(Invocation())), 60)
+    return f"{editor.name} ({detail})" if detail else editor.name

@@ -1,22 +1,51 @@
 """A workspace with the fleet's loops wired to it."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 from squid_bot.editors.local_runner import LocalRunner
 from squid_bot.fleet.workspace import Workspace
+from squid_bot.forge.local.check_jobs import OWN_CHECKS
+from squid_bot.git.checkout import committer
+from squid_bot.git.clone import Clone
 from squid_bot.host.box import read_box
+from squid_bot.host.sandbox import Sandbox
 from squid_bot.integrase.loop import Integrase
+from squid_bot.promoter.gate import Box
+from squid_bot.promoter.housekeeping import Housekeeping
 from squid_bot.promoter.loop import Promoter
 
 
 class Project(Workspace):
+    @cached_property
+    def clone(self) -> Clone:
+        plain = super().clone
+        return Clone(plain.path, plain.remote, committer(self.config.pull_request, self.checkout))
+
     @cached_property
     def integrase(self) -> Integrase:
         return Integrase(self.config, self.forge, self.store, self.clock)
 
     @cached_property
     def promoter(self) -> Promoter:
-        runner = LocalRunner(self.config, self.paths, self.clone, self.environment)
         stop_files = [self.paths.stop_file, *([self.checkout.root / ".squid-bot" / "stop"] if self.checkout else [])]
-        box = partial(read_box, self.host)
-        return Promoter(self.config, self.forge, self.store, self.clone, runner, box, stop_files, self.clock)
+        parts = (self.forge, self.store, self.clone, self.runner)
+        return Promoter(self.config, self.paths, *parts, self.box_for_launching, stop_files, self.clock)
+
+    @cached_property
+    def housekeeping(self) -> Housekeeping:
+        return Housekeeping(
+            self.config.promoter, self.paths, self.forge, self.store, self.clone, self.runner, self.clock
+        )
+
+    @cached_property
+    def runner(self) -> LocalRunner:
+        return LocalRunner(self.config, self.paths, self.clone, self.environment)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        return Sandbox(self.config.promoter, self.paths, self.environment)
+
+    def box_for_launching(self) -> Box:
+        """A slot that the fleet's own checks hold counts as free, so that a one-slot box does not throttle itself."""
+        box = read_box(self.host, [self.paths.root]).without(lambda holder: holder.label.startswith(OWN_CHECKS))
+        return Box(box.verdict, "; ".join(box.reasons), box.free_slots)

@@ -3,13 +3,17 @@
 from msgspec import Struct
 
 from squid_bot.clock import local_time
+from squid_bot.editors.run_folder import RunFolder
 from squid_bot.files import is_locked
+from squid_bot.fleet.logs import editor_of
 from squid_bot.fleet.project import Project
 from squid_bot.host.box import read_box
 from squid_bot.promoter.queue import in_order
+from squid_bot.store.launching import Gate
 from squid_bot.store.questions import Question
 from squid_bot.store.store import LIVE
-from squid_bot.store.work import Gate, Item
+from squid_bot.store.work import Item
+from squid_bot.text import one_line
 
 
 class Entry(Struct, frozen=True):
@@ -26,6 +30,7 @@ class Worker(Struct, frozen=True):
     task: str
     run: int
     started_at: float
+    activity: str  # its latest line
 
 
 class Paused(Struct, frozen=True):
@@ -65,7 +70,7 @@ def running_loops(project: Project) -> list[str]:
 def fleet_status(project: Project) -> Status:
     store, running = project.store, running_loops(project)
     items = in_order(store.items.on(LIVE)) if "promoter" in running else project.promoter.queue()
-    gate = store.gate.get() if "promoter" in running else project.promoter.gate()
+    gate = store.gate.get() if "promoter" in running else project.promoter.gate(items)
     prs = stored_prs(project) if "integrase" in running else planned_prs(project)
     return Status(
         repository=project.identity,
@@ -88,11 +93,16 @@ def planned_prs(project: Project) -> list[Entry]:
 
 
 def entry_of(item: Item, gate: Gate, fleet_is_up: bool, now: float) -> Entry:
-    turn = (gate.reason or "it is next") if fleet_is_up or gate.paused else "the fleet is not running"
+    turn = (gate.described() or "it is next") if fleet_is_up or gate.paused else "the fleet is not running"
     rest = f"it is tried again at {local_time(item.not_before)}" if item.not_before > now else ""
     return Entry(item.issue, item.title, item.state, item.reason or rest or turn)
 
 
 def _worker(item: Item, project: Project) -> Worker | None:
     run = project.store.runs.get(item.run) if item.state == "running" and item.run else None
-    return Worker(item.issue, item.title, run.agent, run.task.kind, run.id, run.started_at) if run else None
+    if run is None:
+        return None
+    latest = RunFolder(project.paths, run.id).last_steps(editor_of(run, project), 1)
+    return Worker(
+        item.issue, item.title, run.agent, run.task.kind, run.id, run.started_at, one_line("".join(latest), 200)
+    )

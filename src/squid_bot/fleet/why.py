@@ -37,9 +37,10 @@ class Explanation(Struct, frozen=True):
 def explain(project: Project, number: int) -> Explanation:
     project.forge.state_of(number)  # an unknown number ends here
     up = running_loops(project)
-    live = next((item for item in project.promoter.queue() if number in (item.issue, item.pr)), None)
+    queue = project.promoter.queue()
+    live = next((item for item in queue if number in (item.issue, item.pr)), None)
     item = live or project.store.item_for(number)
-    gate = project.store.gate.get() if "promoter" in up else project.promoter.gate()
+    gate = project.store.gate.get() if "promoter" in up else project.promoter.gate(queue)
     issue = entry_of(item, gate, "promoter" in up, project.clock.now()) if item else None
     pr_number = item.pr if item else number
     planned = next((pair for pair in project.integrase.plan() if pair[0].number == pr_number), None)

@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from squid_bot.config.schema import PullRequestStyle
 from squid_bot.errors import UsageError
 from squid_bot.git.command import Git
+
+_SIGNING_SETTINGS = ("user.signingKey", "gpg.format", "gpg.program", "gpg.ssh.program")
 
 
 @dataclass(frozen=True)
 class Identity:
     name: str = "squid-bot"
     email: str = "squid-bot@localhost"
+    signoff: bool = False
+    signing: tuple[str, ...] | None = None  # git settings, as NAME=VALUE; None to leave commits unsigned
 
     def __str__(self) -> str:
         return f"{self.name} <{self.email}>"
@@ -83,3 +88,14 @@ class Checkout:
 
     def _git_in(self, folder: Path) -> Git:
         return Git(folder, self.git.options, self.git.lock)
+
+
+def committer(style: PullRequestStyle, checkout: Checkout | None) -> Identity:
+    """Who the fleet's commits are by, and how they are vouched for."""
+    identity = checkout.identity() if checkout else Identity()
+    if style.author:
+        name, _, email = style.author.removesuffix(">").partition(" <")
+        identity = Identity(name, email)
+    settings = {name: checkout.setting(name) for name in _SIGNING_SETTINGS} if checkout and style.sign else {}
+    signing = tuple(f"{name}={value}" for name, value in settings.items() if value)
+    return Identity(identity.name, identity.email, style.signoff, signing if style.sign else None)

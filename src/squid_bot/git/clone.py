@@ -1,16 +1,23 @@
 """The fleet's own bare clone: every fetch, merge, commit and push happens here."""
 
+import re
+import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from squid_bot.errors import ServiceError
 from squid_bot.git.checkout import Identity
-from squid_bot.git.command import Git, failure, require_recent_git
+from squid_bot.git.command import Git, GitError, failure, require_recent_git
 
 # What running a Python project leaves behind, whether or not its .gitignore says so.
 ALWAYS_IGNORED = ("__pycache__/", "*.pyc")
 _CONFLICT_MARKER = "^(<{7}|>{7})( |\r?$)"
+_OUTAGE = re.compile(
+    r"Could not resolve|Failed to connect|Couldn't connect|Connection (refused|timed out|reset)|Network is unreachable"
+    r"|returned error: (5\d\d|429)|hung up unexpectedly|early EOF|Empty reply|did not finish in"
+)
 
 
 @dataclass(frozen=True)
@@ -57,16 +64,21 @@ class Clone:
         self.fetch_ref(f"refs/heads/{branch}", tracking)
         return self.git("rev-parse", tracking)
 
+    def last_fetched(self, branch: str) -> str | None:
+        return self.git.maybe("rev-parse", "--verify", "--quiet", f"refs/remotes/origin/{branch}")
+
     def fetch_ref(self, remote_ref: str, local_ref: str) -> None:
         options = ("--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules")
-        self.git("fetch", *options, "--", self.remote.url, f"+{remote_ref}:{local_ref}", env=self.remote.env)
+        self._remotely("fetch", *options, "--", self.remote.url, f"+{remote_ref}:{local_ref}")
 
     def remote_tip(self, branch: str) -> str | None:
-        found = self.git("ls-remote", "--", self.remote.url, f"refs/heads/{branch}", env=self.remote.env)
+        found = self._remotely("ls-remote", "--", self.remote.url, f"refs/heads/{branch}")
         return found.split()[0] if found else None
 
     def push(self, commit: str, branch: str) -> None:
         """Never forced, so nobody's commits can be overwritten."""
+        if self.lfs_options and self.uses_lfs(commit):  # git-lfs would do this in a hook, and hooks are off
+            self._remotely(*self.lfs_options, "lfs", "push", "origin", commit)
         self._push(f"{commit}:refs/heads/{branch}")
 
     def delete_remote_branch(self, branch: str, tip: str) -> None:
@@ -74,7 +86,15 @@ class Clone:
         self._push(f":refs/heads/{branch}", f"--force-with-lease=refs/heads/{branch}:{tip}")
 
     def _push(self, refspec: str, *options: str) -> None:
-        self.git("push", "--quiet", "--no-follow-tags", *options, "--", self.remote.url, refspec, env=self.remote.env)
+        self._remotely("push", "--quiet", "--no-follow-tags", *options, "--", self.remote.url, refspec)
+
+    def _remotely(self, *arguments: str) -> str:
+        try:
+            return self.git(*arguments, env=self.remote.env)
+        except GitError as error:
+            if _OUTAGE.search(str(error)):
+                raise ServiceError(f"cannot reach the repository: {error}") from None
+            raise
 
     def has(self, commit: str) -> bool:
         return self.git.maybe("cat-file", "-e", f"{commit}^{{commit}}") is not None
@@ -105,8 +125,37 @@ class Clone:
         return Merged(tree, tuple(paths) or (("(renamed folders)",) if result.returncode else ()))
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        parent_options = [word for parent in parents for word in ("-p", parent)]
-        return self.git("commit-tree", *parent_options, tree, stdin=message.replace("\0", "") + "\n")
+        """A commit for others to see: signed off and signed, if the config says so."""
+        if self.identity.signoff:
+            message = f"{message}\n\nSigned-off-by: {self.identity}"
+        if self.identity.signing is None:
+            return self.scratch_commit(tree, parents, message)
+        settings = [word for setting in self.identity.signing for word in ("-c", setting)]
+        signer = replace(self.git, options=(*self.git.options, *settings))
+        return signer("commit-tree", "-S", *_parent_options(parents), tree, stdin=_as_message(message))
+
+    def scratch_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        return self.git("commit-tree", *_parent_options(parents), tree, stdin=_as_message(message))
+
+    def read(self, commit: str, path: str) -> str | None:
+        content = self.git.maybe("cat-file", "blob", f"{commit}:{path}")
+        return content and content.encode(errors="surrogateescape").decode("utf-8-sig", errors="replace")
+
+    def paths(self, commit: str) -> list[str]:
+        return self.git.entries("ls-tree", "-r", "-z", "--name-only", commit)
+
+    def uses_lfs(self, commit: str) -> bool:
+        attributes = (".gitattributes", "*/.gitattributes")
+        return self.git.maybe("grep", "--quiet", "filter=lfs", commit, "--", *attributes) is not None
+
+    @cached_property
+    def lfs_options(self) -> tuple[str, ...]:
+        """Makes git convert between pointers and large files, whether or not the owner set that up globally."""
+        if not shutil.which("git-lfs"):
+            return ()
+        url = Path(self.remote.url).as_uri() if self.remote.url.startswith("/") else self.remote.url
+        settings = ("filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true", f"remote.origin.url={url}")
+        return tuple(word for setting in (*settings, "lfs.locksVerify=false") for word in ("-c", setting))
 
     def keep(self, ref: str, target: str) -> None:
         self.git("update-ref", ref, target)
@@ -123,3 +172,11 @@ class Clone:
             raise failure("grep", result)
         rows = (line.rpartition("\0") for line in result.stdout.split("\n") if "\0" in line)
         return {name.removeprefix(f"{tree}:"): int(count) for name, _, count in rows}
+
+
+def _parent_options(parents: Sequence[str]) -> list[str]:
+    return [word for parent in parents for word in ("-p", parent)]
+
+
+def _as_message(text: str) -> str:
+    return text.replace("\0", "") + "\n"

@@ -19,7 +19,8 @@ class Worktree:
 
     @property
     def git(self) -> Git:
-        return replace(self.clone.git, cwd=self.path, options=(f"--git-dir={self.git_dir}", f"--work-tree={self.path}"))
+        options = (f"--git-dir={self.git_dir}", f"--work-tree={self.path}", *self.clone.lfs_options)
+        return replace(self.clone.git, cwd=self.path, options=options)
 
     def exists(self) -> bool:
         return self.path.is_dir() and (self.git_dir / "index").exists()
@@ -30,14 +31,19 @@ class Worktree:
         self.remove()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.clone.git("worktree", "add", "--quiet", "--detach", "--no-checkout", str(self.path), head)
-        self.git("read-tree", "--reset", "-u", tree or head)
+        self.git("read-tree", "--reset", "-u", tree or head, env=self.clone.remote.env)  # it may fetch large files
+
+    def submodules(self) -> dict[str, str]:
+        return gitlinks(self.git.entries("ls-files", "--stage", "-z"))
 
     def snapshot(self, leave_out: Iterable[str] = ()) -> str:
         """The tree of the files as they stand. It uses a copy of the index, so a working editor is not disturbed."""
-        pathspecs = [".", *(f":(exclude,literal){path}" for path in leave_out)]
+        # git would look into a submodule's folder, and obey any repository that the editor had put there.
+        tracked = [".", *(f":(exclude,literal){path}" for path in self.submodules())]
+        pathspecs = [*tracked, *(f":(exclude,literal){path}" for path in leave_out)]
         with tempfile.TemporaryDirectory(dir=self.git_dir) as scratch:
             index = {"GIT_INDEX_FILE": str(shutil.copy2(self.git_dir / "index", scratch))}
-            self.git("add", "--update", env=index)
+            self.git("add", "--update", "--", *tracked, env=index)
             new_files = self.git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs, env=index)
             # An entry that ends in a slash is another repository, which git would record as a broken submodule.
             wanted = [name for name in new_files.split("\0") if name and not name.endswith("/")]
@@ -47,3 +53,9 @@ class Worktree:
     def remove(self) -> None:
         remove_tree(self.git_dir)
         remove_tree(self.path)
+
+
+def gitlinks(entries: Iterable[str]) -> dict[str, str]:
+    """Each submodule's commit by its path, from the output of `ls-files --stage` or `ls-tree`."""
+    links = (entry.split("\t", 1) for entry in entries if entry.startswith("160000 "))
+    return {path: max(fields.split(), key=len) for fields, path in links}

@@ -25,6 +25,7 @@ class JobEnvironment:
     pool: Pool
     owner_root: Path | None  # the owner's own checkout
     pass_env: tuple[str, ...] = ()
+    secrets: tuple[Path, ...] = ()  # files of ours that are kept outside the usual folders
 
     def inherited(self, also: Iterable[str] = ()) -> dict[str, str]:
         """The part of this process's environment that a job may have. It can hold secrets."""

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,8 +16,11 @@ from squid_bot.host import processes
 from squid_bot.host.bell import Bell
 from squid_bot.host.heavy import heavy_slot
 from squid_bot.host.jobs import Job, Progress, Step, StepResult, StepStatus
+from squid_bot.host.priority import lower_session
+from squid_bot.host.pulse import Pulse
 
 COMMAND_NOT_FOUND = 127
+TIMED_OUT = 124
 WATCH_SECONDS = 0.2
 
 
@@ -34,6 +38,8 @@ class Runner:
         with ExitStack() as held:
             if self.spec.heavy:
                 self.env.update(held.enter_context(heavy_slot(load_host_settings(None), self.spec.label)))
+            else:
+                lower_session()  # agents skip wrappers, so their whole tree yields to the owner's work
             signal.signal(signal.SIGTERM, self._stop)
             self._report(working_since=time.time())
             self._run_steps()
@@ -65,35 +71,41 @@ class Runner:
         return StepResult(step.name, status, exit_code, started_at, time.time())
 
     def _execute(self, step: Step) -> tuple[StepStatus, int]:
-        with (self.job.folder / step.log).open("ab") as log, open(step.stdin or os.devnull, "rb") as stdin:
+        log = self.job.folder / step.log
+        errors = self.job.folder / (step.stderr or step.log)
+        with log.open("ab") as stdout, errors.open("ab") as stderr, open(step.stdin or os.devnull, "rb") as stdin:
             try:
-                # Its own session, so that a script's `kill 0` does not reach this process.
                 child = subprocess.Popen(
-                    step.argv,
+                    (*self.spec.sandbox, *step.argv),
                     cwd=self.spec.cwd,
                     env=self.env,
                     stdin=stdin,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
+                    stdout=stdout,
+                    stderr=stderr,
+                    preexec_fn=os.setpgrp,  # so that a script's `kill 0` does not reach this process
                 )
             except OSError as error:
-                log.write(f"cannot run {step.argv[0]}: {error.strerror}\n".encode())
+                stderr.write(f"cannot run {step.argv[0]}: {error.strerror}\n".encode())
                 return "not_started", COMMAND_NOT_FOUND
-        return self._wait_for(child, step)
+        return self._wait_for(child, step, Pulse((log, errors)))
 
-    def _wait_for(self, child: "subprocess.Popen[bytes]", step: Step) -> tuple[StepStatus, int]:
+    def _wait_for(self, child: "subprocess.Popen[bytes]", step: Step, pulse: Pulse) -> tuple[StepStatus, int]:
         deadline = time.monotonic() + step.timeout_seconds  # monotonic time stands still while a laptop sleeps
-        while True:
-            try:
-                code = child.wait(WATCH_SECONDS)
-            except subprocess.TimeoutExpired:
-                if time.monotonic() >= deadline:
-                    return "timed_out", 124
-                if self.stopping and step.role != "clean_up":
-                    return "killed", 128 + signal.SIGTERM
-            else:
-                return ("exited", code) if code >= 0 else ("killed", 128 - code)
+        waiter = threading.Thread(target=child.wait, daemon=True)  # `wait` with a time limit would poll
+        waiter.start()
+        while _still_runs(waiter):
+            if time.monotonic() >= deadline:
+                return "timed_out", TIMED_OUT
+            if step.silence_seconds and pulse.has_stopped_for(step.silence_seconds):
+                return "silent", TIMED_OUT
+            if self.stopping and step.role != "clean_up":
+                return "killed", 128 + signal.SIGTERM
+        return ("exited", child.returncode) if child.returncode >= 0 else ("killed", 128 - child.returncode)
+
+
+def _still_runs(waiter: threading.Thread) -> bool:
+    waiter.join(WATCH_SECONDS)
+    return waiter.is_alive()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from squid_bot.host.bell import Bell
 
 JOB_TAG = "SQUID_BOT_JOB"
 JobState = Literal["unstarted", "running", "finished", "lost"]
-StepStatus = Literal["exited", "killed", "timed_out", "not_started"]
+StepStatus = Literal["exited", "killed", "timed_out", "silent", "not_started"]
 
 
 class Step(Struct, frozen=True):
@@ -32,6 +32,8 @@ class Step(Struct, frozen=True):
     log: str  # a file in the job's folder, for stdout and stderr
     timeout_seconds: float
     stdin: str | None = None
+    stderr: str | None = None  # a file of its own, to keep it out of the log
+    silence_seconds: float | None = None  # how long it may show no sign of life
     # The steps after a failed "prepare" are skipped, other than "clean_up". Servers that it starts live until the end.
     role: Literal["prepare", "work", "clean_up"] = "work"
 
@@ -43,6 +45,7 @@ class JobSpec(Struct, frozen=True):
     bell: str
     env: dict[str, str] = field(default_factory=dict)  # stored on disk, so no secrets
     heavy: bool = False
+    sandbox: tuple[str, ...] = ()  # a command that each step's is appended to
 
 
 class StepResult(Struct, frozen=True):
@@ -103,8 +106,11 @@ class Job:
                     self.report(Progress(runner.pid))
             bell.ring()
 
+    def is_alive(self) -> bool:
+        return is_locked(self._lock)
+
     def state(self) -> JobState:
-        alive = is_locked(self._lock)  # read first: it may finish between the two reads
+        alive = self.is_alive()  # read first: it may finish between the two reads
         progress = self.progress()
         if progress and progress.finished:
             return "finished"

@@ -1,17 +1,122 @@
 """What an editor is told."""
 
+import re
+from pathlib import Path
+from string import Template
+
+from squid_bot.config.schema import Promoter
+from squid_bot.errors import UsageError
+from squid_bot.forge.protocol import Forge
+from squid_bot.git.clone import Clone
+from squid_bot.memory import handoffs, lessons, outbox
+from squid_bot.store.store import Store
 from squid_bot.store.work import Item, Run
-from squid_bot.text import fenced, one_line
+from squid_bot.text import fenced, one_line, within
+from squid_bot.triage.redaction import redact
+
+TEMPLATES = Path(__file__).with_name("templates")
+FIELDS = ("issue", "title", "body", "task", "discussion", "handoff", "rules", "lessons", "proposal")
+PR_TEMPLATES = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
+ALREADY_PROVED = "A level is already proved at the commit beside it: verify only what has changed since."
+RULES_BYTES = 12_000
+DISCUSSION_BYTES = 8_000
+INBOX_BYTES = 2_000
+DIFF_BYTES = 120_000
 
 
-def write_brief(item: Item, run: Run) -> str:
-    parts = [f"# Issue {item.issue}: {one_line(item.title)}", item.body.strip(), *item.notes]
+def load_template(settings: Promoter) -> Template:
+    path = Path(settings.brief_template or TEMPLATES / "brief.md")
+    try:
+        template = Template(path.read_text(encoding="utf-8-sig"))
+        template.substitute(dict.fromkeys(FIELDS, ""))
+    except (OSError, KeyError, ValueError) as error:
+        problem = f"there is no field ${error.args[0]}" if isinstance(error, KeyError) else error
+        raise UsageError(
+            f"brief_template {path}: {problem}. Fields: {', '.join(FIELDS)}; write $$ for a dollar"
+        ) from None
+    return template
+
+
+class Briefs:
+    """The rules and templates are read from the base branch, never from a worktree."""
+
+    def __init__(
+        self, settings: Promoter, forge: Forge, store: Store, clone: Clone, inbox: lessons.LessonInbox
+    ) -> None:
+        self._settings = settings
+        self._forge = forge
+        self._store = store
+        self._clone = clone
+        self._inbox = inbox
+
+    def papers(self, item: Item, run: Run) -> dict[str, str]:
+        """The files that go in the run's folder."""
+        if item.role == "lessons":
+            return {"brief.md": item.body}
+        earlier = [other for other in self._store.runs.on(str(item.issue)) if other.handoff and other.id != run.id]
+        handoff = handoffs.render(earlier[-1]) if earlier and run.task.kind != "redo" else ""
+        known = lessons.as_bullets(lessons.newest_within(self._inbox.read(), INBOX_BYTES))
+        brief = self._review(item, run) if run.task.kind == "review" else self._brief(item, run, handoff, known)
+        digest = {"digest.json": run.task.digest} if run.task.digest else {}
+        return {"brief.md": brief, outbox.LAST_HANDOFF: handoff, outbox.KNOWN_LESSONS: known, **digest}
+
+    def rules(self, commit: str) -> str:
+        return self._clone.read(commit, self._settings.rules_file) or ""
+
+    def _brief(self, item: Item, run: Run, handoff: str, known: str) -> str:
+        fields = {
+            "task": _task(item, run),
+            "handoff": _section("Where the last run left off", handoff and f"{handoff}\n{ALREADY_PROVED}"),
+            "lessons": _section("Lessons from earlier runs", known),
+            "proposal": self._proposal(run),
+        }
+        return _fill(load_template(self._settings), self._common(item, run) | fields)
+
+    def _review(self, item: Item, run: Run) -> str:
+        diff = self._clone.diff(run.start.base, run.start.head)
+        shown = within(diff, DIFF_BYTES)
+        note = "\n\nThe change is longer than this. If what you can read is not enough, ask." if shown != diff else ""
+        template = Template((TEMPLATES / "review.md").read_text(encoding="utf-8"))
+        return _fill(template, self._common(item, run) | {"diff": fenced(shown) + note})
+
+    def _common(self, item: Item, run: Run) -> dict[str, str]:
+        comments = (
+            c for c in self._forge.comments(item.issue) if c.by_writer and not c.body.startswith("<!-- squid-bot")
+        )
+        discussion = within("\n\n".join(f"{c.author} wrote:\n{c.body}" for c in comments), DISCUSSION_BYTES)
+        return {
+            "issue": str(item.issue),
+            "title": one_line(item.title),
+            "body": item.body.strip(),
+            "discussion": _section("What the maintainers have said", "\n\n".join([discussion, *item.notes])),
+            "rules": _section(
+                f"The rules in {self._settings.rules_file}", within(self.rules(run.start.base), RULES_BYTES)
+            ),
+        }
+
+    def _proposal(self, run: Run) -> str:
+        request = f"Write the pull request's title, a blank line and its body to `$SQUID_BOT_OUTBOX/{outbox.PROPOSAL}`."
+        path = next((path for path in self._clone.paths(run.start.base) if path.lower() in PR_TEMPLATES), None)
+        return f"{request} The body follows the template in `{path}`." if path else request
+
+
+def _task(item: Item, run: Run) -> str:
+    parts = []
     if run.start.conflicts:
-        parts += ["## Conflicts", "Resolve the conflicts in these files:", fenced("\n".join(run.start.conflicts))]
-    elif run.task.report:
-        parts += ["## What failed", "Your earlier edit is in place, and it failed. Fix it.", fenced(run.task.report)]
-    parts += [
-        "## How to work here",
-        "Edit the files in this folder. Leave git to the fleet: it commits what you change.",
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+        files = fenced("\n".join(run.start.conflicts))
+        parts.append(f"## Conflicts\n\nMain was merged in. Resolve these, keeping what both sides meant:\n\n{files}")
+    if run.task.report:
+        parts.append(f"## What failed\n\nThe edit is in place as PR #{item.pr}. Fix this:\n\n{fenced(run.task.report)}")
+    if run.task.feedback:
+        parts.append(_section("Changes asked for", redact(within(run.task.feedback, 2 * DISCUSSION_BYTES))))
+    return "\n\n".join(parts)
+
+
+def _section(heading: str, text: str) -> str:
+    return f"## {heading}\n\n{text.strip()}" if text.strip() else ""
+
+
+def _fill(template: Template, fields: dict[str, str]) -> str:
+    """An empty field takes its blank line with it."""
+    layout = re.sub(r"^\$(\w+)\n\n", lambda line: line[0] if fields.get(line[1]) else "", template.template, flags=re.M)
+    return Template(layout).substitute(fields)

@@ -1,29 +1,111 @@
 """Whether another run may start now. Pure, and it spends no tokens."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from squid_bot.clock import start_of_day
 from squid_bot.config.schema import Promoter
-from squid_bot.store.work import Gate
+from squid_bot.store.launching import Control, Gate
+from squid_bot.text import counted
+
+MAX_FAILURES_IN_A_ROW = 4
+# Causes that only a person can clear.
+STOP_FILE, PAUSED, NO_WORKERS, FAILURES, LOGGED_OUT = "stop-file", "paused", "no-workers", "failures", "logged-out"
+NEEDS_A_PERSON = (STOP_FILE, PAUSED, NO_WORKERS, FAILURES, LOGGED_OUT)
+BACKLOG = "backlog"
+
+
+@dataclass(frozen=True)
+class Box:
+    """The machine, with the slots that the fleet's own checks hold counted as free."""
+
+    verdict: str = "GREEN"
+    reason: str = ""
+    free_slots: int = 1
 
 
 @dataclass(frozen=True)
 class Conditions:
     now: float
     settings: Promoter
-    running: int
+    control: Control
+    box: Box
+    running: int = 0
+    launched_this_tick: int = 0
     last_launch_at: float = 0
-    box_verdict: str = "GREEN"
-    box_reason: str = ""
     stop_file: str | None = None
+    spent_today: float = 0
+    no_agent: Gate | None = None  # why none of the agents can be used
+    backlog: int = 0  # pull requests that await work or checks
+    opens_a_pr: bool = True  # about the run that is next in line
+
+    @property
+    def workers(self) -> int:
+        return self.settings.max_workers if self.control.workers is None else self.control.workers
+
+
+def switched_off(now: Conditions) -> Gate | None:
+    if now.stop_file:
+        return Gate(STOP_FILE, f"the stop file {now.stop_file} exists", paused=True)
+    if now.control.paused:
+        return Gate(PAUSED, "you paused the fleet; `promoter-bot resume` undoes that", paused=True)
+    if now.workers == 0:
+        return Gate(NO_WORKERS, "the number of workers is 0", paused=True)
+    return None
+
+
+def failing(now: Conditions) -> Gate | None:
+    if now.control.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+        return Gate(FAILURES, f"{now.control.failures_in_a_row} runs in a row have failed", paused=True)
+    return None
+
+
+def red_box(now: Conditions) -> Gate | None:
+    return Gate("box-red", f"the box is RED: {now.box.reason}", paused=True) if now.box.verdict == "RED" else None
+
+
+def over_budget(now: Conditions) -> Gate | None:
+    if now.spent_today >= now.settings.max_day_usd:
+        reason = f"${now.spent_today:.2f} of the day's ${now.settings.max_day_usd:g} is spent"
+        return Gate("day-budget", reason, start_of_day(now.now, days_later=1), paused=True)
+    return None
+
+
+def no_agent(now: Conditions) -> Gate | None:
+    return now.no_agent
+
+
+def full(now: Conditions) -> Gate | None:
+    return Gate("full", f"{counted(now.running, 'worker')} running") if now.running >= now.workers else None
+
+
+def backlog(now: Conditions) -> Gate | None:
+    if now.opens_a_pr and now.backlog >= now.settings.max_open_prs:
+        return Gate(BACKLOG, f"{counted(now.backlog, 'pull request')} await work or checks", paused=True)
+    return None
+
+
+def dose(now: Conditions) -> Gate | None:
+    if (now.box.verdict == "YELLOW" and now.running) or not now.box.free_slots:
+        return Gate("box-yellow", f"the box is YELLOW: {now.box.reason}")
+    until = now.last_launch_at + now.settings.ramp_seconds
+    if now.now < until or now.launched_this_tick >= now.box.free_slots:
+        return Gate("ramp", "launches are spaced out, so that their load can show", max(until, now.now))
+    return None
+
+
+RULES: tuple[Callable[[Conditions], Gate | None], ...] = (
+    switched_off,
+    failing,
+    red_box,
+    over_budget,
+    no_agent,
+    full,
+    backlog,
+    dose,
+)
 
 
 def gate(now: Conditions) -> Gate:
-    if now.stop_file:
-        return Gate("stop-file", f"the stop file {now.stop_file} exists", paused=True)
-    if now.box_verdict == "RED":
-        return Gate("box-red", f"the box is RED: {now.box_reason}", paused=True)
-    if now.running >= now.settings.max_workers:
-        return Gate("full", f"all {now.settings.max_workers} workers are busy")
-    if now.now < (until := now.last_launch_at + now.settings.ramp_seconds):
-        return Gate("ramp", "launches are spaced out, so that their load can show", until)
-    return Gate()
+    """The first rule that objects, else an open gate."""
+    return next(filter(None, (rule(now) for rule in RULES)), Gate())

@@ -27,7 +27,7 @@ class Intake:
         items = {item.issue: item for item in self._store.items.on(LIVE)}
         for number, issue in issues.items():
             if number not in items and queue.is_new_work(issue, self._store.items.get(number), self._tiers):
-                items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now)
+                items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now, role=queue.role_of(issue))
         fresh = [issues[number] for number, item in items.items() if number in issues and item.run is None]
         wanted = {number for issue in fresh for number in dependencies_in(issue.body)}
         unfinished = {number for number in wanted if number in issues or not self._is_finished(number)}

@@ -1,6 +1,5 @@
 """Moves items from one state to the next, with the ledger's line in the same transaction."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -9,21 +8,17 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import Promoter
 from squid_bot.errors import NotFound
 from squid_bot.forge import labels
-from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
+from squid_bot.promoter import questions
 from squid_bot.promoter.judging import MAX_SETBACKS
-from squid_bot.store.questions import Choice, Question
+from squid_bot.promoter.questions import topic_of
+from squid_bot.promoter.queue import WORKING_LABEL
+from squid_bot.promoter.steps import Ask, Queue
+from squid_bot.store.questions import Question
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Task
-from squid_bot.text import one_line
+from squid_bot.store.work import Item
 
 FAULT_PAUSE_SECONDS = 2
-RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
-DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
-
-
-def topic_of(issue: int) -> str:
-    return f"promoter:{issue}"
 
 
 class Items:
@@ -34,28 +29,41 @@ class Items:
         self._clock = clock
 
     def move(self, item: Item, event: str, message: str, **changes: object) -> Item:
-        moved = replace(item, **changes)
+        """Any question about the state that it leaves is withdrawn."""
+        moved = replace(item, **{"interrupted": None, **changes})
         with self._store.transaction():
-            if moved.state != "asking":
-                moved = replace(moved, interrupted=None)
-                self._store.questions.withdraw(topic_of(item.issue), message)
+            self._store.questions.withdraw(topic_of(item.issue), f"#{item.issue} {message}")
             self._store.ledger.add(event, item.issue, f"#{item.issue} {message}")
             return self._store.items.put(moved)
 
-    def queue(self, item: Item, task: Task, reason: str, delay: float = 0) -> None:
-        not_before = self._clock.now() + delay
-        self.move(
-            item, "requeued", f"queued again: {reason}", state="queued", task=task, reason="", not_before=not_before
-        )
+    def queue(self, item: Item, step: Queue) -> None:
+        if step.task.feedback:  # what has been sent back must not merge while it waits for its run
+            item = replace(item, approved_head=None, reviewed_head=None)
+        item = replace(item, task=step.task, setbacks=item.setbacks + step.setback)
+        not_before = self._clock.now() + step.delay
+        self.move(item, "requeued", f"queued: {step.reason}", state="queued", reason="", not_before=not_before)
 
-    def ask(self, item: Item, task: Task, reason: str) -> None:
-        question = f"Issue #{item.issue} “{one_line(item.title, 80)}” is stuck. Try again, or drop it?"
-        context = "\n".join(filter(None, [reason, task.report]))
+    def await_checks(self, item: Item, event: str, message: str) -> Item:
+        return self.move(item, event, message, state="in_pr", reason=f"PR #{item.pr} is open", setbacks=0)
+
+    def approve(self, item: Item, reason: str) -> None:
+        self._label_for_merging(item)
+        message = f"PR #{item.pr} approved at {(item.seen_head or '')[:8]}: {reason}"
+        self.await_checks(replace(item, approved_head=item.seen_head), "approved", message)
+
+    def _label_for_merging(self, item: Item) -> None:
+        if item.pr:
+            self._forge.add_label(item.pr, labels.MERGE)
+
+    def ask(self, item: Item, step: Ask, last_words: str = "", interrupted: str | None = None) -> None:
+        question, context, choices = questions.wording(item, step, last_words)
         with self._store.transaction():
-            self.move(item, "stuck", f"is stuck: {reason}", state="asking", task=task, reason=reason)
-            self._store.questions.ask(topic_of(item.issue), question, (RETRY, DROP), context=context, number=item.issue)
+            changes = {"state": "asking", "task": step.task, "reason": step.reason, "interrupted": interrupted}
+            self.move(item, "stuck", f"waits for you: {step.reason}", **changes)
+            self._store.questions.ask(topic_of(item.issue), question, choices, context=context, number=item.issue)
 
     def set_back(self, item: Item, fault: str) -> None:
+        """A fault of the fleet's own, such as a refused push, is retried a few times and then asked about."""
         if item.state == "asking":
             self._store.ledger.add_unless_repeated("fault", item.issue, f"#{item.issue}: {fault}")
         elif item.setbacks + 1 < MAX_SETBACKS:
@@ -64,41 +72,59 @@ class Items:
                 item, "fault", f"is tried again after: {fault}", setbacks=item.setbacks + 1, not_before=not_before
             )
         else:
-            self.ask(replace(item, interrupted=item.state), item.task, fault)
+            self.ask(item, Ask(fault, item.task), interrupted=item.state)
 
-    def approve(self, item: Item, pr: PullRequest, reason: str) -> None:
-        self._forge.add_label(pr.number, labels.MERGE)
-        message = f"PR #{pr.number} approved at {pr.head[:8]}: {reason}"
-        self.move(item, "approved", message, state="in_pr", approved_head=pr.head, reason=f"PR #{pr.number} is open")
-
-    def apply_answer(self, item: Item, question: Question, before_dropping: Callable[[Item], None]) -> None:
-        resumed = replace(item, state=item.interrupted or item.state, interrupted=None, fix_runs=(), setbacks=0)
-        if question.answer and question.answer.key == DROP.key:
-            before_dropping(resumed)
-            self.give_up(item)
-            with self._store.transaction():
-                self._store.questions.mark_applied(question, f"#{item.issue} is dropped")
-                self.end(item, "dropped", "the owner dropped it")
-            return
-        resumed = replace(resumed, notes=(*item.notes, question.note) if question.note else item.notes)
+    def apply_answer(self, item: Item, question: Question) -> None:
+        """Any answer but "drop"."""
+        key = question.answer.key if question.answer else ""
+        if key == questions.APPROVE.key:
+            self._label_for_merging(item)
         with self._store.transaction():
-            self._store.questions.mark_applied(question, f"#{item.issue} is tried again")
-            if resumed.state in ("running", "in_pr"):  # a fault stopped it midway, so it goes on from there
-                self.move(resumed, "resumed", "goes on", reason="going on after a fault")
+            self._store.questions.mark_applied(question, f"#{item.issue}: {question.answer and question.answer.effect}")
+            if key == questions.PAUSE.key:
+                self._store.controls.pause()
+                self._store.questions.ask_again(question)
+            elif key == questions.APPROVE.key:
+                message = f"PR #{item.pr} approved by the owner"
+                self.await_checks(replace(item, approved_head=item.seen_head), "approved", message)
             else:
-                self.queue(resumed, item.task, "the owner asked for that")
+                self._go_on(replace(item, fix_runs=(), setbacks=0, notes=(*item.notes, *_notes_from(question))))
 
-    def give_up(self, item: Item) -> None:
-        """Closes the pull request, whose branch stays, and unqueues the issue."""
+    def _go_on(self, item: Item) -> None:
+        if item.interrupted in ("running", "in_pr"):  # a fault stopped it midway, so it goes on from there
+            self.move(item, "resumed", "goes on", state=item.interrupted, reason="going on after a fault")
+        else:
+            self.queue(item, Queue("the owner asked for another run", item.task))
+
+    def close_pull_request(self, item: Item) -> None:
+        """Its branch stays."""
         if item.pr and self._forge.state_of(item.pr) == "open":
+            self._forge.remove_label(item.pr, labels.MERGE)
             self._forge.close_pull_request(item.pr)
-        self.unqueue(item)
 
     def unqueue(self, item: Item) -> None:
-        for label in self._settings.tiers:
-            with suppress(NotFound):
-                self._forge.remove_label(item.issue, label)
+        self._remove_labels(item, *self._settings.tiers)
 
-    def end(self, item: Item, state: str, reason: str) -> None:
-        message = f"{'done' if state == 'merged' else state}: {reason}"
-        self.move(item, f"issue-{state}", message, state=state, reason=reason, ended_at=self._clock.now())
+    def end(self, item: Item, state: str, reason: str, answered: Question | None = None) -> None:
+        if item.run:
+            self._remove_labels(item, WORKING_LABEL)
+        with self._store.transaction():
+            if answered:
+                self._store.questions.mark_applied(answered, f"#{item.issue} is dropped, and its work is kept")
+            message = f"{'done' if state == 'merged' else state}: {reason}"
+            self.move(item, f"issue-{state}", message, state=state, reason=reason, ended_at=self._clock.now())
+
+    def _remove_labels(self, item: Item, *names: str) -> None:
+        for name in names:
+            with suppress(NotFound):
+                self._forge.remove_label(item.issue, name)
+
+
+def _notes_from(question: Question) -> list[str]:
+    chosen = question.answer
+    is_option = chosen is not None and chosen.key.startswith(questions.OPTION)
+    words = "\n".join(filter(None, [chosen.label if chosen and is_option else "", question.note]))
+    asked_by_agent = is_option or chosen == questions.GO_ON
+    if asked_by_agent:
+        return [f"Asked “{question.question}”, the owner answered:\n{words or 'Use your own judgement.'}"]
+    return [f"The owner says:\n{words}"] if words else []

@@ -1,15 +1,23 @@
-"""What becomes of a run's edit. Pure."""
+"""What becomes of an ended run. Pure."""
 
+import re
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from squid_bot.clock import MINUTE
-from squid_bot.promoter.steps import Ask, Queue
+from squid_bot.config.schema import Promoter
+from squid_bot.editors.outcome import SERVICE_TROUBLE
+from squid_bot.promoter.policy import within_fix_budget
+from squid_bot.promoter.steps import Ask, Publish, Queue, Reviewed
 from squid_bot.store.work import Item, Run, Task
-from squid_bot.text import listing
+from squid_bot.text import listing, one_line
 
 MAX_SETBACKS = 3
+BACKOFF_SECONDS = 2 * MINUTE
+_VERDICT = re.compile(
+    r"^[*_#` ]{0,6}VERDICT[*_: ]{1,6}(approve|revise|ask)[*_`. \r]{0,6}$", re.IGNORECASE | re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -19,36 +27,53 @@ class Edit:
     differs_from_base: bool
 
 
-@dataclass(frozen=True)
-class Publish:
-    reason: str = "it changed something"
-
-
-@dataclass(frozen=True)
-class Continue:
-    reason: str
-    task: Task
-    delay: float
-
-
-def judge(item: Item, run: Run, edit: Edit) -> Publish | Continue | Queue | Ask:
+def judge(item: Item, run: Run, edit: Edit, settings: Promoter, now: float) -> Publish | Reviewed | Queue | Ask:
     """A run that reached its end is judged by its diff. One that was cut off is unfinished, whatever its diff."""
-    again = replace(run.task, continues=None, tree=None)
+    carry_on = replace(run.task, continues=run.id, tree=edit.tree) if run.task.kind != "review" else run.task
+    if run.question and run.task.kind != "review":
+        return Ask(f"{run.agent} has a question", carry_on, agents_own=run.question)
     if run.outcome != "done":
-        return _unfinished(item, run, edit)
+        return _unfinished(item, run, carry_on, run.detail)
+    return _review(item, run, settings, now) if run.task.kind == "review" else _edit(item, run, edit)
+
+
+def is_failure(run: Run, by_model: bool) -> bool:
+    """Whether it counts toward switching the fleet off. A model that changes nothing may have lost its tools."""
+    idle = by_model and run.task.kind == "edit" and run.tree == run.start.tree and run.question is None
+    return run.outcome != "done" or idle
+
+
+def _unfinished(item: Item, run: Run, task: Task, detail: str) -> Queue | Ask:
+    reason = f"{run.agent} did not finish: {detail}"
+    if run.outcome in SERVICE_TROUBLE:  # the agent is paused instead, and the issue is charged nothing
+        return Queue(reason, task)
+    if run.outcome in ("timed_out", "over_budget") or item.setbacks + 1 >= MAX_SETBACKS:
+        return Ask(reason, task, may_approve=task.kind == "review")
+    return Queue(reason, task, setback=True, delay=item.setbacks * BACKOFF_SECONDS)
+
+
+def _edit(item: Item, run: Run, edit: Edit) -> Publish | Queue | Ask:
+    again = replace(run.task, continues=None, tree=None)
     if edit.unresolved and run.start.conflicts and not item.has_foreign_commits:
-        return Queue(f"conflicts remain in {listing(edit.unresolved)}, so the edit is made afresh", Task("redo"))
+        afresh = Task("redo", feedback=run.task.feedback)
+        return Queue(f"conflicts remain in {listing(edit.unresolved)}, so the edit is made afresh", afresh)
     if edit.unresolved:
         return Ask(f"{run.agent} left conflicts in {listing(edit.unresolved)}", again)
     if not edit.differs_from_base:
         return Ask(f"{run.agent} changed nothing", again)
     if edit.tree == run.start.tree and run.task.kind != "resolve":
-        return Ask(f"{run.agent} changed nothing when asked to fix PR #{item.pr}", again)
+        return Ask(f"{run.agent} changed nothing when asked to fix PR #{item.pr}", again, bool(run.task.feedback))
     return Publish()
 
 
-def _unfinished(item: Item, run: Run, edit: Edit) -> Continue | Ask:
-    task = replace(run.task, continues=run.id, tree=edit.tree)
-    if run.outcome == "timed_out" or item.setbacks + 1 >= MAX_SETBACKS:
-        return Ask(f"{run.agent} did not finish: {run.detail}", task)
-    return Continue(f"{run.agent} did not finish: {run.detail}", task, delay=item.setbacks * MINUTE)
+def _review(item: Item, run: Run, settings: Promoter, now: float) -> Reviewed | Queue | Ask:
+    verdicts = {verdict.lower() for verdict in _VERDICT.findall(run.message)}
+    if len(verdicts) != 1:  # two different ones are no verdict either
+        return _unfinished(item, run, run.task, "its review has no clear verdict")
+    reasons = _VERDICT.sub("", run.message).strip() or "The reviewer gave no reasons."
+    if "approve" in verdicts:
+        return Reviewed(f"{run.agent} approves PR #{item.pr}: {one_line(reasons, 120)}")
+    fix = Task("fix", feedback=reasons)
+    if "ask" in verdicts:
+        return Ask("its reviewer leaves the decision to you", fix, may_approve=True)
+    return within_fix_budget(item, fix, f"its reviewer sent PR #{item.pr} back", settings, now)

@@ -4,13 +4,14 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from squid_bot.config.schema import PullRequestStyle
 from squid_bot.errors import SquidError
 from squid_bot.forge import labels
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
+from squid_bot.promoter.description import describe
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item, Run
-from squid_bot.text import one_line
 
 _SUBJECTS = {"fix": "Fix the failed checks", "resolve": "Resolve conflicts", "redo": "Make the edit afresh"}
 
@@ -20,7 +21,8 @@ class Overtaken(SquidError):
 
 
 class Publisher:
-    def __init__(self, forge: Forge, store: Store, clone: Clone) -> None:
+    def __init__(self, style: PullRequestStyle, forge: Forge, store: Store, clone: Clone) -> None:
+        self._style = style
         self._forge = forge
         self._store = store
         self._clone = clone
@@ -29,15 +31,19 @@ class Publisher:
         """The item as it stands once its pull request holds the edit. The caller stores it."""
         branch = item.branch or self._unused_branch(item.issue)
         item = self._store.items.put(replace(item, branch=branch))
-        title = one_line(item.title, 200)
+        title, body = describe(item, run.agent, self._style)
         commit = run.commit or self._clone.commit(tree, run.start.parents, _SUBJECTS.get(run.task.kind, title))
         self._store.runs.put(replace(run, commit=commit))
         if item.pr:
             self._forge.remove_label(item.pr, labels.MERGE)
         head = self._push(commit, branch)
         foreign = item.has_foreign_commits or head != commit
-        number = item.pr or self._open_draft(item, branch, title, run)
-        return replace(item, pr=number, seen_head=head, approved_head=None, has_foreign_commits=foreign)
+        number = item.pr or self._open_draft(branch, title, body)
+        if item.role == "repair":
+            self._forge.add_label(number, labels.FIXES_MAIN)
+        return replace(
+            item, pr=number, seen_head=head, approved_head=None, author=run.agent, has_foreign_commits=foreign
+        )
 
     def _unused_branch(self, issue: int) -> str:
         stem = f"{labels.FLEET_BRANCH_PREFIX}issue-{issue}"
@@ -62,9 +68,6 @@ class Publisher:
             raise SquidError(f"{branch} does not stand at {commit[:8]} after the push")
         return commit
 
-    def _open_draft(self, item: Item, branch: str, title: str, run: Run) -> int:
-        if existing := self._forge.find_pull_request(branch):
-            return existing.number
-        return self._forge.open_draft(
-            branch, title, f"Closes #{item.issue}\n\nEdited by {run.agent}, run by squid-bot."
-        )
+    def _open_draft(self, branch: str, title: str, body: str) -> int:
+        existing = self._forge.find_pull_request(branch)
+        return existing.number if existing else self._forge.open_draft(branch, title, body)

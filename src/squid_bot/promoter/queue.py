@@ -1,17 +1,26 @@
 """Which labelled issues may launch, and in what order. Pure."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
 
-from squid_bot.forge.labels import dependencies_in
+from squid_bot.forge.labels import FIXES_MAIN, dependencies_in
 from squid_bot.forge.model import Issue
 from squid_bot.store.work import Item
 from squid_bot.text import listing
+
+WORKING_LABEL = "squid:working"  # tells a teammate to leave the issue alone
+LESSONS_LABEL = "squid:lessons"
 
 
 def tier_of(issue: Issue, tiers: Sequence[str]) -> int:
     """The most urgent tier that a writer chose."""
     trusted = (rank for rank, name in enumerate(tiers) if name in issue.labels and issue.labels[name].by_writer)
     return next(trusted, len(tiers) - 1)
+
+
+def role_of(issue: Issue) -> Literal["work", "repair", "lessons"]:
+    trusted = [name for name, label in issue.labels.items() if label.by_writer]
+    return "repair" if FIXES_MAIN in trusted else "lessons" if LESSONS_LABEL in trusted else "work"
 
 
 def approved_at(issue: Issue, tiers: Sequence[str]) -> float | None:
@@ -47,5 +56,5 @@ def obstacle(issue: Issue, tiers: Sequence[str], unfinished: Collection[int]) ->
 
 
 def in_order(items: Iterable[Item]) -> list[Item]:
-    """Work on open pull requests first, then interrupted runs, then by tier, then by age."""
-    return sorted(items, key=lambda item: (item.pr is None, item.task.continues is None, item.tier, item.issue))
+    """Repairs of main, then work on open pull requests, then interrupted runs, then by tier, then by age."""
+    return sorted(items, key=lambda it: (it.role != "repair", it.pr is None, it.run is None, it.tier, it.issue))

@@ -1,109 +1,148 @@
-"""The life of a run: recorded, started, collected, and its edit published."""
+"""The life of a run: recorded, started, watched, collected, and its edit published."""
+
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from squid_bot.clock import DAY, Clock
+from squid_bot.clock import DAY, MINUTE, Clock, duration
+from squid_bot.config.schema import Promoter
 from squid_bot.editors.runner import Runner, RunState
 from squid_bot.forge.protocol import Forge
-from squid_bot.git.clone import Clone
-from squid_bot.promoter.brief import write_brief
+from squid_bot.promoter.brief import Briefs
+from squid_bot.promoter.debrief import ABANDONED, Debrief
 from squid_bot.promoter.history import History
 from squid_bot.promoter.items import Items
-from squid_bot.promoter.judging import Continue, Edit, Publish, judge
+from squid_bot.promoter.judging import judge
 from squid_bot.promoter.publisher import Overtaken, Publisher
-from squid_bot.promoter.steps import Ask, Queue
+from squid_bot.promoter.queue import WORKING_LABEL
+from squid_bot.promoter.steps import Ask, Publish, Queue, Reviewed
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run
+from squid_bot.store.work import Item, Run, Watch
 from squid_bot.text import one_line
 
-_DOING = {"edit": "editing", "fix": "fixing", "resolve": "resolving conflicts in", "redo": "redoing"}
+CHECKPOINT_SECONDS = 5 * MINUTE
+RED_NOTICE = (
+    "The fleet asks for a checkpoint, as the box is RED: run `squid-bot handoff write` now, and start nothing heavy."
+)
+_DOING = {
+    "edit": "editing",
+    "fix": "fixing",
+    "resolve": "resolving conflicts in",
+    "redo": "redoing",
+    "review": "reviewing",
+}
 
 
+@dataclass(frozen=True)
 class Runs:
-    def __init__(self, forge: Forge, store: Store, clone: Clone, runner: Runner, items: Items, clock: Clock) -> None:
-        self._forge = forge
-        self._store = store
-        self._runner = runner
-        self._items = items
-        self._clock = clock
-        self._history = History(clone)
-        self._publisher = Publisher(forge, store, clone)
+    settings: Promoter
+    forge: Forge
+    store: Store
+    runner: Runner
+    items: Items
+    history: History
+    briefs: Briefs
+    debrief: Debrief
+    publisher: Publisher
+    clock: Clock
 
     def state_of(self, item: Item) -> RunState | None:
-        if item.state != "running":
+        if "running" not in (item.state, item.interrupted):
             return None
         run = self._run_of(item)
-        return "ended" if run.ended_at else self._runner.state(run)
+        return "ended" if run.ended_at else self.runner.state(run)
 
     def launch(self, item: Item, agent: str) -> None:
         """The run is recorded first, so a crash leads to this very run being started, never a second one."""
-        now, task = self._clock.now(), item.task
-        earlier = self._store.runs.get(task.continues) if task.continues else None
-        start = earlier.start if earlier else self._history.start_for(item, self._forge.base_branch)
+        now, task = self.clock.now(), item.task
+        earlier = self.store.runs.get(task.continues) if task.continues else None
+        start = earlier.start if earlier else self.history.start_for(item, self.forge.base_branch)
+        # A session that has just failed may be the cause, so the next run starts a new one.
+        resumes = earlier.session if earlier and earlier.agent == agent and earlier.outcome != "failed" else None
         charged = (now,) if task.kind in ("fix", "resolve") and not earlier else ()
-        fix_runs = (*(started for started in item.fix_runs if started > now - DAY), *charged)
+        item = replace(item, fix_runs=(*(started for started in item.fix_runs if started > now - DAY), *charged))
+        if item.run is None:
+            self.forge.add_label(item.issue, WORKING_LABEL)
         doing = f"{agent} is {_DOING[task.kind]}" + (f" PR #{item.pr}" if item.pr else "")
-        with self._store.transaction():
-            run = self._store.runs.put(
-                Run(self._store.database.next_number("run"), item.issue, task, agent, start, now)
+        with self.store.transaction():
+            run = self.store.runs.put(
+                Run(self.store.database.next_number("run"), item.issue, task, agent, start, now, resumes)
             )
             message = f"run {run.id} started: {doing}" + ("" if item.pr else f" for “{one_line(item.title, 80)}”")
-            item = self._items.move(
-                item, "launched", message, state="running", run=run.id, reason=doing, fix_runs=fix_runs
-            )
+            item = self.items.move(item, "launched", message, state="running", run=run.id, reason=doing)
         self.start(item)
 
     def start(self, item: Item) -> None:
         run = self._run_of(item)
-        self._runner.start(run, write_brief(item, run))
+        self.runner.start(run, self.briefs.papers(item, run))
 
-    def stop(self, item: Item) -> None:
-        self._runner.stop(self._run_of(item))
+    def stop(self, item: Item, why: str = ABANDONED) -> None:
+        self.runner.stop(self.store.runs.put(replace(self._run_of(item), stopped_for=why)))
+
+    def watch(self, item: Item, box_is_red: bool) -> None:
+        """Saves its work now and then, and at once when the box turns RED. Ends it if it only goes round in circles."""
+        run = self._run_of(item)
+        turned = box_is_red != run.watch.notified
+        if turned:
+            self.runner.notify(run, RED_NOTICE if box_is_red else None)
+            run = self.store.runs.put(replace(run, watch=replace(run.watch, notified=box_is_red)))
+        due = self.clock.now() >= max(run.watch.at, run.started_at) + CHECKPOINT_SECONDS
+        if run.task.kind != "review" and (due or (turned and box_is_red)):
+            run = self._checkpoint(run, elapsed=CHECKPOINT_SECONDS if due else 0)
+        if run.watch.looping_seconds >= self.settings.max_unchanged_minutes * MINUTE:
+            self.stop(item, f"it went on for {duration(run.watch.looping_seconds)} without changing a file")
+
+    def _checkpoint(self, run: Run, elapsed: float) -> Run:
+        """Time is counted in checkpoints, so hours of a sleeping laptop count as one."""
+        before, now = run.watch, self.runner.checkpoint(run)
+        if now is None:
+            return run
+        self.history.save(run, self.history.assess(run, now.tree))
+        unchanged = now.tree == (before.tree or run.task.tree or run.start.tree)
+        looping = before.looping_seconds + elapsed * (now.output_bytes > before.output_bytes) if unchanged else 0
+        watch = Watch(self.clock.now(), now.tree, now.output_bytes, looping, before.notified)
+        return self.store.runs.put(replace(run, watch=watch))
 
     def collect(self, item: Item) -> None:
-        run, edit = self._save(item)
-        match judge(item, run, edit):
+        item, run = self._take_in(item)
+        edit = self.history.assess(run, run.tree or run.start.tree)
+        step = judge(item, run, edit, self.settings, self.clock.now())
+        if not (isinstance(step, Queue | Ask) and step.task.continues):
+            self.runner.release(item.issue)
+        match step:
             case Publish():
-                self._publish(item, run, edit)
-            case Continue(reason, task, delay):
-                self._items.queue(replace(item, setbacks=item.setbacks + 1), task, reason, delay)
-            case Queue(reason, task):
-                self._items.queue(item, task, reason)
-            case Ask(reason, task):
-                if task.continues is None:
-                    self._runner.release(item.issue)
-                self._items.ask(item, task, reason)
+                self._publish(item, run, edit.tree)
+            case Reviewed(reason):
+                self.items.await_checks(replace(item, reviewed_head=run.start.head), "reviewed", reason)
+            case Queue():
+                self.items.queue(item, step)
+            case Ask():
+                said = run.message if run.outcome == "done" and run.task.kind != "review" and run.session else ""
+                self.items.ask(item, step, last_words=said and f"It said: {one_line(said, 400)}")
 
     def abandon(self, item: Item) -> None:
         """Saves what the item's last run did, then lets its worktree go."""
         if self.state_of(item) == "ended":
-            self._save(item)
-        self._runner.release(item.issue)
+            self._take_in(item)
+        self.runner.release(item.issue)
 
-    def _save(self, item: Item) -> tuple[Run, Edit]:
+    def _take_in(self, item: Item) -> tuple[Item, Run]:
         run = self._run_of(item)
-        if run.tree:
-            return run, self._history.assess(run, run.tree)
-        report = self._runner.collect(run)
-        edit = self._history.assess(run, report.tree)
-        self._history.save(run, edit)
-        outcome = report.outcome
-        run = replace(run, ended_at=self._clock.now(), outcome=outcome.kind, detail=outcome.detail, tree=report.tree)
-        return self._store.runs.put(run), edit
+        if run.ended_at is None:
+            run = self.debrief.take_in(item, run, self.runner.collect(run))
+        return self.store.items.get(item.issue) or item, run
 
-    def _publish(self, item: Item, run: Run, edit: Edit) -> None:
-        self._runner.release(item.issue)
+    def _publish(self, item: Item, run: Run, tree: str) -> None:
         try:
-            published = self._publisher.publish(item, run, edit.tree)
+            published = replace(self.publisher.publish(item, run, tree), head_seen_at=self.clock.now())
         except Overtaken as error:
-            self._items.move(item, "overtaken", str(error), state="in_pr", has_foreign_commits=True)
+            again = replace(run.task, continues=None, tree=None)
+            self.items.queue(replace(item, has_foreign_commits=True), Queue(str(error), again))
             return
         message = f"pushed to PR #{item.pr}" if item.pr else f"opened draft PR #{published.pr}"
-        self._items.move(
-            published, "published", message, state="in_pr", setbacks=0, reason=f"PR #{published.pr} is open"
-        )
+        self.items.await_checks(published, "published", message)
 
     def _run_of(self, item: Item) -> Run:
-        run = self._store.runs.get(item.run or 0)
+        run = self.store.runs.get(item.run or 0)
         assert run is not None, "an item is marked running in the transaction that records its run"
         return run

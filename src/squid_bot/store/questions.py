@@ -63,6 +63,9 @@ class Questions:
             self._ledger.add("asked", number, f"question {question_id} for you: {question}", question=question_id)
             return self._table.put(Question(question_id, topic, question, context, choices, number, self._clock.now()))
 
+    def ask_again(self, old: Question) -> Question:
+        return self.ask(old.topic, old.question, old.choices, context=old.context, number=old.number)
+
     def answer(self, question_id: int, reply: str, note: str = "") -> Question:
         """Stores the choice that `reply` names by its key, label or position."""
         with self._database.transaction():

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from squid_bot.clock import Clock
 from squid_bot.store.database import Database
+from squid_bot.store.launching import AgentStanding, Controls, Gate
 from squid_bot.store.ledger import Ledger
 from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord
 from squid_bot.store.questions import Questions
 from squid_bot.store.table import Cell, Table
-from squid_bot.store.work import Gate, Item, Run
+from squid_bot.store.timesheet import Timesheet
+from squid_bot.store.work import Item, Run
 
 LIVE = "live"
 
@@ -22,6 +24,9 @@ class Store:
         self.items = Table(database, "item", Item, key=lambda item: item.issue, shelf=_by_life)
         self.runs = Table(database, "run", Run, key=lambda run: run.id, shelf=lambda run: str(run.issue))
         self.gate = Cell(database, "gate", Gate)
+        self.agents = Table(database, "agent", AgentStanding, key=lambda agent: agent.name)
+        self.controls = Controls(database, self.ledger, self.agents)
+        self.timesheet = Timesheet(database)
         self.pulls = Table(database, "pull", PullRecord, key=lambda pull: pull.number, shelf=_by_life)
         self.dependencies = Table(database, "dependencies", Dependencies, key=lambda record: record.number)
         self.main = Cell(database, "main", MainRecord)

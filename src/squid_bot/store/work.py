@@ -5,9 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 ItemState = Literal["queued", "running", "in_pr", "asking", "merged", "dropped"]
-# edit: from main. fix: on the PR, after a failed check. resolve: on the PR, with main's conflicts marked.
-# redo: from main again, when the conflicts could not be resolved.
-TaskKind = Literal["edit", "fix", "resolve", "redo"]
+# edit: from main. fix: on the PR, after a failed check or a review. resolve: on the PR, with main's conflicts marked.
+# redo: from main again, when the conflicts could not be resolved. review: judges the PR and changes nothing.
+TaskKind = Literal["edit", "fix", "resolve", "redo", "review"]
+Level = Literal["none", "lint", "targeted", "full"]
 
 
 class Task(Struct, frozen=True):
@@ -16,6 +17,7 @@ class Task(Struct, frozen=True):
     kind: TaskKind = "edit"
     digest: str | None = None  # JSON, as `ci-digest --json` prints it
     report: str = ""  # the same for reading
+    feedback: str = ""  # what a reviewer wants changed
     continues: int | None = None  # an unfinished run, whose worktree this one takes over
     tree: str | None = None  # the files as that run left them, should the worktree be gone
 
@@ -23,19 +25,28 @@ class Task(Struct, frozen=True):
 class Item(Struct, frozen=True):
     issue: int
     title: str
-    body: str
+    body: str  # as approved
     tier: int  # 0 is the most urgent
     queued_at: float
+    role: Literal["work", "repair", "lessons"] = "work"  # a repair is of a red main
     state: ItemState = "queued"
     reason: str = ""  # empty while it only waits for its turn
     task: Task = Task()
     notes: tuple[str, ...] = ()  # the owner's words, for every later brief
+    run: int | None = None  # the latest
+    author: str | None = None  # the agent that last edited
+    proposal: str = ""  # the editor's title and body for the pull request
+
     branch: str | None = None
     pr: int | None = None
     seen_head: str | None = None  # the head that the state and the task are about
+    head_seen_at: float = 0
+    reviewed_head: str | None = None  # by an agent
     approved_head: str | None = None
     has_foreign_commits: bool = False
-    run: int | None = None  # the latest
+    feedback_read_at: float = 0  # the pull request's `updated_at` then
+    feedback_handled: tuple[str, ...] = ()
+
     fix_runs: tuple[float, ...] = ()  # when each began
     setbacks: int = 0  # crashes and faults in a row
     interrupted: ItemState | None = None  # the state to go on from, when the question is about a fault
@@ -57,6 +68,37 @@ class Start(Struct, frozen=True):
     conflicts: tuple[str, ...] = ()
 
 
+class Handoff(Struct, frozen=True):
+    """What one run leaves for the next."""
+
+    level: Level = "none"
+    commit: str | None = None  # where that level was reached
+    summary: str = ""
+    blockers: str = ""
+    next_step: str = ""
+    pids: tuple[int, ...] = ()  # background processes that the agent started
+    worktree: str = ""
+    branch: str | None = None
+    by_agent: bool = True
+    written_at: float = 0
+
+
+class AgentQuestion(Struct, frozen=True):
+    question: str
+    context: str = ""
+    options: tuple[str, ...] = ()
+
+
+class Watch(Struct, frozen=True):
+    """The last checkpoint of a run that is going."""
+
+    at: float = 0
+    tree: str = ""
+    output_bytes: int = 0
+    looping_seconds: float = 0  # for how long it has talked without changing a file
+    notified: bool = False
+
+
 class Run(Struct, frozen=True):
     id: int
     issue: int
@@ -64,17 +106,19 @@ class Run(Struct, frozen=True):
     agent: str
     start: Start
     started_at: float
+    resumes: str | None = None  # the agent's own session
+    watch: Watch = Watch()
+    stopped_for: str | None = None  # why the fleet ended it
+
     ended_at: float | None = None
     outcome: str | None = None
     detail: str = ""
+    message: str = ""  # the agent's last words
+    session: str | None = None
+    usd: float | None = None  # of this run alone
+    session_usd: float = 0  # of the session so far
+    estimated: bool = False
+    handoff: Handoff | None = None
+    question: AgentQuestion | None = None
     tree: str | None = None  # the files as it left them
     commit: str | None = None  # recorded before the push, so that a restart pushes the same one
-
-
-class Gate(Struct, frozen=True):
-    """Why nothing launches, as of the promoter's last tick."""
-
-    cause: str | None = None  # None while launches are allowed
-    reason: str = ""
-    until: float | None = None
-    paused: bool = False  # as opposed to simply full

@@ -6,11 +6,15 @@ from pathlib import Path
 from squid_bot.config import schema
 from squid_bot.config.paths import StatePaths
 from squid_bot.git.clone import Clone
+from squid_bot.git.submodules import fill_submodules
 from squid_bot.git.worktree import Worktree
 from squid_bot.host.commands import argv_of, shell_line
 from squid_bot.host.environment import JobEnvironment
 from squid_bot.host.jobs import Job, JobSpec, Step, StepResult
 from squid_bot.host.preparation import SETUP, copy_files, setup_steps, teardown_steps
+from squid_bot.host.sandbox import Access, Sandbox
+
+OWN_CHECKS = "squid-bot: "  # begins the label of their slot
 
 
 class CheckJobs:
@@ -19,6 +23,7 @@ class CheckJobs:
         self._paths = paths
         self._clone = clone
         self._environment = environment
+        self._sandbox = Sandbox(promoter, paths, environment)
 
     def job(self, name: str) -> Job:
         return Job(self._paths.checks / name)
@@ -27,18 +32,21 @@ class CheckJobs:
         job, checkout = self.job(name), self._checkout(name)
         job.folder.mkdir(parents=True, exist_ok=True)
         checkout.create(commit)
+        fill_submodules(checkout, self._environment.owner_root)
         copy_files(self._promoter, self._environment.owner_root, checkout.path)
         steps = [_check_step(position, *named) for position, named in enumerate(checks.items(), 1)]
         commands = [*(check.run for check in checks.values()), self._promoter.setup]
         for step, command in zip([*steps, *setup_steps(self._promoter)], commands, strict=False):
             (job.folder / step.log).write_text(_heading(command or ""), encoding="utf-8")
+        all_steps = (*setup_steps(self._promoter), *steps, *teardown_steps(self._promoter))
         spec = JobSpec(
-            label=label,
+            label=OWN_CHECKS + label,
             cwd=str(checkout.path),
-            steps=(*setup_steps(self._promoter), *steps, *teardown_steps(self._promoter)),
+            steps=all_steps,
             bell=str(self._paths.bell),
             env={"CI": "true", **self._environment.for_checkout(checkout.path)},
             heavy=True,
+            sandbox=self._sandbox.command(job.folder, all_steps, Access(writable=(checkout.path,))),
         )
         job.start(spec, self._environment.inherited())
 
@@ -48,6 +56,7 @@ class CheckJobs:
         if job.state() == "lost":
             job.sweep()
         self._checkout(name).remove()
+        self._sandbox.clear(job.folder)
         spec, progress = job.spec(), job.progress()
         ended = {result.name: result for result in (progress.steps if progress else ())}
         failed_setup = next((step for step in spec.steps if step.name == SETUP and _failed(ended.get(SETUP))), None)

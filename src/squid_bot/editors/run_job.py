@@ -1,0 +1,104 @@
+"""Describes a run as a job: its steps, its variables, and what it may touch."""
+
+import os
+from pathlib import Path
+
+from squid_bot.clock import MINUTE
+from squid_bot.config.paths import StatePaths
+from squid_bot.config.schema import CHECK_TIMEOUT_SECONDS, Config
+from squid_bot.editors.editor import Editor, Invocation
+from squid_bot.editors.run_folder import RunFolder
+from squid_bot.git.worktree import Worktree
+from squid_bot.host.commands import argv_of
+from squid_bot.host.environment import JobEnvironment
+from squid_bot.host.jobs import JobSpec, Step
+from squid_bot.host.preparation import setup_steps, teardown_steps
+from squid_bot.host.sandbox import Access, Sandbox, expand
+from squid_bot.store.work import Run
+
+EDITOR = "editor"
+_UNTRACKED = "git ls-files -z --others --exclude-standard --directory 2>/dev/null"
+# A formatter's changes alone must not pass for an edit.
+_IF_EDITED = f'git diff --quiet HEAD && [ "$({_UNTRACKED} | cksum)" = "$(cksum < "$0")" ] || exec "$@"'
+
+
+def made_before_editing(worktree: Worktree) -> Path:
+    """The list of untracked files that were there before any editor. It lives and dies with the worktree."""
+    return worktree.git_dir / "made-before-editing"
+
+
+def container_project(paths: StatePaths, issue: int | str) -> str:
+    return f"squid-{paths.root.name[-8:]}-{issue}"
+
+
+class RunJobs:
+    def __init__(self, config: Config, paths: StatePaths, environment: JobEnvironment, sandbox: Sandbox) -> None:
+        self._config = config
+        self._paths = paths
+        self._environment = environment
+        self._sandbox = sandbox
+
+    def spec(self, run: Run, editor: Editor, folder: RunFolder, worktree: Worktree) -> JobSpec:
+        edit = self._edit_step(run, editor, folder)
+        steps = (edit,) if run.task.kind == "review" else self._around(edit, worktree)
+        return JobSpec(
+            label=f"issue {run.issue}",
+            cwd=str(worktree.path),
+            steps=steps,
+            bell=str(self._paths.bell),
+            env={**editor.fixed_variables, **self._variables(run, folder, worktree)},
+            sandbox=self._sandbox.command(folder.path, steps, _access(run, editor, folder, worktree)),
+        )
+
+    def _edit_step(self, run: Run, editor: Editor, folder: RunFolder) -> Step:
+        settings = self._config.promoter
+        invocation = Invocation(
+            budget_usd=settings.max_run_usd,
+            read_only=run.task.kind == "review",
+            session=run.resumes,
+            confined=self._sandbox.why_off() is None,
+            shared_folders=(str(folder.outbox), self._environment.pool.lock_dir),
+        )
+        return Step(
+            name=EDITOR,
+            argv=argv_of(editor.command(invocation)),
+            log=folder.output.name,
+            timeout_seconds=settings.max_run_minutes * MINUTE,
+            stdin=str(folder.brief),
+            stderr=folder.errors.name if editor.is_model else None,
+            silence_seconds=settings.max_silent_minutes * MINUTE,
+        )
+
+    def _around(self, edit: Step, worktree: Worktree) -> tuple[Step, ...]:
+        settings, formatter = self._config.promoter, self._config.pull_request.before_commit
+        listed = made_before_editing(worktree)
+        before = setup_steps(settings) if settings.teardown or not listed.exists() else []
+        if (before or formatter) and not listed.exists():
+            before.append(Step("list untracked files", ("sh", "-c", _UNTRACKED), str(listed), 10 * MINUTE))
+        formatting = ("sh", "-c", _IF_EDITED, str(listed), *argv_of(formatter or ""))
+        after = [Step("before_commit", formatting, "before_commit.log", CHECK_TIMEOUT_SECONDS)] if formatter else []
+        return (*before, edit, *after, *teardown_steps(settings))
+
+    def _variables(self, run: Run, folder: RunFolder, worktree: Worktree) -> dict[str, str]:
+        return {
+            "SQUID_BOT_ISSUE": str(run.issue),
+            "SQUID_BOT_TASK": run.task.kind,
+            "SQUID_BOT_BRIEF": str(folder.brief),
+            **({"SQUID_BOT_DIGEST": str(folder.digest)} if run.task.digest else {}),
+            "SQUID_BOT_OUTBOX": str(folder.outbox),
+            "SQUID_BOT_NOTICE": str(folder.notice),
+            "SQUID_BOT_PORT_BASE": str(20000 + run.id % 120 * 100),  # below the kernel's own range
+            "COMPOSE_PROJECT_NAME": container_project(self._paths, run.issue),
+            **self._environment.for_checkout(worktree.path),
+        }
+
+
+def _access(run: Run, editor: Editor, folder: RunFolder, worktree: Worktree) -> Access:
+    own_folders = [path for name in editor.own_folders if (path := expand(os.path.expandvars(name))).is_absolute()]
+    for path in own_folders:
+        path.mkdir(parents=True, exist_ok=True)  # it could not make them itself
+    writable = (*own_folders, *map(expand, editor.own_files), folder.outbox)
+    readable = tuple(map(expand, editor.settings_files))
+    if run.task.kind == "review":
+        return Access(writable, (*readable, worktree.path))
+    return Access((*writable, worktree.path), readable)

@@ -1,0 +1,105 @@
+"""Examines the set-up. Each finding that is not fine names its fix."""
+
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from squid_bot.editors.catalog import editor_named
+from squid_bot.editors.editor import Editor, Invocation
+from squid_bot.errors import SquidError
+from squid_bot.fleet.project import Project
+from squid_bot.git.command import require_recent_git
+from squid_bot.host.commands import missing_program
+
+CONTAINED = (
+    "editors and checks can write only their worktree, their own files and caches, and cannot read your ssh, gh or "
+    "squid-bot secrets. Not contained: the network, reading your other files, and Docker's socket"
+)
+
+
+class Finding(Struct, frozen=True):
+    subject: str
+    status: Literal["ok", "warning", "fault"]
+    detail: str
+    fix: str = ""
+
+
+def examine(project: Project) -> Iterator[Finding]:
+    examinations: dict[str, Callable[[Project], Iterator[Finding]]] = {
+        "git": _git,
+        "forge": _forge,
+        "agents": _agents,
+        "sandbox": _sandbox,
+        "state": _state,
+    }
+    for subject, examination in examinations.items():
+        try:
+            yield from examination(project)
+        except SquidError as error:  # whose message holds its fix
+            yield Finding(subject, "fault", str(error))
+
+
+def _git(project: Project) -> Iterator[Finding]:
+    require_recent_git()
+    yield Finding("git", "ok", f"commits are by {project.clone.identity}")
+
+
+def _forge(project: Project) -> Iterator[Finding]:
+    base = project.forge.snapshot().base
+    yield Finding("forge", "ok", f"{project.identity} on {project.forge.name}, merging into {base.name}")
+    if required := sorted({*base.required, *project.config.shepherd.required_checks}):
+        yield Finding("checks", "ok", f"required: {', '.join(required)}")
+    else:
+        fix = "on the local forge add [checks.NAME]; on GitHub set [shepherd] required_checks"
+        yield Finding("checks", "fault", "none is required, so nothing can merge", fix)
+
+
+def _agents(project: Project) -> Iterator[Finding]:
+    for name in project.config.agent_names:
+        editor = editor_named(name, project.config)
+        env = project.environment.inherited(editor.variables)
+        if program := missing_program(editor.command(Invocation()), env):
+            yield Finding(
+                f"agent {name}", "fault", f"`{program}` is not on PATH", "install it, or correct squid-bot.toml"
+            )
+        else:
+            yield _login(editor, env)
+
+
+def _login(editor: Editor, env: dict[str, str]) -> Finding:
+    subject, check = f"agent {editor.name}", None if editor.settings.command else editor.login_check()
+    if check is None:
+        return Finding(subject, "ok", "installed" + "; it has no way to ask about its login" * editor.is_model)
+    try:
+        logged_in = (
+            subprocess.run(check, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60).returncode == 0
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return Finding(subject, "fault", f"it does not run: {error}", "reinstall it")
+    if logged_in:
+        return Finding(subject, "ok", "installed, and has a login")
+    # A key in the environment or a custom provider works without one.
+    has_key = any(name.endswith("_API_KEY") for name in env)
+    return Finding(subject, "warning" if has_key else "fault", "it is not logged in", f"run `{check[0]}` and log in")
+
+
+def _sandbox(project: Project) -> Iterator[Finding]:
+    if why_off := project.sandbox.why_off():
+        detail = f"{why_off}, so editors and checks can read and write all that you can"
+        yield Finding(
+            "sandbox", "warning", detail, 'install bubblewrap, allow user namespaces, and set sandbox = "auto"'
+        )
+    else:
+        yield Finding("sandbox", "ok", CONTAINED)
+
+
+def _state(project: Project) -> Iterator[Finding]:
+    for place in dict.fromkeys([project.paths.root, project.store.database.path.parent]):
+        if Path("/tmp") in place.parents:
+            fix = "set SQUID_BOT_HOME, and any state_path, to a lasting folder"
+            yield Finding("state", "warning", f"{place} is lost when /tmp is cleaned", fix)
+        else:
+            yield Finding("state", "ok", f"kept in {place}")

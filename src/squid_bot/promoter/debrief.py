@@ -1,0 +1,102 @@
+"""Takes in an ended run: saves its files, books its cost, and keeps what it left for the future."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from squid_bot.clock import Clock, duration
+from squid_bot.config.schema import Config
+from squid_bot.editors.catalog import editor_named
+from squid_bot.editors.outcome import SERVICE_TROUBLE, Cost
+from squid_bot.editors.runner import Report
+from squid_bot.memory import handoffs
+from squid_bot.memory.outbox import Left
+from squid_bot.promoter import agents
+from squid_bot.promoter.history import History
+from squid_bot.promoter.judging import is_failure
+from squid_bot.promoter.lessons import Lessons
+from squid_bot.store.launching import AgentStanding
+from squid_bot.store.scorecard import RUN_ENDED
+from squid_bot.store.store import Store
+from squid_bot.store.work import Item, Run
+from squid_bot.text import within
+from squid_bot.triage.redaction import redact
+
+ABANDONED = "its issue no longer wants it"
+
+
+class Debrief:
+    def __init__(
+        self, config: Config, store: Store, history: History, lessons: Lessons, folder: Path, clock: Clock
+    ) -> None:
+        self._config = config
+        self._store = store
+        self._history = history
+        self._lessons = lessons
+        self._handoff_folder = folder
+        self._clock = clock
+
+    def take_in(self, item: Item, run: Run, report: Report) -> Run:
+        """Once the run is stored as ended, all of this has been done."""
+        by_model, left = editor_named(run.agent, self._config).is_model, Left.parse(report.outbox)
+        run = self._priced(self._ended(run, report), report.outcome.cost if by_model else Cost(0))
+        if run.task.kind != "review":
+            run = self._with_handoff(item, replace(run, question=left.question), report, left)
+            handoffs.file_away(run, self._handoff_folder)
+        self._lessons.learn(left.lessons, run.start.base)
+        with self._store.transaction():
+            self._store.items.put(replace(item, proposal=left.proposal or item.proposal))
+            self._log(run)
+            standing = self._store.agents.get(run.agent) or AgentStanding(run.agent)
+            self._store.agents.put(agents.after_run(standing, report.outcome, run.started_at, self._clock.now()))
+            if run.outcome not in SERVICE_TROUBLE and run.stopped_for != ABANDONED:
+                self._store.controls.count_run(failed=is_failure(run, by_model))
+            return self._store.runs.put(run)
+
+    def _ended(self, run: Run, report: Report) -> Run:
+        outcome = report.outcome
+        if run.stopped_for and outcome.kind == "killed":
+            outcome = replace(
+                outcome, kind="killed" if run.stopped_for == ABANDONED else "timed_out", detail=run.stopped_for
+            )
+        return replace(
+            run,
+            ended_at=report.ended_at or self._clock.now(),
+            outcome=outcome.kind,
+            detail=redact(outcome.detail),
+            message=redact(outcome.message[-8000:]),
+            session=outcome.session,
+            tree=run.start.tree if run.task.kind == "review" else report.tree,
+        )
+
+    def _priced(self, run: Run, cost: Cost | None) -> Run:
+        """A resumed session reports its total, so only the difference is this run's."""
+        earlier = self._store.runs.get(run.task.continues) if run.resumes and run.task.continues else None
+        booked = earlier.session_usd if earlier else 0
+        if cost is None:
+            return replace(run, session_usd=booked)
+        usd = cost.usd - booked if cost.cumulative and cost.usd >= booked else cost.usd
+        return replace(
+            run, usd=usd, session_usd=cost.usd if cost.cumulative else booked + usd, estimated=cost.estimated
+        )
+
+    def _with_handoff(self, item: Item, run: Run, report: Report, left: Left) -> Run:
+        commit = self._history.save(run, self._history.assess(run, report.tree))
+        earlier = self._store.runs.get(run.task.continues) if run.task.continues else None
+        changed = self._history.changed_in(run, report.tree)
+        evidence = handoffs.Evidence(
+            commit, changed, report.last_edit_at, report.last_steps, report.worktree, item.branch
+        )
+        handoff = handoffs.conclude(run, left.handoff, earlier.handoff if earlier else None, evidence)
+        words = {name: redact(within(getattr(handoff, name), 4000)) for name in ("summary", "blockers", "next_step")}
+        return replace(run, handoff=replace(handoff, **words))
+
+    def _log(self, run: Run) -> None:
+        seconds = max(0.0, (run.ended_at or 0) - run.started_at)
+        cost = "cost unknown" if run.usd is None else f"{'about ' * run.estimated}${run.usd:.2f}" if run.usd else ""
+        facts = ", ".join(filter(None, [(run.outcome or "").replace("_", " "), duration(seconds), cost]))
+        level = run.handoff.level if run.handoff else None
+        data = {"agent": run.agent, "outcome": run.outcome, "usd": run.usd, "estimated": run.estimated, "level": level}
+        self._store.ledger.add(
+            RUN_ENDED, run.issue, f"#{run.issue} run {run.id} ended: {facts}", seconds=seconds, **data
+        )

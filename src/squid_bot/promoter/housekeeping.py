@@ -1,0 +1,128 @@
+"""Clears away what runs and checks leave behind. It runs whatever the gate says: a full disk needs it most."""
+
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from squid_bot.clock import DAY, HOUR, Clock
+from squid_bot.config.paths import StatePaths
+from squid_bot.config.schema import Promoter
+from squid_bot.editors.local_runner import LocalRunner
+from squid_bot.editors.run_job import container_project
+from squid_bot.errors import SquidError
+from squid_bot.files import remove_tree
+from squid_bot.forge.protocol import Forge
+from squid_bot.git.clone import Clone
+from squid_bot.git.worktree import Worktree
+from squid_bot.host import processes
+from squid_bot.host.jobs import JOB_TAG, Job
+from squid_bot.outlook import Outlook
+from squid_bot.store.store import LIVE, Store
+from squid_bot.text import counted
+
+EVERY_SECONDS = HOUR
+PROJECT_LABEL = "com.docker.compose.project"
+_CONTAINER_FILE = re.compile(r"(^|/)([\w.-]*compose[\w.-]*\.ya?ml|(Docker|Container)file[\w.-]*)$")
+
+
+@dataclass
+class Housekeeping:
+    settings: Promoter
+    paths: StatePaths
+    forge: Forge
+    store: Store
+    clone: Clone
+    runner: LocalRunner
+    clock: Clock
+    name: str = "housekeeping"
+    _due_at: float = field(default=0, init=False)
+
+    def tick(self) -> Outlook:
+        if self.clock.now() >= self._due_at:
+            self._due_at = self.clock.now() + EVERY_SECONDS
+            self.sweep()
+        return Outlook(wake_at=self._due_at)
+
+    def sweep(self) -> None:
+        chores = {
+            "old log folder": self._old_logs,
+            "orphan process": self._orphans,
+            "worktree": self._worktrees,
+            "container": self._containers,
+        }
+        for noun, chore in chores.items():
+            try:
+                if removed := chore():
+                    self.store.ledger.add("housekeeping", None, f"cleared away {counted(removed, noun)}")
+            except (SquidError, OSError, subprocess.SubprocessError) as error:
+                self.store.ledger.add_unless_repeated("fault", None, f"could not clear away each {noun}: {error}")
+
+    def _old_logs(self) -> int:
+        in_use = {str(item.run) for item in self.store.items.on(LIVE)}
+        cutoff = self.clock.now() - self.settings.keep_logs_days * DAY
+        folders = [
+            *(folder for folder in self.paths.runs.glob("*") if folder.name not in in_use),
+            *self.paths.checks.glob("*"),
+        ]
+        old = [folder for folder in folders if folder.stat().st_mtime < cutoff and Job(folder).state() != "running"]
+        for folder in old:
+            remove_tree(folder)
+        for handoff in self.paths.handoffs.glob("handoff-*.md"):  # the database keeps their content
+            if handoff.stat().st_mtime < cutoff:
+                handoff.unlink()
+        if old:
+            self.clone.git("gc", "--auto", "--quiet")
+        return len(old)
+
+    def _orphans(self) -> int:
+        tags = {(process.info["environ"] or {}).get(JOB_TAG, "") for process in psutil.process_iter(["environ"])}
+        ours = [Job(Path(tag)) for tag in tags if self.paths.root in Path(tag).parents]
+        dead = [job for job in ours if not job.is_alive()]
+        count = sum(len(processes.tagged(JOB_TAG, str(job.folder))) for job in dead)
+        for job in dead:
+            job.sweep()
+        return count
+
+    def _worktrees(self) -> int:
+        stale = [path for path in self.paths.worktrees.glob("*") if not self._in_use(path)]
+        for path in stale:
+            kind, _, number = path.name.partition("-")
+            if kind == "issue":  # if its files cannot be saved, this raises and the worktree stays
+                self.clone.keep(f"refs/squid/work/{path.name}/leftover", self.runner.snapshot(int(number)))
+            Worktree(self.clone, path).remove()
+        return len(stale)
+
+    def _in_use(self, worktree: Path) -> bool:
+        kind, _, name = worktree.name.partition("-")
+        if kind == "issue" and name.isdigit():
+            item = self.store.items.get(int(name))
+            return item is not None and item.live
+        recent = worktree.stat().st_mtime > self.clock.now() - HOUR
+        return kind != "checks" or recent or Job(self.paths.checks / name).is_alive()
+
+    def _containers(self) -> int:
+        """Those of runs that have ended. Docker is asked only in a repository that uses it."""
+        docker, tip = shutil.which("docker"), self.clone.last_fetched(self.forge.base_branch)
+        if not docker or not tip or not any(map(_CONTAINER_FILE.search, self.clone.paths(tip))):
+            return 0
+        running = {container_project(self.paths, i.issue) for i in self.store.items.on(LIVE) if i.state == "running"}
+        columns = f'{{{{.ID}}}} {{{{.Label "{PROJECT_LABEL}"}}}}'
+        listed = _docker(docker, "ps", "--all", "--filter", f"label={PROJECT_LABEL}", "--format", columns)
+        projects = dict(line.split(" ", 1) for line in listed.splitlines() if " " in line)
+        prefix = container_project(self.paths, "")
+        stale = [name for name, project in projects.items() if project.startswith(prefix) and project not in running]
+        if stale:
+            _docker(docker, "rm", "--force", "--volumes", *stale)
+        return len(stale)
+
+
+def _docker(*argv: str) -> str:
+    """Nothing, where no engine runs."""
+    with suppress(subprocess.CalledProcessError):
+        return subprocess.run(argv, capture_output=True, text=True, check=True, timeout=60).stdout
+    return ""

@@ -1,0 +1,130 @@
+"""What to do next with one issue. Pure."""
+
+from dataclasses import dataclass
+
+from squid_bot.clock import DAY, MINUTE
+from squid_bot.config.schema import Promoter, Review
+from squid_bot.editors.runner import RunState
+from squid_bot.forge.model import Issue, PullRequest
+from squid_bot.promoter import steps
+from squid_bot.promoter.steps import Ask, Queue, Stay, Step
+from squid_bot.store.pulls import PullRecord
+from squid_bot.store.questions import Question
+from squid_bot.store.work import Item, Task
+from squid_bot.text import listing
+
+SENT_BACK = "The owner sent this back. See what the maintainers have said."
+VERDICT_SECONDS = MINUTE  # how long a review waits for integrase's first word on a head
+CHECKS_SECONDS = 30 * MINUTE  # and for running checks, whose failure would waste it
+
+
+@dataclass(frozen=True)
+class Seen:
+    """All that is known about one item, as of this tick."""
+
+    item: Item
+    now: float
+    issue: Issue | None = None  # None once it is closed or no longer queued
+    pr: PullRequest | None = None
+    verdict: PullRecord | None = None  # integrase's, if it is about the current head
+    run_state: RunState | None = None
+    question: Question | None = None
+    review: Review = "checks"
+    head_moved: bool = False  # by someone else's push
+    only_took_in_main: bool = False  # that push was a branch update
+    feedback: str = ""  # a writer's new request for changes
+    protected: tuple[str, ...] = ()  # the protected paths that the pull request touches
+
+
+def next_step(seen: Seen, settings: Promoter) -> Step:
+    item, pr = seen.item, seen.pr
+    if ending := _ending(seen):
+        return steps.StopRun(ending.reason) if seen.run_state == "running" else ending
+    if item.state == "running":
+        return _while_running(seen)
+    if pr and seen.feedback:
+        return Queue(f"changes to PR #{pr.number} were asked for", Task("fix", feedback=_all_feedback(seen)))
+    if pr and seen.head_moved and not item.interrupted and not (item.state == "queued" and item.task.feedback):
+        return steps.Approve("it only took in main") if seen.only_took_in_main else steps.AwaitChecks("has a new head")
+    if seen.question and seen.question.answer:
+        return steps.ApplyAnswer(seen.question)
+    if pr and item.state == "in_pr":
+        return _repair(seen, pr, settings) or _review(seen, pr)
+    return steps.AwaitChecks("needs no fix after all") if _fix_is_needless(seen) else Stay(item.reason)
+
+
+def _ending(seen: Seen) -> steps.Finish | steps.Drop | None:
+    if seen.pr and seen.pr.state == "merged":
+        return steps.Finish(f"merged as PR #{seen.pr.number}")
+    if seen.pr and seen.pr.state == "closed":
+        return steps.Drop(f"PR #{seen.pr.number} was closed")
+    if seen.issue is None:
+        return steps.Drop("it was closed, or lost its label")
+    if seen.issue.assignees:
+        return steps.Drop(f"it was assigned to {seen.issue.assignees[0]}")
+    return None
+
+
+def _while_running(seen: Seen) -> Step:
+    match seen.run_state:
+        case "unstarted":
+            return steps.StartRun()
+        case "ended":
+            return steps.Collect()
+    return steps.WatchRun(seen.item.reason)
+
+
+def _all_feedback(seen: Seen) -> str:
+    """A request that has not had its run yet is not forgotten when another comes."""
+    waiting = seen.item.task.feedback if seen.item.state == "queued" else ""
+    return f"{waiting}\n\n{seen.feedback}".strip()
+
+
+def _fix_is_needless(seen: Seen) -> bool:
+    """Someone reran the check and it passed, or main moved and the conflict went."""
+    untouched = seen.item.task.digest and not seen.item.task.continues and not seen.item.interrupted
+    return bool(untouched and seen.verdict and seen.verdict.state in ("checking", "unreviewed", "released", "merging"))
+
+
+def _repair(seen: Seen, pr: PullRequest, settings: Promoter) -> Step | None:
+    verdict = seen.verdict
+    if verdict is None or verdict.state != "needs-fix":
+        return None
+    task = Task("resolve" if pr.mergeable is False else "fix", verdict.digest, verdict.report)
+    return within_fix_budget(seen.item, task, f"PR #{pr.number} needs a fix: {verdict.reason}", settings, seen.now)
+
+
+def within_fix_budget(item: Item, task: Task, reason: str, settings: Promoter, now: float) -> Queue | Ask:
+    if sum(started > now - DAY for started in item.fix_runs) < settings.max_fix_runs:
+        return Queue(reason, task)
+    spent = f"{reason}, and its {settings.max_fix_runs} fix runs for the day are spent"
+    return Ask(spent, task, may_approve=bool(task.feedback))
+
+
+def _review(seen: Seen, pr: PullRequest) -> Step:
+    item = seen.item
+    if item.approved_head == pr.head:
+        return Stay(item.reason)
+    reviewed = item.reviewed_head == pr.head
+    if not seen.protected and (seen.review == "checks" or reviewed):
+        return steps.Approve("its review passed" if reviewed else "green checks are enough")
+    if wait := _checks_first(seen, pr):
+        return wait
+    if seen.review == "agent" and not reviewed:
+        return Queue(f"PR #{pr.number} needs its review", Task("review"))
+    reason = (
+        f"it changes {listing(seen.protected)}, which needs your approval"
+        if seen.protected
+        else "it awaits your review"
+    )
+    return Ask(reason, Task("fix", feedback=SENT_BACK), may_approve=True)
+
+
+def _checks_first(seen: Seen, pr: PullRequest) -> Stay | None:
+    """Neither tokens nor the owner's time are spent on a head that its checks may yet reject."""
+    since = seen.item.head_seen_at
+    if seen.verdict is None and seen.now < since + VERDICT_SECONDS:
+        return Stay("its checks come first", until=since + VERDICT_SECONDS)
+    if pr.checks.running and seen.now < since + CHECKS_SECONDS:
+        return Stay("its checks come first", until=since + CHECKS_SECONDS)
+    return Stay(seen.verdict.reason) if seen.verdict and seen.verdict.state != "unreviewed" else None

@@ -1,0 +1,36 @@
+"""What people and the config ask of a fleet pull request before it may merge."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from squid_bot.forge.model import Comment, ReviewNote
+
+_FIX_COMMAND = re.compile(r"\s*/squid\s+fix\b[:\s]*(.*)", re.IGNORECASE | re.DOTALL)
+
+
+def protected_among(paths: Iterable[str], patterns: Sequence[str]) -> tuple[str, ...]:
+    return tuple(path for path in paths if any(_matches(path.casefold(), pattern.casefold()) for pattern in patterns))
+
+
+def _matches(path: str, pattern: str) -> bool:
+    """At any depth, and a folder's name covers what is in it, or a link in its place."""
+    stem = pattern.removesuffix("/*").strip("/")
+    return any(fnmatchcase(f"/{path}", form) for form in (f"*/{stem}", f"*/{stem}/*"))
+
+
+def new_requests(comments: Iterable[Comment], notes: Sequence[ReviewNote], handled: Sequence[str]) -> dict[str, str]:
+    """Writers' requests for changes that no run has been given yet, by an id. Strangers' words are left out."""
+    commands = ((comment, _FIX_COMMAND.match(comment.body)) for comment in comments if comment.by_writer)
+    requests = {f"comment-{c.id}": f"{c.author} asks: {command[1].strip()}" for c, command in commands if command}
+    reviews = (note for note in notes if note.by_writer and note.requests_changes)
+    requests |= {f"review-{note.id}": f"{note.author} asks for changes: {note.body.strip()}" for note in reviews}
+    return {key: text for key, text in requests.items() if key not in handled}
+
+
+def open_threads(notes: Iterable[ReviewNote]) -> list[str]:
+    threads = (note for note in notes if note.by_writer and not note.requests_changes)
+    return [
+        f"{note.author} on {note.path or 'the change'}{f':{note.line}' if note.line else ''}: {note.body}"
+        for note in threads
+    ]

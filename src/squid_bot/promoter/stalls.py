@@ -1,0 +1,63 @@
+"""Asks the owner when the whole fleet stands still for a reason that will not pass by itself."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from squid_bot.clock import DAY, HOUR, Clock, duration
+from squid_bot.promoter import gate
+from squid_bot.store.launching import Gate
+from squid_bot.store.questions import Choice
+from squid_bot.store.store import Store
+from squid_bot.text import counted
+
+TOPIC = "promoter:stalled"
+PATIENCE_SECONDS = HOUR
+RESUME = Choice("resume", "Resume", "undo any pause or stop file, and try the agents again now")
+KEEP_WAITING = Choice("wait", "Keep waiting", "change nothing, and ask again in a day")
+_ENDS_BY_THE_CLOCK = ("usage-limit", "max-usage", "day-budget")
+
+
+class Stalls:
+    def __init__(self, store: Store, stop_files: Sequence[Path], clock: Clock) -> None:
+        self._store = store
+        self._stop_files = stop_files
+        self._clock = clock
+
+    def follow(self, verdict: Gate, waiting: int, agent_names: Sequence[str]) -> None:
+        now = self._clock.now()
+        stalled_for = now - (verdict.starved_since or now)
+        far_off = (verdict.until or now) > now + 8 * DAY  # a monthly allowance
+        overdue = stalled_for >= PATIENCE_SECONDS and (verdict.cause not in _ENDS_BY_THE_CLOCK or far_off)
+        logged_out = any((a := self._store.agents.get(name)) and a.trouble == "logged_out" for name in agent_names)
+        if waiting and (overdue or verdict.cause in (gate.FAILURES, gate.LOGGED_OUT)):
+            self._ask(verdict, waiting, stalled_for)
+        elif not (waiting and logged_out):  # a login is tried again now and then, which is no reason to ask anew
+            self._store.questions.withdraw(TOPIC, "the fleet is no longer stalled")
+
+    def _ask(self, verdict: Gate, waiting: int, stalled_for: float) -> None:
+        if self._clock.now() >= self._store.controls.get().snoozed_until:
+            since = f" for {duration(stalled_for)}" if stalled_for >= PATIENCE_SECONDS else ""
+            question = f"Nothing has launched{since}, with {counted(waiting, 'issue')} queued. Resume?"
+            self._store.questions.ask(TOPIC, question, (RESUME, KEEP_WAITING), context=verdict.described())
+
+    def apply_answers(self) -> None:
+        question = self._store.questions.live().get(TOPIC)
+        if question is None or question.answer is None:
+            return
+        with self._store.transaction():
+            if question.answer.key == RESUME.key:
+                _resume(self._store, self._stop_files)
+            else:
+                self._store.controls.snooze(self._clock.now() + DAY)
+            self._store.questions.mark_applied(question, question.answer.effect)
+
+
+def _resume(store: Store, stop_files: Sequence[Path]) -> None:
+    for path in stop_files:
+        path.unlink(missing_ok=True)
+    store.controls.resume()
+    if store.controls.get().workers == 0:
+        store.controls.set_workers(None)
+    store.gate.put(replace(store.gate.get(), starved_since=None))

@@ -1,0 +1,59 @@
+"""What the fleet delivered and spent in a span of time."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from squid_bot.clock import HOUR
+from squid_bot.store.ledger import Event
+from squid_bot.store.store import Store
+
+RUN_ENDED = "run-ended"  # the ledger's event; its data has agent, outcome, seconds, usd, estimated and level
+
+
+class Scorecard(Struct, frozen=True):
+    since: float
+    until: float
+    merges: int
+    runs: int
+    outcomes: dict[str, int]
+    levels: dict[str, int]  # of verification, as the runs' handoffs give them
+    spend_usd: float
+    spend_is_estimated: bool
+    runs_of_unknown_cost: int
+    usd_per_merge: float | None
+    agent_hours: float
+    slot_use: float | None  # the share of the workers' time in which they ran, 0 to 1
+    idle_hours: dict[str, float]  # worker-hours by cause, the largest first
+
+
+def spent_since(store: Store, since: float) -> float:
+    return float(sum(event.data["usd"] or 0 for event in store.ledger.of_kind(RUN_ENDED, since)))
+
+
+def scorecard(store: Store, since: float, until: float) -> Scorecard:
+    runs = [event.data for event in _events(store, RUN_ENDED, since, until)]
+    merges = len(_events(store, "issue-merged", since, until))
+    spend = sum(run["usd"] or 0 for run in runs)
+    hours = store.timesheet.between(since // HOUR * HOUR, until)
+    worked = sum(hour.worked for hour in hours)
+    idle = sum((Counter(hour.idle) for hour in hours), Counter[str]())
+    return Scorecard(
+        since=since,
+        until=until,
+        merges=merges,
+        runs=len(runs),
+        outcomes=dict(Counter(run["outcome"] for run in runs)),
+        levels=dict(Counter(run["level"] for run in runs if run["level"])),
+        spend_usd=round(spend, 4),
+        spend_is_estimated=any(run["estimated"] for run in runs),
+        runs_of_unknown_cost=sum(run["usd"] is None for run in runs),
+        usd_per_merge=round(spend / merges, 4) if merges else None,
+        agent_hours=sum(run["seconds"] for run in runs) / HOUR,
+        slot_use=worked / (worked + idle.total()) if worked or idle else None,
+        idle_hours={cause: seconds / HOUR for cause, seconds in idle.most_common()},
+    )
+
+
+def _events(store: Store, kind: str, since: float, until: float) -> list[Event]:
+    return [event for event in store.ledger.of_kind(kind, since) if event.at < until]

@@ -1,0 +1,64 @@
+import subprocess
+
+from tests.support.fleet import brief_of, only_question, runs, settle
+from tests.support.repository import Repository
+
+
+def test_commits_follow_the_projects_conventions(repo, tmp_path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
+    repo.git("config", "gpg.format", "ssh")
+    repo.git("config", "user.signingKey", str(tmp_path / "key"))
+    repo.commit({".github/PULL_REQUEST_TEMPLATE.md": "## Why", "AGENTS.md": "Never use tabs."})
+    style = """
+        [pull_request]
+        title = "feat: {title}"
+        author = "Fleet <fleet@example.com>"
+        signoff = true
+        sign = true
+        before_commit = "sed -i s/hi/HI/ *.txt; echo formatted >> notes.txt"
+    """
+    repo.configure(more=style)
+    repo.queue("echo hi > new.txt; printf 'greet\\n\\n## Why\\nManners' > \"$SQUID_BOT_OUTBOX/pull-request.md\"")
+    idle = repo.queue("true")
+
+    settle(repo)
+
+    commit = repo.git("cat-file", "commit", "HEAD")
+    assert ("feat: greet (#3)" in commit, "SSH SIGNATURE" in commit) == (True, True)
+    assert commit.endswith("Signed-off-by: Fleet <fleet@example.com>")
+    assert (repo.show("new.txt"), only_question(repo).number) == ("HI", idle)
+    assert "## Why\nManners" in repo.project().forge.pull_request(3).body
+    assert "PULL_REQUEST_TEMPLATE.md" in brief_of(repo, runs(repo)[0])
+    assert "Never use tabs." in brief_of(repo, runs(repo)[0])
+
+
+def test_submodules_are_filled_for_editors_and_checks_and_stay_submodules(repo, tmp_path):
+    library, inner = Repository.create(tmp_path / "library"), Repository.create(tmp_path / "inner")
+    for outer, name in ((library, "inner"), (repo, "library")):
+        outer.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", f"../{name}", name)
+        outer.git("commit", "--quiet", "--message", f"Add {name}")
+    inner.commit({"notes.txt": "newer than what is pinned"})
+    repo.configure("[checks.test]\nrun = 'test -f library/inner/notes.txt'")
+    repo.queue("head -1 library/inner/notes.txt > new.txt; echo x > library/stray.txt")
+
+    settle(repo)
+
+    assert (repo.git("show", "--format=", "--name-only"), repo.show("new.txt")) == ("new.txt", "one")
+
+
+def test_the_owners_own_brief_template(repo):
+    repo.write({"brief.md": "Job $issue costs $$5.\r\n$body"})
+    repo.configure(promoter="brief_template = 'brief.md'")
+    repo.queue('head -1 "$SQUID_BOT_BRIEF" > new.txt')
+    settle(repo)
+    assert repo.show("new.txt") == "Job 1 costs $5."
+
+
+def test_a_silent_hang_is_ended_but_waiting_for_a_slot_is_not_silence(repo, tmp_path):
+    repo.configure(promoter="max_silent_minutes = 0.02")
+    repo.write({"../heavy-run": "sleep 3"})  # stands for the real one while it queues
+    hanging = repo.queue("sleep 600")
+    repo.queue(f"sh {tmp_path}/heavy-run; echo hi > new.txt")
+    settle(repo)
+    assert (only_question(repo).number, repo.show("new.txt")) == (hanging, "hi")
+    assert "no sign of life" in only_question(repo).context
