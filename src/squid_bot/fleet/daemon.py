@@ -8,16 +8,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol
 
-from squid_bot.clock import MINUTE
+from squid_bot.clock import HOUR, MINUTE, duration
 from squid_bot.errors import Refused, ServiceError, SquidError
 from squid_bot.files import open_lock
-from squid_bot.fleet.project import Project
+from squid_bot.fleet.workspace import Workspace
 from squid_bot.outlook import Outlook
 from squid_bot.store.ledger import Event
+from squid_bot.store.questions import Choice
+from squid_bot.text import one_line
 
 LISTEN_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 5 * MINUTE
 FAULTS_BEFORE_GIVING_UP = 5  # with `until_idle` only; otherwise the daemon outlives any fault
+
+OUTAGE_SECONDS = 1.5 * HOUR  # of nothing but faults, before the owner is asked; longer than any rate limit lasts
+OUTAGE_TOPIC = "daemon:outage"
+NOTED = Choice("ok", "Noted", "keep trying, and do not ask again about this outage")
 
 
 class Loop(Protocol):
@@ -27,9 +33,12 @@ class Loop(Protocol):
 
 
 class Daemon:
-    def __init__(self, project: Project, loops: Sequence[Loop], show: Callable[[Event], None]) -> None:
+    def __init__(self, project: Workspace, loops: Sequence[Loop], show: Callable[[Event], None]) -> None:
         self._project = project
         self._loops = loops
+        self._polled_at = 0.0  # when the last poll began
+        self._woken_by_poll = False
+        self._faulty_since: float | None = None
         self._show = show
         self._clock = project.clock
         self._ledger = project.store.ledger
@@ -37,7 +46,12 @@ class Daemon:
         self._faults_in_a_row = 0
         self._fault: Exception | None = None
         self.longest_gap = project.config.shepherd.poll_interval_seconds
+        # One loop's action is another's work, so a pass that did something is followed by another at once.
+        self.follows_up = True
         self.stopping = False  # set by a signal handler; the pass in hand is finished first
+
+    def runs(self, loop_name: str) -> bool:
+        return any(loop.name == loop_name for loop in self._loops)
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -58,7 +72,7 @@ class Daemon:
                 if until_idle and self._faults_in_a_row >= FAULTS_BEFORE_GIVING_UP:
                     raise self._fault
                 self._back_off(self._fault)
-            elif not acted:  # one loop's action is another's work, so a pass that did something is followed at once
+            elif not (acted and self.follows_up):
                 if until_idle and not outlook.busy:
                     return
                 self._wait(outlook, heard)
@@ -76,10 +90,27 @@ class Daemon:
         for loop in self._loops:
             outlooks.append(self._survive(loop.name, loop.tick))
         self._faults_in_a_row = self._faults_in_a_row + 1 if self._fault else 0
+        with suppress(Exception):  # the fault may be the store's
+            self._follow_outage()
         return Outlook.joined(outlooks)
 
+    def _follow_outage(self) -> None:
+        questions = self._project.store.questions
+        topic = f"{OUTAGE_TOPIC}:{'+'.join(loop.name for loop in self._loops)}"
+        if self._fault is None:
+            self._faulty_since = None
+            if topic in questions.live():
+                questions.withdraw(topic, "it works again")
+        elif self._faulty_since is None:
+            self._faulty_since = self._clock.awake()
+        elif self._clock.awake() - self._faulty_since >= OUTAGE_SECONDS:
+            question = f"Every pass has failed for {duration(OUTAGE_SECONDS)}. Can you look?"
+            questions.ask(topic, question, (NOTED,), context=one_line(str(self._fault), 600))
+
     def _advance_forge(self) -> Outlook:
-        self._project.forge.poll()
+        just_polled, self._woken_by_poll = self._woken_by_poll, False
+        if not just_polled:
+            self._poll()
         return Outlook(busy=self._project.forge.busy())
 
     def _survive(self, name: str, action: Callable[[], Outlook]) -> Outlook:
@@ -108,19 +139,23 @@ class Daemon:
     def _wait(self, outlook: Outlook, heard: bytes) -> None:
         clock, forge = self._clock, self._project.forge
         until = min(clock.now() + self.longest_gap, outlook.wake_at or float("inf"))
-        poll_at = clock.now() + forge.poll_seconds
         while not self.stopping and self._project.bell.last_ring() == heard:
             clock.sleep(LISTEN_SECONDS)
-            if clock.now() >= until or (clock.now() >= poll_at and self._forge_changed()):
+            if clock.now() >= until or (
+                clock.awake() >= self._polled_at + forge.poll_seconds and self._forge_changed()
+            ):
                 return
-            if clock.now() >= poll_at:
-                poll_at = clock.now() + forge.poll_seconds
 
     def _forge_changed(self) -> bool:
         try:
-            return self._project.forge.poll()
+            self._woken_by_poll = self._poll()
         except Exception:  # the pass that follows meets it again, and reports it
             return True
+        return self._woken_by_poll
+
+    def _poll(self) -> bool:
+        self._polled_at = self._clock.awake()
+        return self._project.forge.poll()
 
 
 def _take_or_refuse(lock: int, loop: str) -> None:

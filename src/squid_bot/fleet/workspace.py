@@ -1,8 +1,9 @@
 """One repository: its config, state, clone and forge."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from squid_bot.clock import Clock
 from squid_bot.config.load import load_config
@@ -21,9 +22,13 @@ from squid_bot.host.environment import JobEnvironment
 from squid_bot.host.slots import Pool
 from squid_bot.store.store import Store
 
+if TYPE_CHECKING:
+    from squid_bot.integrase.loop import Integrase
+
 
 class Workspace:
     def __init__(self, folder: Path, clock: Clock | None = None) -> None:
+        self.folder = folder
         self.clock = clock or Clock()
         self.checkout = Checkout.containing(folder)
         found = find_config(str(folder)) or (find_config(str(self.checkout.root)) if self.checkout else None)
@@ -83,3 +88,13 @@ class Workspace:
         base = self.config.repository.base or self.checkout.default_branch()
         branches = Branches(Checkout(self.checkout.root, lock_of(self.paths.clone)), self.clone, base)
         return LocalForge(self.config, self.paths, self.store, branches, self.environment, self.clock)
+
+    def make_integrase(self) -> "Integrase":
+        """Here rather than with the other loops, because it runs without them."""
+        from squid_bot.host.box import read_box
+        from squid_bot.integrase.fixers import Fixers
+        from squid_bot.integrase.loop import Integrase
+
+        cwd = self.checkout.root if self.checkout else self.folder
+        fixers = Fixers(self.config, self.paths, cwd, partial(read_box, self.host), self.store.ledger)
+        return Integrase(self.config, self.forge, self.store, self.clock, fixers)

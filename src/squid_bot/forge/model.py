@@ -7,6 +7,7 @@ from msgspec import Struct, field
 # `blocked` awaits a person's approval to run. `cancelled` says nothing about the code.
 CheckState = Literal["pending", "success", "failure", "skipped", "cancelled", "blocked"]
 ItemState = Literal["open", "closed", "merged"]
+DISPATCH_EVENT = "workflow_dispatch"
 BASE_HISTORY = 4  # the base's tip, and the three commits before it
 
 

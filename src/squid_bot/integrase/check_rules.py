@@ -1,7 +1,7 @@
 """Rules about checks that have not failed: is there a real success for everything that is required?"""
 
 from squid_bot.clock import HOUR, MINUTE
-from squid_bot.forge.model import Check, CommitChecks, PullRequest, WorkflowRun
+from squid_bot.forge.model import DISPATCH_EVENT, Check, CommitChecks, PullRequest, WorkflowRun
 from squid_bot.integrase.decisions import Decision, Release, Retrigger, Wait
 from squid_bot.integrase.facts import Facts
 from squid_bot.text import listing
@@ -12,9 +12,8 @@ RUN_START_SECONDS = 2 * MINUTE  # how long a forge may take to start a run
 
 def nothing_required(pr: PullRequest, facts: Facts) -> Wait | None:
     if not facts.required:
-        return Wait(
-            "no-required-checks", "no check is required, so nothing is verified; set required_checks", patience=0
-        )
+        reason = "no check is required, so nothing is verified; set required_checks"
+        return Wait("no-required-checks", reason, patience=0, common_cause="config")
     return None
 
 
@@ -36,7 +35,7 @@ def draft(pr: PullRequest, facts: Facts) -> Decision | None:
         return None
     if any(check.state == "success" for check in pr.checks.checks):
         return Release("its cheap checks passed")
-    if pr.checks.runs:
+    if any(run.event != DISPATCH_EVENT for run in pr.checks.runs):
         return Release("no check runs on drafts")
     until = facts.record(pr).head_seen_at + QUIET_DRAFT_SECONDS
     if facts.now < until:

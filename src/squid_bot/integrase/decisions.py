@@ -12,6 +12,7 @@ class Wait:
     patience: float | None  # seconds until it becomes a question; None where another part of the fleet asks
     moves_alone: bool = False  # it ends without a person, and without another pull request moving first
     until: float | None = None  # when to look again, if time alone ends it
+    common_cause: str | None = None  # those that wait for the same thing share one question
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Rerun:
 class NeedsFix:
     reason: str
     digest: Digest
+    patience: float | None = None  # as for a wait
     state: str = "needs-fix"
 
 
@@ -50,14 +52,28 @@ class UpdateBranch:
 
 
 @dataclass(frozen=True)
+class Dispatch:
+    reason: str
+    workflow: str
+    state: str = "dispatching"
+
+
+@dataclass(frozen=True)
+class Dequeue:
+    reason: str
+    state: str = "dequeuing"
+
+
+@dataclass(frozen=True)
 class Merge:
     reason: str
     state: str = "merging"
 
 
-Decision = Wait | Release | Retrigger | Rerun | NeedsFix | UpdateBranch | Merge
+Decision = Wait | Release | Retrigger | Rerun | NeedsFix | UpdateBranch | Dispatch | Dequeue | Merge
 
 # States that something besides a person reads.
 HELD = "held"
+UNREADABLE = "unreadable"
 WAITING_ON_MAIN = "waiting-on-main"
 MERGEABILITY_UNKNOWN = "mergeability-unknown"

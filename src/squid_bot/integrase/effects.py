@@ -1,26 +1,32 @@
 """Carries out a decision. The intent is stored before each write that must not happen twice."""
 
 import re
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
-from squid_bot.errors import Refused
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
-from squid_bot.forge.protocol import Forge, Stale
+from squid_bot.forge.protocol import Forge, Rationed
 from squid_bot.integrase.approval_rules import flaw_in_approval
 from squid_bot.integrase.decisions import (
+    HELD,
+    UNREADABLE,
     WAITING_ON_MAIN,
     Decision,
+    Dequeue,
+    Dispatch,
     Merge,
     NeedsFix,
     Release,
     Rerun,
     Retrigger,
     UpdateBranch,
+    Wait,
 )
 from squid_bot.integrase.facts import Facts
+from squid_bot.integrase.failure_rules import conflicting, failed_checks
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.store import Store
 from squid_bot.text import fenced, one_line
@@ -37,14 +43,16 @@ class Effects:
         self._store = store
 
     def apply(self, pr: PullRequest, decision: Decision, facts: Facts) -> None:
-        record = self._note(pr, decision, facts)
-        self._set_labels(pr, decision)
+        record = self.note(pr, decision, facts)
+        if not isinstance(decision, Merge):
+            self._set_labels(pr, decision, facts)
         match decision:
             case Release():
                 self._forge.set_draft(pr.number, False)
             case Retrigger():
-                self._store.pulls.put(replace(record, retriggered_at=facts.now))
+                # From here on a crash or a fault leaves a draft, and its release completes the retrigger.
                 self._forge.set_draft(pr.number, True)
+                self._store.pulls.put(replace(record, retriggered_at=facts.now))
                 self._forge.set_draft(pr.number, False)
             case Rerun(run_id=run_id, attempt=attempt):
                 self._store.pulls.put(
@@ -55,12 +63,21 @@ class Effects:
                 approved = flaw_in_approval(pr, facts) is None
                 self._store.pulls.put(replace(record, update_requested_at=facts.now, approved_at_update=approved))
                 self._forge.update_branch(pr.number, pr.head)
+            case Dispatch(workflow=workflow):
+                record = self._store.pulls.put(replace(record, dispatch_requested_at=facts.now))
+                self._forge.dispatch(workflow, pr.branch)
+                self._store.pulls.put(replace(record, dispatched=True))
+            case Dequeue():
+                self._forge.dequeue(pr.number)
+                self._store.pulls.put(replace(record, was_enqueued=False))
             case NeedsFix() if not record.commented:
                 self._comment(pr, record)
             case Merge():
-                self._merge(pr, record, facts)
+                with suppress(Rationed):  # a stale label is no reason to hold up a merge
+                    self._set_labels(pr, decision, facts)
+                self._merge(pr, facts)
 
-    def _note(self, pr: PullRequest, decision: Decision, facts: Facts) -> PullRecord:
+    def note(self, pr: PullRequest, decision: Decision, facts: Facts) -> PullRecord:
         """Stores the verdict, and logs it if it is news."""
         before = facts.record(pr)
         digest = decision.digest if isinstance(decision, NeedsFix) else None
@@ -73,7 +90,10 @@ class Effects:
             digest=msgspec.json.encode(digest).decode() if digest else None,
             report=report,
             commented=before.commented and report == before.report,
-            blamed_on_main=before.blamed_on_main or _blamed_on_main(pr, decision, facts),
+            common_cause=decision.common_cause if isinstance(decision, Wait) else None,
+            conflicted=before.conflicted if pr.mergeable is None else not pr.mergeable,
+            was_enqueued=before.was_enqueued or (pr.enqueued and before.state == Merge.state),
+            blamed_on_main=tuple(sorted({*before.blamed_on_main, *_blamed_on_main(pr, facts)})),
         )
         if record != self._store.pulls.get(pr.number):
             with self._store.transaction():
@@ -82,11 +102,14 @@ class Effects:
                     self._store.ledger.add(record.state, pr.number, f"PR #{pr.number} {record.state}: {record.reason}")
         return record
 
-    def _set_labels(self, pr: PullRequest, decision: Decision) -> None:
-        if pr.checks.unreadable or (pr.mergeable is None and labels.NEEDS_FIX in pr.labels):
+    def _set_labels(self, pr: PullRequest, decision: Decision, facts: Facts) -> None:
+        if pr.checks.unreadable or decision.state == UNREADABLE:
             return  # unknown is no reason to change a label
+        # A hold hides a failure from the decision, and does not cure it.
+        behind_hold = decision.state == HELD and labels.NEEDS_FIX in pr.labels and labels.MERGE in pr.labels
+        verdict = (conflicting(pr, facts) or failed_checks(pr, facts)) if behind_hold else decision
         true_now = {
-            labels.NEEDS_FIX: isinstance(decision, NeedsFix),
+            labels.NEEDS_FIX: isinstance(verdict, NeedsFix),
             labels.WAITING_ON_MAIN: decision.state == WAITING_ON_MAIN,
         }
         for label, wanted in true_now.items():
@@ -105,21 +128,23 @@ class Effects:
             self._forge.edit_comment(ours[0].id, body)
         self._store.pulls.put(replace(record, commented=True))
 
-    def _merge(self, pr: PullRequest, record: PullRecord, facts: Facts) -> None:
+    def _merge(self, pr: PullRequest, facts: Facts) -> None:
         # Written here, never taken from the branch's commits: a stray "[skip ci]" would leave main untested.
-        title = f"{one_line(_SKIP_CI.sub('', pr.title), 200)} (#{pr.number})"
-        message = "\n".join(f"Closes #{number}" for number in labels.closed_by(pr.body))
-        try:
-            self._forge.merge(pr.number, pr.head, facts.settings.merge_method, title, message)
-        except Stale:
-            raise
-        except Refused as refusal:
-            self._store.pulls.put(replace(record, refusal=str(refusal), refused_at=facts.now))
-            raise
+        title = f"{_without_skip_ci(pr.title)} (#{pr.number})"
+        closes = [f"Closes #{number}" for number in labels.closed_by(pr.body)]
+        message = "\n".join(closes) or f"From pull request #{pr.number}."  # left empty, the forge would fill it in
+        self._forge.merge(pr.number, pr.head, facts.settings.merge_method, title, message)
 
 
-def _blamed_on_main(pr: PullRequest, decision: Decision, facts: Facts) -> tuple[int, ...]:
+def _without_skip_ci(title: str) -> str:
+    title = one_line(title)
+    while _SKIP_CI.search(title):  # taking one out can close the gap in another
+        title = one_line(_SKIP_CI.sub("", title))
+    return one_line(title, 200)
+
+
+def _blamed_on_main(pr: PullRequest, facts: Facts) -> tuple[int, ...]:
     """Remembered, because once main recovers nothing shows that these failures were its fault."""
     digest = facts.digests.get(pr.number)
-    failures = digest.failed if digest and decision.state == WAITING_ON_MAIN else ()
+    failures = digest.failed if digest else ()
     return tuple(failure.job_id for failure in failures if failure.triage == "main" and failure.job_id)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from squid_bot.clock import HOUR, MINUTE, local_time
+from squid_bot.clock import DAY, HOUR, MINUTE, local_time
 from squid_bot.forge.model import PullRequest, WorkflowRun
 from squid_bot.integrase.decisions import WAITING_ON_MAIN, Decision, NeedsFix, Rerun, UpdateBranch, Wait
 from squid_bot.integrase.facts import Facts, fixes_main, last_results
@@ -19,19 +19,30 @@ def conflicting(pr: PullRequest, facts: Facts) -> NeedsFix | None:
         return None
     reason = f"conflicts with {facts.base.name}"
     bare = Digest(pr.number, pr.head, (Failure(MERGE_CHECK, "conflict", "dirty", reason),))
-    return NeedsFix(reason, facts.digests.get(pr.number, bare))
+    return _needs_fix(reason, facts.digests.get(pr.number, bare), pr, facts)
+
+
+def _needs_fix(reason: str, digest: Digest, pr: PullRequest, facts: Facts) -> NeedsFix:
+    """The promoter keeps the deadline for the fleet's own."""
+    return NeedsFix(reason, digest, patience=None if pr.number in facts.fleet else 3 * DAY)
 
 
 def failed_checks(pr: PullRequest, facts: Facts) -> Decision | None:
     failures = _blocking_failures(pr, facts)
     if real := [failure for failure in failures if failure.triage == "real"]:
-        return NeedsFix(f"{_names(real)} failed", Digest(pr.number, pr.head, tuple(real)))
+        return _needs_fix(f"{_names(real)} failed", Digest(pr.number, pr.head, tuple(real)), pr, facts)
     if stuck := [failure for failure in failures if failure.needs_owner]:
-        return Wait("needs-owner", f"{_names(stuck)}: {stuck[0].reason}", patience=0)
+        # An approval is given run by run, but a billing block stops every pull request at once.
+        cause = None if _awaits_approval(stuck[0], pr) else "ci"
+        return Wait("needs-owner", f"{_names(stuck)}: {stuck[0].reason}", patience=0, common_cause=cause)
     if noise := [failure for failure in failures if failure.triage != "main"]:
         options = [_rerun(failure, pr, facts) for failure in noise]
         return next((option for option in options if isinstance(option, Rerun)), options[0])
     return _inherited(failures, pr, facts) if failures else None
+
+
+def _awaits_approval(failure: Failure, pr: PullRequest) -> bool:
+    return any(check.state == "blocked" for check in pr.checks.named(failure.check))
 
 
 def _blocking_failures(pr: PullRequest, facts: Facts) -> list[Failure]:
@@ -59,7 +70,11 @@ def _fails_on_main(failure: Failure, facts: Facts) -> bool:
 def _reclassified(failure: Failure, pr: PullRequest, facts: Facts) -> Failure:
     """What the pull request's history adds to what the log says."""
     run = _run_of(failure, pr)
-    if failure.triage == "flake" and (run is None or _reruns_spent(run, pr, facts) >= FLAKE_RERUNS):
+    if failure.needs_owner and run and not _awaits_approval(failure, pr):
+        owner_said_retry = facts.record(pr).forgiven_reruns.get(run.id) == run.attempt - 1
+        return replace(failure, needs_owner=not owner_said_retry)
+    # While its rerun is starting, the forge may still show the failure of the attempt before.
+    if failure.triage == "flake" and (run is None or (run.finished and _reruns_spent(run, pr, facts) >= FLAKE_RERUNS)):
         return replace(failure, triage="real", reason="known to be flaky, but a rerun did not or cannot clear it")
     if fixes_main(pr):
         return replace(failure, triage="real", reason="code failure") if failure.triage == "main" else failure
@@ -88,7 +103,8 @@ def _rerun(failure: Failure, pr: PullRequest, facts: Facts) -> Rerun | Wait:
         return Wait("reruns-spent", f"{cause}, still after {spent} reruns", patience=0)
     due = _rerun_due(failure, run, pr, facts) if spent or run.id in facts.record(pr).reruns else facts.now
     if facts.now < due:
-        return Wait("rerunning", f"{cause}; next rerun at {local_time(due)}", 6 * HOUR, moves_alone=True, until=due)
+        patience = HOUR + INFRA_RERUNS * facts.settings.rerun_spacing_seconds
+        return Wait("rerunning", f"{cause}; next rerun at {local_time(due)}", patience, moves_alone=True, until=due)
     return Rerun(cause, run.id, run.attempt)
 
 
@@ -97,18 +113,21 @@ def _rerun_due(failure: Failure, run: WorkflowRun, pr: PullRequest, facts: Facts
     if request and request.attempt == run.attempt:
         return request.at + REQUEST_SECONDS
     began = [check.started_at or check.created_at or 0 for check in pr.checks.named(failure.check)]
-    return (request.at if request else max(began, default=0)) + facts.settings.rerun_spacing_seconds
+    return max([request.at if request else 0, *began]) + facts.settings.rerun_spacing_seconds
 
 
 def _inherited(failures: list[Failure], pr: PullRequest, facts: Facts) -> Decision:
     """A rerun would test the old merge commit again, so the way out is one update of the branch."""
     main = facts.base.name
     if any(_fails_on_main(failure, facts) for failure in failures) or facts.main_health != "green":
-        return Wait(WAITING_ON_MAIN, f"{_names(failures)} fails on {main} too", 6 * HOUR, facts.main_is_running)
+        reason = f"{_names(failures)} fails on {main} too"
+        return Wait(WAITING_ON_MAIN, reason, 6 * HOUR, facts.main_is_running, common_cause="main")
     requested_at = facts.record(pr).update_requested_at
-    if requested_at is None:
+    # Asking again after a lost request is safe: an update is pinned to the head, so only one can take effect.
+    if requested_at is None or facts.now >= requested_at + REQUEST_SECONDS:
         return UpdateBranch(f"{main} has recovered from the failure of {_names(failures)}")
-    return Wait("updating", f"its branch has not yet taken in the recovered {main}", REQUEST_SECONDS, moves_alone=True)
+    reason = f"its branch has not yet taken in the recovered {main}"
+    return Wait("updating", reason, HOUR, moves_alone=True, until=requested_at + REQUEST_SECONDS)
 
 
 def _names(failures: list[Failure]) -> str:

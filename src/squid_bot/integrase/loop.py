@@ -1,57 +1,99 @@
 """One pass of integrase: observe, decide, apply."""
 
+from dataclasses import replace as with_changes
+
 from msgspec.structs import replace
 
-from squid_bot.clock import Clock
+from squid_bot.clock import DAY, HOUR, Clock
 from squid_bot.config.schema import Config
-from squid_bot.errors import NotFound, ServiceError, SquidError
+from squid_bot.errors import Refused, ServiceError, SquidError
 from squid_bot.forge.model import PullRequest
-from squid_bot.forge.protocol import Forge
+from squid_bot.forge.protocol import Denied, Forge, Stale
 from squid_bot.integrase.deadlines import Deadlines
-from squid_bot.integrase.decisions import MERGEABILITY_UNKNOWN, Decision, Merge
+from squid_bot.integrase.decisions import MERGEABILITY_UNKNOWN, Decision, Merge, NeedsFix, Release, Wait
 from squid_bot.integrase.effects import Effects
 from squid_bot.integrase.facts import Facts
+from squid_bot.integrase.fixers import Fixers
 from squid_bot.integrase.observer import Observer, Reading
-from squid_bot.integrase.policy import decide, plan
+from squid_bot.integrase.policy import after_refusal, decide, plan
+from squid_bot.integrase.records import KEEP_RECORDS, Records
 from squid_bot.outlook import Outlook
-from squid_bot.store.pulls import PullRecord
+from squid_bot.store.pulls import Refusal
 from squid_bot.store.store import LIVE, Store
 from squid_bot.triage.digests import Digests
 
-MERGEABILITY_PAUSES = (0, 1, 2, 3, 4)  # seconds before each reading
+MERGE_PAUSES = (0, 1, 2, 3, 4)  # seconds before each reading, while mergeability is unknown or the base keeps moving
 RETRY_SECONDS = 30
+OVERDUE_RETRY_SECONDS = 600
 
 
 class Integrase:
     name = "integrase"
 
-    def __init__(self, config: Config, forge: Forge, store: Store, clock: Clock) -> None:
-        self._forge = forge
+    def __init__(self, config: Config, forge: Forge, store: Store, clock: Clock, fixers: Fixers | None = None) -> None:
         self._store = store
         self._clock = clock
-        self._observer = Observer(config.shepherd, forge, store, Digests(forge, store, config), clock)
+        self._fixers = fixers
+        self._observer = Observer(config.shepherd, forge, store, Digests(forge, store, config, clock), clock)
         self._effects = Effects(forge, store)
         self._deadlines = Deadlines(forge, store, clock)
+        self._records = Records(forge, store, self._deadlines, clock)
+        self._pruned_at: float | None = None
+
+    @property
+    def faults(self) -> list[SquidError]:
+        """Those that the last pass met with single pull requests, and went on from."""
+        return self._observer.faults
 
     def plan(self) -> list[tuple[PullRequest, Decision]]:
         """What a pass would do now, without doing it."""
+        self.faults.clear()
         reading = self._observer.read()
         return plan(reading.prs, reading.facts)
 
     def tick(self) -> Outlook:
+        self.faults.clear()
+        self._keep_house()
         reading = self._read()
-        if self._deadlines.apply_answers(reading.prs):
+        if self._apply_answers(reading):
             reading = self._read()
-        return Outlook.joined([self._handle(*planned, reading.facts) for planned in plan(reading.prs, reading.facts)])
+        planned = plan(reading.prs, reading.facts)
+        outlooks = [self._handle(pr, decision, reading.facts) for pr, decision in planned]
+        self._deadlines.follow_common_causes()
+        if self._fixers:
+            outlooks.append(self._fixers.tend(planned, reading.facts))
+        if any(record.number not in reading.facts.records for record in self._store.pulls.on(LIVE)):
+            outlooks.append(Outlook(True, self._clock.now() + RETRY_SECONDS))  # its fate is yet to be read
+        return Outlook.joined(outlooks)
+
+    def _keep_house(self) -> None:
+        now = self._clock.now()
+        if self._pruned_at is None:
+            self._records.forget_denials()
+        if self._pruned_at is None or now - self._pruned_at >= DAY:
+            self._pruned_at = now
+            self._records.prune()
+            if self._fixers:
+                self._fixers.prune(now - KEEP_RECORDS, {record.number for record in self._store.pulls.on(LIVE)})
 
     def _read(self) -> Reading:
-        reading = self._observer.read()
-        gone = [record for record in self._store.pulls.on(LIVE) if record.number not in reading.facts.records]
-        merged = [record for record in gone if self._retire(record)]
-        if merged:  # they count toward the cap on unverified merges, so the facts are out of date
+        reading, merged = self._observer.read(), False
+        for record in self._store.pulls.on(LIVE):
+            try:
+                merged |= record.number not in reading.facts.records and self._records.retire(record)
+            except SquidError as error:
+                self._note_fault(record.number, error)
+        if merged:  # that counts toward the cap on unverified merges, so the facts are out of date
             reading = self._observer.read()
         self._note_main(reading)
         return reading
+
+    def _apply_answers(self, reading: Reading) -> bool:
+        try:
+            return self._deadlines.apply_answers(reading.prs)
+        except SquidError as error:  # the answer stays, for the next pass
+            self._note_fault(None, error)
+            return True
 
     def _note_main(self, reading: Reading) -> None:
         before, name = self._store.main.get(), reading.facts.base.name
@@ -65,54 +107,64 @@ class Integrase:
         try:
             if isinstance(decision, Merge) or decision.state == MERGEABILITY_UNKNOWN:
                 return self._merge_if_still_right(pr)
-            self._effects.apply(pr, decision, facts)
-            return self._deadlines.follow(pr, decision)
+            return self._deadlines.follow(pr, self._apply(pr, decision, facts))
         except SquidError as error:
-            if isinstance(error, ServiceError) and error.retry_at:
-                raise
-            self._store.ledger.add_unless_repeated("fault", pr.number, f"PR #{pr.number}: {error}")
-            return Outlook(busy=True, wake_at=self._clock.now() + RETRY_SECONDS)
+            self._note_fault(pr.number, error)
+            return self._follow_fault(pr, decision, facts, error)
 
-    def _merge_if_still_right(self, stale: PullRequest) -> Outlook:
+    def _merge_if_still_right(self, pr: PullRequest) -> Outlook:
         """Each merge rests on a reading of its own, because the merges before it have moved main."""
-        for pause in MERGEABILITY_PAUSES:
+        for pause in MERGE_PAUSES:
             self._clock.sleep(pause)
-            reading = self._observer.read(only=stale.number)
-            if not reading.prs:
-                return Outlook(busy=True, wake_at=self._clock.now())
-            pr, decision = reading.prs[0], decide(reading.prs[0], reading.facts)
-            if decision.state != MERGEABILITY_UNKNOWN:
+            reading, last = self._observer.read(only=pr.number), pause == MERGE_PAUSES[-1]
+            decision = decide(reading.prs[0], reading.facts) if reading.prs else None
+            if decision is None or isinstance(decision, Release):  # only a whole pass can deal with these
                 break
+            if decision.state == MERGEABILITY_UNKNOWN and not last:
+                continue
+            try:
+                return self._conclude(reading.prs[0], decision, reading.facts)
+            except Stale:
+                if last:
+                    raise
+        return Outlook(busy=True, wake_at=self._clock.now())
+
+    def _conclude(self, pr: PullRequest, decision: Decision, facts: Facts) -> Outlook:
         try:
-            self._effects.apply(pr, decision, reading.facts)
-        finally:  # an error does not mean that it did not merge
-            merged = isinstance(decision, Merge) and self._retire_if_merged(pr.number)
-        return Outlook() if merged else self._deadlines.follow(pr, decision)
+            outcome = self._apply(pr, decision, facts)
+        except SquidError:
+            if isinstance(decision, Merge) and self._records.after_merge_call(pr.number):
+                return Outlook()
+            raise
+        if isinstance(decision, Merge) and self._records.after_merge_call(pr.number):
+            return Outlook()
+        return self._deadlines.follow(pr, outcome)
 
-    def _retire_if_merged(self, number: int) -> bool:
-        pr, record = self._forge.pull_request(number), self._store.pulls.get(number)
-        if record and pr.state == "merged":
-            self._close_record(record, pr)
-        return pr.state == "merged"
-
-    def _retire(self, record: PullRecord) -> bool:
-        """Ends the record of a pull request that has left the queue. Whether it merged."""
+    def _apply(self, pr: PullRequest, decision: Decision, facts: Facts) -> Decision:
+        """The decision that stands afterwards: this one, or a wait if the forge declined it."""
         try:
-            pr = self._forge.pull_request(record.number)
-        except NotFound:
-            pr = None
-        self._close_record(record, pr)
-        return pr is not None and pr.state == "merged"
+            self._effects.apply(pr, decision, facts)
+        except (Refused, Denied) as error:
+            # A verdict stands even if its label or comment could not be written.
+            if isinstance(error, Stale) or isinstance(decision, Wait | NeedsFix):
+                raise
+            self.faults.append(error)
+            refusal = Refusal(decision.state, str(error), facts.now, of_token=isinstance(error, Denied))
+            # From the record as it was before: what was refused has spent nothing.
+            decision, refused = after_refusal(refusal), replace(facts.record(pr), refused=refusal)
+            self._effects.note(pr, decision, with_changes(facts, records={pr.number: refused}))
+        return decision
 
-    def _close_record(self, record: PullRecord, pr: PullRequest | None) -> None:
-        number, main = record.number, self._store.main.get()
-        with self._store.transaction():
-            self._store.pulls.put(
-                replace(record, state="merged" if pr and pr.state == "merged" else "closed", reason="")
-            )
-            self._deadlines.withdraw(number, "the pull request left the queue")
-            if pr and pr.state == "merged":
-                commit = pr.merge_commit or pr.head
-                self._store.main.put(replace(main, unverified_merges=(*main.unverified_merges, commit)))
-                message = f"PR #{number} merged into {pr.base} as {commit[:8]}: {pr.title}"
-                self._store.ledger.add("merged", number, message, commit=commit, head=pr.head)
+    def _note_fault(self, number: int | None, error: SquidError) -> None:
+        if isinstance(error, ServiceError) and error.retry_at:  # a rate limit, which every request would meet
+            raise error
+        self.faults.append(error)
+        self._store.ledger.add_unless_repeated("fault", number, f"PR #{number}: {error}" if number else str(error))
+
+    def _follow_fault(self, pr: PullRequest, decision: Decision, facts: Facts, error: SquidError) -> Outlook:
+        """An action that keeps failing is a wait like any other, and has a deadline."""
+        record = self._store.pulls.get(pr.number) or self._effects.note(pr, decision, facts)
+        waiting = decision if isinstance(decision, Wait | NeedsFix) else Wait(record.state, str(error), HOUR, True)
+        passing = facts.now < record.since + HOUR and not isinstance(error, Denied)
+        retry = Outlook(passing, self._clock.now() + (RETRY_SECONDS if passing else OVERDUE_RETRY_SECONDS))
+        return Outlook.joined([self._deadlines.follow(pr, waiting), retry])

@@ -1,22 +1,25 @@
 """Gathers the facts for one reading of the forge. It writes nothing, so `why` and `--dry-run` use it too."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock
 from squid_bot.config.schema import Shepherd
-from squid_bot.errors import NotFound
+from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
-from squid_bot.forge.model import Base, PullRequest
+from squid_bot.forge.model import Base, CommitChecks, PullRequest
 from squid_bot.forge.protocol import Forge
+from squid_bot.integrase import matrix_rules
+from squid_bot.integrase.decisions import Merge
 from squid_bot.integrase.facts import DependencyState, Facts
-from squid_bot.integrase.policy import is_ours_to_judge
+from squid_bot.integrase.policy import is_labelled
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.store import LIVE, Store
 from squid_bot.triage.digests import Digests
+from squid_bot.triage.model import Digest
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,16 @@ class Reading:
     main: MainRecord
 
 
+@dataclass(frozen=True)
+class Seen:
+    """One pull request, with all that had to be asked about it."""
+
+    pr: PullRequest
+    record: PullRecord
+    digest: Digest | None = None
+    dependency_states: dict[int, DependencyState] = field(default_factory=dict)
+
+
 class Observer:
     def __init__(self, settings: Shepherd, forge: Forge, store: Store, digests: Digests, clock: Clock) -> None:
         self._settings = settings
@@ -33,34 +46,68 @@ class Observer:
         self._store = store
         self._digests = digests
         self._clock = clock
+        self.faults: list[SquidError] = []  # for the caller to take
+        self._merged: set[int] = set()  # dependencies; a merge is for ever, so each is asked about once
 
     def read(self, only: int | None = None) -> Reading:
         snapshot = self._forge.snapshot(only)
         fleet = {item.pr: item for item in self._store.items.on(LIVE) if item.pr}
-        prs = [pr for pr in snapshot.pull_requests if is_ours_to_judge(pr, list(fleet))]
+        known = {record.number: record for record in self._store.pulls.on(LIVE)}
         dependencies = {pr.number: self._dependencies(pr) for pr in snapshot.pull_requests}
-        wanted = {number for pr in prs for number in dependencies[pr.number]}
+        seen = [
+            self._see(pr, known.get(pr.number), snapshot.base, dependencies, pr.number in fleet)
+            for pr in snapshot.pull_requests
+            if pr.number in fleet or is_labelled(pr) or (pr.checks.unreadable and pr.number in known)
+        ]
         facts = Facts(
             now=self._clock.now(),
             settings=self._settings,
             base=snapshot.base,
-            records={pr.number: self._record(pr) for pr in prs},
+            records={it.pr.number: it.record for it in seen},
             fleet=fleet,
-            digests={pr.number: self._digests.of(pr, snapshot.base) for pr in prs if _has_failed(pr)},
+            digests={it.pr.number: it.digest for it in seen if it.digest},
             dependencies=dependencies,
-            dependency_states={n: "open" if n in dependencies else self._dependency_state(n) for n in wanted},
+            dependency_states={number: state for it in seen for number, state in it.dependency_states.items()},
         )
         main = _main_after(self._store.main.get(), facts)
-        return Reading(prs, with_changes(facts, unverified_merges=len(main.unverified_merges) * main.runs_checks), main)
+        # A merge whose outcome could not be read may have happened.
+        in_doubt = sum(record.state == Merge.state and number not in dependencies for number, record in known.items())
+        unverified = len(main.unverified_merges) + min(in_doubt, self._settings.max_unverified_merges - 1)
+        return Reading(
+            [it.pr for it in seen], with_changes(facts, unverified_merges=unverified * main.runs_checks), main
+        )
 
-    def _record(self, pr: PullRequest) -> PullRecord:
-        known = self._store.pulls.get(pr.number)
-        if known and known.live and known.head == pr.head:
+    def _see(
+        self, pr: PullRequest, known: PullRecord | None, base: Base, depends: Mapping[int, tuple[int, ...]], fleet: bool
+    ) -> Seen:
+        """A fault in asking about one pull request makes only that one unreadable."""
+        try:
+            record = self._record(pr, known)
+            if pr.checks.unreadable:
+                return Seen(pr, record)
+            if pr.mergeable is None and record.conflicted:  # unknown again after each move of main
+                pr = replace(pr, mergeable=False)
+            if matrix_rules.is_asked_for(pr) and (workflow := self._settings.matrix_workflow):
+                pr = replace(pr, checks=_joined(pr.checks, workflow, self._forge.dispatched(workflow, pr.head)))
+            wanted = (fleet or labels.MERGE in pr.labels) and _has_failed(pr)
+            states = {n: "open" if n in depends else self._dependency_state(n) for n in depends[pr.number]}
+            return Seen(pr, record, self._digests.of(pr, base) if wanted else None, states)
+        except SquidError as error:
+            if isinstance(error, ServiceError) and error.retry_at:
+                raise
+            self.faults.append(error)
+            # The old record stays, even for a new head: it may hold an approval to carry forward.
+            return Seen(replace(pr, checks=replace(pr.checks, unreadable=str(error))), known or self._fresh_record(pr))
+
+    def _record(self, pr: PullRequest, known: PullRecord | None) -> PullRecord:
+        if known and known.head == pr.head:
             return replace(known, title=pr.title)
-        fresh = PullRecord(pr.number, pr.title, pr.head, head_seen_at=self._clock.now())
         if known and known.update_requested_at and self._forge.is_branch_update(known.head, pr.head):
-            return replace(fresh, updated_from=known.head, inherits_approval=known.approved_at_update)
-        return fresh
+            return replace(self._fresh_record(pr), updated_from=known.head, inherits_approval=known.approved_at_update)
+        return self._fresh_record(pr)
+
+    def _fresh_record(self, pr: PullRequest) -> PullRecord:
+        return PullRecord(pr.number, pr.title, pr.head, head_seen_at=self._clock.now())
 
     def _dependencies(self, pr: PullRequest) -> tuple[int, ...]:
         recorded = self._store.dependencies.get(pr.number)
@@ -68,12 +115,21 @@ class Observer:
 
     def _dependency_state(self, number: int) -> DependencyState:
         known = self._store.pulls.get(number) or self._store.items.get(number)
-        if known and known.state == "merged":
+        if number in self._merged or (known and known.state == "merged"):
             return "merged"
         try:
-            return self._forge.state_of(number)
+            state = self._forge.state_of(number)
         except NotFound:
             return "missing"
+        if state == "merged":
+            self._merged.add(number)
+        return state
+
+
+def _joined(own: CommitChecks, workflow: str, matrix: CommitChecks) -> CommitChecks:
+    """The matrix run is awaited, triaged and rerun like any other. Renamed, its jobs satisfy no required check."""
+    jobs = tuple(replace(job, name=f"{workflow}: {job.name}") for job in matrix.checks)
+    return replace(own, checks=own.checks + jobs, runs=own.runs + matrix.runs)
 
 
 def _has_failed(pr: PullRequest) -> bool:

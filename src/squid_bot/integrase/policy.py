@@ -5,12 +5,31 @@ from collections.abc import Callable, Sequence
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
-from squid_bot.integrase import approval_rules, check_rules, failure_rules
-from squid_bot.integrase.decisions import MERGEABILITY_UNKNOWN, WAITING_ON_MAIN, Decision, Merge, Release, Wait
+from squid_bot.integrase import approval_rules, check_rules, failure_rules, matrix_rules
+from squid_bot.integrase.decisions import (
+    MERGEABILITY_UNKNOWN,
+    UNREADABLE,
+    WAITING_ON_MAIN,
+    Decision,
+    Dequeue,
+    Merge,
+    Release,
+    Wait,
+)
 from squid_bot.integrase.facts import Facts, fixes_main
+from squid_bot.store.pulls import Refusal
 from squid_bot.text import listing
 
 REFUSAL_RETRY_SECONDS = 6 * HOUR
+LOOK_AGAIN_SECONDS = 30  # for what ends without any sign that `poll` could notice
+
+
+def wrongly_enqueued(pr: PullRequest, facts: Facts) -> Dequeue | None:
+    """The queue would merge it whatever its labels say by then."""
+    if not (pr.enqueued and facts.record(pr).was_enqueued) or pr.checks.unreadable:
+        return None
+    objection = approval_rules.held(pr, facts) or approval_rules.unapproved(pr, facts)
+    return Dequeue(objection.reason) if objection else None
 
 
 def wrong_base(pr: PullRequest, facts: Facts) -> Wait | None:
@@ -21,7 +40,8 @@ def wrong_base(pr: PullRequest, facts: Facts) -> Wait | None:
 
 def unreadable(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.checks.unreadable:
-        return Wait("unreadable", f"could not be read whole: {pr.checks.unreadable}", HOUR, moves_alone=True)
+        reason = f"could not be read whole: {pr.checks.unreadable}"
+        return Wait(UNREADABLE, reason, HOUR, moves_alone=True, until=facts.now + 2 * LOOK_AGAIN_SECONDS)
     return None
 
 
@@ -34,37 +54,49 @@ def enqueued(pr: PullRequest, facts: Facts) -> Wait | None:
 def red_main(pr: PullRequest, facts: Facts) -> Wait | None:
     if facts.main_failures and not fixes_main(pr):
         failing = listing(check.name for check in facts.main_failures)
-        return Wait(WAITING_ON_MAIN, f"{facts.base.name} is red: {failing} failed", 6 * HOUR, facts.main_is_running)
+        reason = f"{facts.base.name} is red: {failing} failed"
+        return Wait(WAITING_ON_MAIN, reason, 6 * HOUR, facts.main_is_running, common_cause="main")
+    return None
+
+
+def unreadable_main(pr: PullRequest, facts: Facts) -> Wait | None:
+    """What is hidden could be a failure."""
+    if why := next(filter(None, (commit.unreadable for commit in facts.base.commits)), None):
+        reason, until = f"{facts.base.name} could not be read whole: {why}", facts.now + 2 * LOOK_AGAIN_SECONDS
+        return Wait(UNREADABLE, reason, HOUR, moves_alone=True, until=until, common_cause="main")
     return None
 
 
 def too_many_unverified(pr: PullRequest, facts: Facts) -> Wait | None:
     if facts.unverified_merges >= facts.settings.max_unverified_merges and not fixes_main(pr):
         reason = f"{facts.base.name} has no result yet for its last {facts.unverified_merges} merges"
-        return Wait("main-unverified", reason, patience=2 * HOUR, moves_alone=True)
+        return Wait("main-unverified", reason, patience=2 * HOUR, moves_alone=True, common_cause="main")
     return None
 
 
-def refused_by_forge(pr: PullRequest, facts: Facts) -> Wait | None:
+def blocked_by_forge(pr: PullRequest, facts: Facts) -> Wait | None:
     record = facts.record(pr)
-    if pr.obstacle:
-        return Wait("blocked", pr.obstacle, patience=10 * MINUTE)
-    if record.refusal and facts.now < record.refused_at + REFUSAL_RETRY_SECONDS:
-        return Wait("blocked", record.refusal, patience=0)
+    if pr.obstacle:  # the forge's word on this can lag behind the last check
+        fresh = record.state != "blocked" or facts.now < record.since + LOOK_AGAIN_SECONDS
+        return Wait("blocked", pr.obstacle, 10 * MINUTE, until=facts.now + LOOK_AGAIN_SECONDS / 2 if fresh else None)
+    if record.was_enqueued:
+        return Wait("blocked", "it was taken out of the merge queue; its page says why", patience=0)
     return None
 
 
 def mergeability_unknown(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.mergeable is None:
         reason = "the forge is still working out whether it merges cleanly"
-        return Wait(MERGEABILITY_UNKNOWN, reason, HOUR, moves_alone=True, until=facts.now + 30)
+        return Wait(MERGEABILITY_UNKNOWN, reason, HOUR, moves_alone=True, until=facts.now + LOOK_AGAIN_SECONDS / 2)
     return None
 
 
 RULES: tuple[Callable[[PullRequest, Facts], Decision | None], ...] = (
+    wrongly_enqueued,
     wrong_base,
     approval_rules.held,
     unreadable,
+    matrix_rules.not_started,
     approval_rules.unapproved,
     enqueued,
     failure_rules.conflicting,
@@ -74,22 +106,31 @@ RULES: tuple[Callable[[PullRequest, Facts], Decision | None], ...] = (
     check_rules.draft,
     check_rules.nothing_required,
     check_rules.unproven_checks,
+    matrix_rules.unproven,
     approval_rules.changes_requested,
     approval_rules.review_missing,
     approval_rules.unmet_dependency,
     red_main,
+    unreadable_main,
     too_many_unverified,
-    refused_by_forge,
+    blocked_by_forge,
     mergeability_unknown,
 )
 
 
 def decide(pr: PullRequest, facts: Facts) -> Decision:
     """What to do with one pull request: the first rule that objects, else a merge."""
-    for rule in RULES:
-        if decision := rule(pr, facts):
-            return decision
-    return Merge("every required check passed")
+    decision = next(filter(None, (rule(pr, facts) for rule in RULES)), Merge("every required check passed"))
+    refusal = facts.record(pr).refused
+    if refusal and refusal.action == decision.state and facts.now < refusal.at + REFUSAL_RETRY_SECONDS:
+        return after_refusal(refusal)
+    return decision
+
+
+def after_refusal(refusal: Refusal) -> Wait:
+    """A write that the forge declined is not pressed: the owner hears why."""
+    until, cause = refusal.at + REFUSAL_RETRY_SECONDS, "token" if refusal.of_token else None
+    return Wait("blocked", refusal.reason, patience=0, until=until, common_cause=cause)
 
 
 def plan(prs: Sequence[PullRequest], facts: Facts) -> list[tuple[PullRequest, Decision]]:
@@ -108,8 +149,8 @@ def plan(prs: Sequence[PullRequest], facts: Facts) -> list[tuple[PullRequest, De
 
 
 def _in_flight(pr: PullRequest, decision: Decision) -> bool:
-    return not pr.draft and pr.ready_at is not None and decision.state == "checking"
+    return not pr.draft and pr.ready_at is not None and decision.state in ("checking", "retriggered")
 
 
-def is_ours_to_judge(pr: PullRequest, fleet_prs: Sequence[int]) -> bool:
-    return pr.number in fleet_prs or any(name.startswith(labels.PREFIX) for name in pr.labels)
+def is_labelled(pr: PullRequest) -> bool:
+    return any(name.startswith(labels.PREFIX) for name in pr.labels)

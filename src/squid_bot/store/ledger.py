@@ -41,6 +41,9 @@ class Ledger:
         if all(event.message != one_line(message, MESSAGE_LIMIT) for event in recent):
             self.add(kind, number, message)
 
+    def prune(self, before: float) -> None:
+        self._database.execute("DELETE FROM ledger WHERE at < ?", before)
+
     def last_id(self) -> int:
         return int(self._database.execute("SELECT coalesce(max(id), 0) FROM ledger")[0][0])
 

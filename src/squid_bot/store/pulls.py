@@ -8,6 +8,15 @@ class RerunRequest(Struct, frozen=True):
     at: float
 
 
+class Refusal(Struct, frozen=True):
+    """A write that the forge would not make."""
+
+    action: str  # the decision's state
+    reason: str
+    at: float
+    of_token: bool = False  # for want of a permission
+
+
 class PullRecord(Struct, frozen=True):
     """Starts afresh with each new head."""
 
@@ -18,10 +27,12 @@ class PullRecord(Struct, frozen=True):
     state: str = "new"
     reason: str = ""
     since: float = 0  # when it entered this state
+    common_cause: str | None = None  # of a wait that others share, so that the owner is asked once for all
     snoozed_until: float = 0  # the owner said to keep waiting
     digest: str | None = None  # JSON, while the state is needs-fix
     report: str = ""  # the same for reading
     commented: bool = False
+    conflicted: bool = False  # as last known
     retriggered_at: float | None = None
     reruns: dict[int, RerunRequest] = field(default_factory=dict)  # by workflow run
     forgiven_reruns: dict[int, int] = field(default_factory=dict)  # those before the owner's "try again"
@@ -30,8 +41,10 @@ class PullRecord(Struct, frozen=True):
     approved_at_update: bool = False
     updated_from: str | None = None  # the head before this one, when this one is our own branch update
     inherits_approval: bool = False
-    refusal: str | None = None  # why the forge would not merge it
-    refused_at: float = 0
+    dispatch_requested_at: float | None = None
+    dispatched: bool = False  # the forge confirmed it
+    was_enqueued: bool = False
+    refused: Refusal | None = None
 
     @property
     def live(self) -> bool:

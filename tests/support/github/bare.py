@@ -9,7 +9,7 @@ class Bare:
     def __init__(self, path):
         self.path = path
         self.merged = cache(self._merged)
-        self.history = cache(lambda tip: self.git("rev-list", "--max-count=20", tip).split())
+        self.parents = cache(lambda commit: self.git("rev-parse", f"{commit}^@").split())
         self.holds = cache(lambda tip, commit: self.run("merge-base", "--is-ancestor", commit, tip).returncode == 0)
         self._made = 0
         for folder in ("objects", "refs/heads"):

@@ -136,6 +136,7 @@ class Run:
             raise ApiError(403, "This workflow is already running")
         if self.conclusion not in FAILED or not self.jobs:
             raise ApiError(403, "This workflow run cannot be retried")
+        self.github.on_rerun(self)
         before, self.attempt, self.verdict = self.latest_jobs, self.attempt + 1, None
         # No attempt is over within the second in which it began.
         self.started_at = self.updated_at = max(self.github.now(), self.started_at + 1)

@@ -123,7 +123,7 @@ class Graph:
         return tip and {
             "refUpdateRule": classic if rules.checks else None,
             "rules": upgrade if rules.free_plan else connection([{"parameters": it} for it in parameters]),
-            "target": {"__typename": "Commit", "history": connection(self.github.bare.history(tip), self.commit)},
+            "target": self.commit(tip),
         }
 
     def item(self, item):
@@ -224,7 +224,9 @@ class Graph:
             check_runs = [self.token.refusal("checks=read")] * len(check_runs)
         contexts = [*check_runs, *statuses.values()]
         return {
+            "__typename": "Commit",
             "oid": sha,
+            "parents": connection(lambda: self.github.bare.parents(sha), self.commit),
             "checkSuites": connection(suites),
             "statusCheckRollup": {"contexts": connection(contexts)} if contexts else None,
         }

@@ -153,6 +153,7 @@ class Pull(Issue):
     def merge(self, message=None, method="squash"):
         """As an administrator, whom no protection binds."""
         with self.github.lock:
+            self.github.on_merge(self)
             bare = self.github.bare
             parents = [bare.tip(self.base), *([self.head] if method == "merge" else [])]
             self.merge_commit = bare.commit_tree(self.merged_tree, parents, message or self.title)

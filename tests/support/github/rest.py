@@ -184,8 +184,7 @@ class Rest:
 
     @route("GET", "commits/{ref}", "contents=read")
     def get_commit(self, sha):
-        parents = self.github.bare.git("rev-parse", f"{sha}^@").split()
-        return self.shapes.commit(sha, parents, self.github.signed_for.get(sha))
+        return self.shapes.commit(sha, self.github.bare.parents(sha), self.github.signed_for.get(sha))
 
     @route("GET", "compare/{basehead}", "contents=read")
     def compare(self, span):

@@ -60,7 +60,7 @@ class Trap:
 
 class GitHub(World):
     schema = None  # GitHub's own, to execute queries on
-    check_reply = None  # given each REST route's method, template and reply
+    check_reply = None  # given each REST request, its route and the reply
 
     def __init__(self, folder, clock=None):
         super().__init__(folder, clock or Clock())
@@ -170,7 +170,7 @@ class GitHub(World):
         except ApiError as error:
             return Reply(error.status, {"message": str(error)}, dict(error.headers)), 1
         if self.check_reply:
-            self.check_reply(request.method, rest.template, reply)
+            self.check_reply(request, rest.template, reply)
         if request.method == "GET" and reply.status == 200:
             etag = reply.headers["ETag"] = f'W/"{hashlib.sha1(_encoded(reply.body)).hexdigest()}"'
             if request.headers.get("If-None-Match") == etag:

@@ -40,6 +40,7 @@ class World:
         self.items, self.labels, self.runs, self.signed_for = {}, {}, {}, {}
         self.runs_on, self.reports_on = defaultdict(list), defaultdict(list)
         self.main = self.pushed_at = None
+        self.on_merge = self.on_rerun = lambda _: None  # told of each pull request and run, just before
 
     def now(self):
         return float(int(self.clock.now()))  # GitHub's times are whole seconds

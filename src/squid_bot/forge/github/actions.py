@@ -10,7 +10,7 @@ from squid_bot.forge.github import checks
 from squid_bot.forge.github.checks import Reports, Suite
 from squid_bot.forge.github.client import Client, segment
 from squid_bot.forge.github.replies import Json, timestamp
-from squid_bot.forge.model import Annotation, Check, CommitChecks, JobDetails, JobStep, WorkflowRun
+from squid_bot.forge.model import DISPATCH_EVENT, Annotation, Check, CommitChecks, JobDetails, JobStep, WorkflowRun
 from squid_bot.forge.protocol import Denied, Stale
 
 LIST_CAP = 1000  # GitHub returns no more runs than this for one filter
@@ -38,7 +38,7 @@ class Actions:
     def dispatched(self, workflow: str, head: str) -> CommitChecks:
         with suppress(NotFound), self._client.for_merging():
             path = f"actions/workflows/{segment(workflow)}/runs"
-            found = self._client.get(path, head_sha=head, event="workflow_dispatch")["workflow_runs"]
+            found = self._client.get(path, head_sha=head, event=DISPATCH_EVENT)["workflow_runs"]
             if on_head := [run for run in found if run["head_sha"] == head]:
                 suite = self._with_jobs(checks.suite_from_rest(max(on_head, key=lambda run: run["id"])))
                 return CommitChecks(head, tuple(suite.results()), (suite.run,) if suite.run else ())

@@ -21,7 +21,7 @@ from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.model import PullRequest, ReviewNote, Snapshot
 from squid_bot.forge.protocol import Denied, Stale
 
-POLL_SECONDS = 12
+POLL_SECONDS = 10
 GITHUBS_OWN_COMMITTER = "web-flow"
 _PASSING_REFUSAL = re.compile(r"branch was modified|already in progress|expected head|is not mergeable", re.IGNORECASE)
 

@@ -1,5 +1,7 @@
 """Every GraphQL document. `make test-real` validates them against GitHub's own schema."""
 
+from squid_bot.forge.model import BASE_HISTORY
+
 _CHECKS = """
 fragment Checks on Commit {
   oid
@@ -46,19 +48,22 @@ fragment Pull on PullRequest {{
   commits(last: 1) {{ nodes {{ commit {{ ...Checks }} }} }}
 }}{_CHECKS}"""
 
-_BASE = """
-fragment Base on Ref {
-  refUpdateRule { requiredStatusCheckContexts requiredApprovingReviewCount }
-  rules(first: 100) {
-    nodes {
-      parameters {
-        ... on RequiredStatusChecksParameters { requiredStatusChecks { context } }
-        ... on PullRequestParameters { requiredApprovingReviewCount }
-      }
-    }
-  }
-  target { ... on Commit { history(first: $history) { nodes { ...Checks } } } }
-}"""
+# First parents only: `history` would mix in the commits of merged branches, and their failures.
+_LINEAGE = "...Checks parents(first: 1) { nodes { " * (BASE_HISTORY - 1) + "...Checks" + " } }" * (BASE_HISTORY - 1)
+
+_BASE = f"""
+fragment Base on Ref {{
+  refUpdateRule {{ requiredStatusCheckContexts requiredApprovingReviewCount }}
+  rules(first: 100) {{
+    nodes {{
+      parameters {{
+        ... on RequiredStatusChecksParameters {{ requiredStatusChecks {{ context }} }}
+        ... on PullRequestParameters {{ requiredApprovingReviewCount }}
+      }}
+    }}
+  }}
+  target {{ ... on Commit {{ {_LINEAGE} }} }}
+}}"""
 
 _ISSUE = f"""
 fragment Ticket on Issue {{
@@ -83,8 +88,7 @@ query Access($owner: String!, $name: String!) {
 
 # `edges` names a pull request whose node an error has emptied.
 PASS = f"""
-query Pass($owner: String!, $name: String!, $base: String!, $history: Int!, $size: Int!, $after: String,
-           $withBase: Boolean!) {{
+query Pass($owner: String!, $name: String!, $base: String!, $size: Int!, $after: String, $withBase: Boolean!) {{
   repository(owner: $owner, name: $name) {{
     ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
     pullRequests(states: OPEN, first: $size, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}) {{
@@ -96,7 +100,7 @@ query Pass($owner: String!, $name: String!, $base: String!, $history: Int!, $siz
 }}{_BASE}{_PULL}"""
 
 ONE_PULL = f"""
-query OnePull($owner: String!, $name: String!, $base: String!, $history: Int!, $number: Int!, $withBase: Boolean!) {{
+query OnePull($owner: String!, $name: String!, $base: String!, $number: Int!, $withBase: Boolean!) {{
   repository(owner: $owner, name: $name) {{
     ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
     pullRequest(number: $number) {{ ...Pull }}

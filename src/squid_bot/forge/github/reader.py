@@ -2,36 +2,32 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import Literal
 
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock
 from squid_bot.errors import NotFound, ServiceError, SquidError, UsageError
 from squid_bot.forge import labels
-from squid_bot.forge.github import checks, queries
+from squid_bot.forge.github import checks, nodes, queries
 from squid_bot.forge.github.actions import Actions
 from squid_bot.forge.github.checks import Reports
 from squid_bot.forge.github.client import Client
 from squid_bot.forge.github.drafts import DraftHistory, saw_draft
-from squid_bot.forge.github.people import People, label_name, login_of
+from squid_bot.forge.github.people import People
 from squid_bot.forge.github.replies import (
     Answer,
     Json,
     Unavailable,
     graphql_error,
-    instant,
     is_forbidden,
-    optional_instant,
 )
 from squid_bot.forge.github.watch import Watch
-from squid_bot.forge.model import BASE_HISTORY, Base, CommitChecks, Label, PullRequest, Snapshot
+from squid_bot.forge.model import Base, PullRequest, Snapshot
 from squid_bot.forge.protocol import Denied
 
 PAGE_SIZES = (20, 10, 5, 2)  # GitHub ends a query after 10 s, so a page that fails is asked for in halves
 _CHECK_FIELDS = {"checkSuites", "statusCheckRollup"}
 _RULE_FIELDS = {"refUpdateRule", "rules"}
-_MERGEABLE = {"MERGEABLE": True, "CONFLICTING": False}
 
 
 class Reader:
@@ -66,7 +62,7 @@ class Reader:
             base, pr = self._read_base(answer), self._single(answer)
             return Snapshot(base, (pr,) if pr and pr.state == "open" else ())
         pages = list(self._pages())
-        with self._watch.renewed(self.base_branch):
+        with self._watch.renewed():
             base = self._read_base(pages[0])
             prs = [pr for page in pages for pr in self._listed(page)]
         return Snapshot(base, tuple(prs))
@@ -78,7 +74,7 @@ class Reader:
 
     def _query(self, document: str, patient: bool = True, **variables: object) -> Answer:
         send = self._client.query if patient else self._client.query_once
-        variables |= {"base": f"refs/heads/{self.base_branch}", "history": BASE_HISTORY}
+        variables["base"] = f"refs/heads/{self.base_branch}"
         try:
             return send(document if self._has_attempts else document.replace(" runAttempt", ""), **variables)
         except Unavailable as error:
@@ -113,15 +109,13 @@ class Reader:
         if ref is None:
             slug = self._client.address.slug
             raise UsageError(f"{slug} has no branch {self.base_branch!r}; correct [repository] base")
-        required, self._approvals_needed = _protection(ref)
+        required, self._approvals_needed = nodes.protection(ref)
         self._required = self._configured | required
-        commits = []
-        for index, commit in enumerate(ref["target"]["history"]["nodes"]):
-            path = ("repository", "ref", "target", "history", "nodes", index)
-            reports = self._reports(commit, answer.errors_under(*path))
-            commits.append(reports.results(self._required))
-            self._watch.add(reports, self._required if index == 0 else ())
-        self._base = Base(self.base_branch, tuple(commits), required)
+        lineage = [self._reports(commit, its_errors) for commit, its_errors in _lineage(ref["target"], answer)]
+        self._watch.add_branch(self.base_branch, lineage[0].sha)
+        for age, reports in enumerate(lineage):
+            self._watch.add(reports, self._required if age == 0 else ())
+        self._base = Base(self.base_branch, tuple(reports.results(self._required) for reports in lineage), required)
         return self._base
 
     def _listed(self, answer: Answer) -> Iterator[PullRequest]:
@@ -141,10 +135,10 @@ class Reader:
 
     def _pull(self, node: Json, errors: list[Json]) -> PullRequest:
         if elsewhere := [error for error in errors if not _CHECK_FIELDS & set(error.get("path") or ())]:
-            return _unreadable(node, str(graphql_error(elsewhere[0])))
+            return nodes.unreadable(node, str(graphql_error(elsewhere[0])))
         commit = ((node.get("commits") or {}).get("nodes") or [None])[-1]
         if "labels" not in node or node["labels"]["totalCount"] > len(node["labels"]["nodes"]):
-            return _unreadable(node, "its labels could not all be read")
+            return nodes.unreadable(node, "its labels could not all be read")
         try:
             # The list of commits can lag behind a push, or end on another commit.
             on_head = commit and commit["commit"]["oid"] == node["headRefOid"]
@@ -153,7 +147,7 @@ class Reader:
         except ServiceError as error:
             if error.retry_at or isinstance(error, Denied):
                 raise
-            return _unreadable(node, str(error))
+            return nodes.unreadable(node, str(error))
 
     def _reports(self, commit: Json, errors: list[Json]) -> Reports:
         if faults := [error for error in errors if not is_forbidden(error)]:
@@ -176,18 +170,18 @@ class Reader:
             return Reports(sha, unreadable=str(error))
 
     def _view(self, node: Json, reports: Reports) -> PullRequest:
-        history = _draft_history(node)
+        history = nodes.draft_history(node)
         self._mark_draft_runs(reports, history)
         results = reports.results(self._required)
         if results.first_seen_at:  # a forced push can bring back a commit that was checked long ago
-            forced = _times_of(node, "HeadRefForcePushedEvent")
+            forced = nodes.times_of(node, "HeadRefForcePushedEvent")
             results = replace(results, first_seen_at=max([results.first_seen_at, *forced]))
         pr = replace(
-            _outline(node, results),
+            nodes.outline(node, results),
             labels=self._people.labels_of(node, vouch_for=lambda name: name.startswith((labels.PREFIX, "squid"))),
-            mergeable=_MERGEABLE.get(node["mergeable"]) if node["mergeStateStatus"] != "UNKNOWN" else None,
-            review=self._review(node),
-            obstacle=_obstacle(node, reports, results),
+            mergeable=nodes.mergeable(node),
+            review=nodes.review(node, self._approvals_needed),
+            obstacle=nodes.obstacle(node, reports, results),
             enqueued=node["isInMergeQueue"],
             ready_at=history.ready_at,
         )
@@ -207,77 +201,16 @@ class Reader:
         on_base = self._tests_draft(file, self._base.tip) if self._base else None
         return self._tests_draft(file, head) if on_base is False else on_base
 
-    def _review(self, node: Json) -> Literal["changes_requested", "required", "satisfied"]:
-        """GitHub's own decision is empty unless classic protection asks for reviews."""
-        opinions = [review["state"] for review in (node["latestOpinionatedReviews"] or {"nodes": []})["nodes"]]
-        if "CHANGES_REQUESTED" in (node["reviewDecision"], *opinions):
-            return "changes_requested"
-        too_few = opinions.count("APPROVED") < self._approvals_needed
-        return "required" if too_few or node["reviewDecision"] == "REVIEW_REQUIRED" else "satisfied"
-
 
 def _unplaced(answer: Answer) -> list[Json]:
     """Errors that name no part of the reply could be about any."""
     return [error for error in answer.errors if not error.get("path")]
 
 
-def _protection(ref: Json) -> tuple[frozenset[str], int]:
-    """The checks and the number of approvals that classic protection and rulesets require."""
-    classic = ref["refUpdateRule"] or {}
-    rules = [rule["parameters"] or {} for rule in (ref["rules"] or {"nodes": []})["nodes"] if rule]
-    names = [check["context"] for rule in rules for check in rule.get("requiredStatusChecks", ())]
-    approvals = max(rule.get("requiredApprovingReviewCount") or 0 for rule in (classic, *rules))
-    return frozenset([*names, *(classic.get("requiredStatusCheckContexts") or ())]), approvals
-
-
-def _outline(node: Json, results: CommitChecks) -> PullRequest:
-    """From fields that an error may have taken."""
-    return PullRequest(
-        number=node["number"],
-        title=node["title"],
-        base=node["baseRefName"],
-        branch=node["headRefName"],
-        head=node["headRefOid"],
-        checks=results,
-        body=node.get("body", ""),
-        author=login_of(node.get("author")),
-        url=node.get("url"),
-        state=node.get("state", "open").lower(),
-        draft=node.get("isDraft", False),
-        fork=node.get("isCrossRepository", True),
-        mergeable=None,
-        created_at=optional_instant(node.get("createdAt")) or 0,
-        updated_at=optional_instant(node.get("updatedAt")) or 0,
-        merged_at=optional_instant(node.get("mergedAt")),
-        merge_commit=(node.get("mergeCommit") or {}).get("oid"),
-    )
-
-
-def _unreadable(node: Json, why: str) -> PullRequest:
-    names = [label_name(label["name"]) for label in (node.get("labels") or {}).get("nodes") or () if label]
-    pr = _outline(node, CommitChecks(node["headRefOid"], unreadable=why))
-    return replace(pr, labels=dict.fromkeys(names, Label()))
-
-
-def _times_of(node: Json, kind: str) -> tuple[float, ...]:
-    return tuple(instant(event["createdAt"]) for event in node["timelineItems"]["nodes"] if event["__typename"] == kind)
-
-
-def _draft_history(node: Json) -> DraftHistory:
-    timeline = node["timelineItems"]
-    # Where older events are cut off, it may have been marked ready as late as the first one shown.
-    at_the_latest = instant(timeline["nodes"][0]["createdAt"]) if timeline["pageInfo"]["hasPreviousPage"] else None
-    ready_at = max(_times_of(node, "ReadyForReviewEvent"), default=at_the_latest)
-    return DraftHistory(node["isDraft"], ready_at, _times_of(node, "LabeledEvent"))
-
-
-def _obstacle(node: Json, reports: Reports, results: CommitChecks) -> str | None:
-    """An administrator's token could override these, and does not."""
-    match node["mergeStateStatus"]:
-        case "BEHIND" if not node["isMergeQueueEnabled"]:
-            return f"branch protection wants it up to date with {node['baseRefName']}; update it, or lift that rule"
-        case "BLOCKED" if not node["isMergeQueueEnabled"]:
-            return "a rule of the repository blocks it, such as one on unresolved threads; its page says which"
-        case "UNSTABLE" if reports.partial_view and not (results.running or any(c.failed for c in results.checks)):
-            return "a check that this fine-grained token cannot see has not passed; a classic token would name it"
-    return None
+def _lineage(commit: Json | None, answer: Answer) -> Iterator[tuple[Json, list[Json]]]:
+    """The base's commits, tip first, each with the errors in its checks."""
+    path: tuple[str | int, ...] = ("repository", "ref", "target")
+    while commit:
+        yield commit, [error for field in _CHECK_FIELDS for error in answer.errors_under(*path, field)]
+        commit = next(iter(commit.get("parents", {}).get("nodes", ())), None)
+        path += ("parents", "nodes", 0)

@@ -58,9 +58,8 @@ class Watch:
         self._found: dict[Probe, Marks] | None = None
 
     @contextmanager
-    def renewed(self, base: str) -> Iterator[None]:
+    def renewed(self) -> Iterator[None]:
         """What is added in here replaces what was watched. Outside, adding does nothing."""
-        self._lists = [ISSUES, RUNS, Probe(f"git/ref/heads/{quote(base)}", _tip_marks, ())]
         found: dict[Probe, Marks] = {}
         self._found, self._running = found, set()
         try:
@@ -69,6 +68,11 @@ class Watch:
             self._found = None
         kept = {probe: marks for probe, marks in self._commits.items() if probe in found}
         self._commits = kept | {probe: marks for probe, marks in found.items() if probe not in kept}
+
+    def add_branch(self, name: str, tip: str) -> None:
+        if self._found is not None:
+            probe = Probe(f"git/ref/heads/{quote(name)}", _tip_marks, ())
+            self._lists, self._seen[probe] = [ISSUES, RUNS, probe], frozenset([tip])
 
     def add(self, reports: Reports, required: Iterable[str]) -> None:
         if self._found is None:
