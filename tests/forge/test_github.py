@@ -213,9 +213,10 @@ class TestNoticingChange:
             lambda github, pr: github.open_issue(),
         ],
     )
-    def test_a_change_is_noticed_once(self, github, forge, change):
+    def test_a_change_is_noticed_once(self, github, forge, clock, change):
         pr = github.open_pr(checks=PENDING)
         self.settle(forge)
+        clock.sleep(1)
         change(github, pr)
         assert [forge.poll(), forge.poll()] == [True, False]
 

@@ -88,7 +88,7 @@ class Graph:
             "sshUrl": self.url,
             "viewerPermission": role and role.upper(),
             "defaultBranchRef": {"name": "main"} if github.main else None,
-            "labels": connection(lambda query="": [{"name": name} for name in github.labels if query in name]),
+            "labels": connection(lambda query="", **_: [{"name": name} for name in github.labels if query in name]),
             "ref": self.ref,
             "pullRequests": connection(self.pulls, self.pull),
             "pullRequest": lambda _, number: self.pull(github.pull(number)),
@@ -127,7 +127,7 @@ class Graph:
         }
 
     def item(self, item):
-        def events(itemTypes):
+        def events(itemTypes, **_):
             return [event for event in item.events if event.kind in map(_EVENT_TYPES.get, itemTypes)]
 
         return {

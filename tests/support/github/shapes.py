@@ -66,8 +66,14 @@ class Shapes:
         }
 
     def label(self, name):
-        look = {"name": name, "color": self.github.labels[name], "default": False, "description": None}
-        return {**identity(zlib.crc32(name.encode())), **look, "archived_at": None, "url": f"{self.api}/labels/1"}
+        look = {"name": name, "color": self.github.labels[name], "default": False, "description": ""}
+        return {
+            **identity(zlib.crc32(name.encode())),
+            **look,
+            "archived_at": None,
+            "archived_by": None,
+            "url": f"{self.api}/labels/1",
+        }
 
     def _item(self, item):
         return {
