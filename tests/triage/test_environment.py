@@ -13,6 +13,7 @@ INFRA = {
     "a module proxy": 'a.go:19:2: b@v1: Get "https://packages.example/b.zip": read: connection reset by peer',
     "maven": "[ERROR] Failed to execute goal on project a: Could not transfer artifact b: status code: 502",
     "a full disk": "write /var/lib/blob: no space left on device\nERROR: blob not found",
+    "a public name": "Downloading\njava.net.UnknownHostException: github.com",
     "a lost runner": f"compiling\n{SHUTDOWN}",
     "a stalled mirror": "Get:5 http://packages.example noble InRelease\n##[error]The action 'apt' has timed out",
 }
@@ -26,6 +27,8 @@ REAL = {
     "a tag that does not exist": "Error response from daemon: manifest for python:9 not found",
     "a hang": "running test_queue\n##[error]The action 'Test' has timed out after 10 minutes.",
     "tests that failed before the runner was lost": f"FAILED a.py::test_sum - assert 1 == 2\n{SHUTDOWN}",
+    "an unknown runner's test": "Error: GET https://shop.io gave 503 Service Unavailable\n3 specs, 1 failure",
+    "a mistyped host": "Downloading\njava.net.UnknownHostException: shpo.io",
     "memory": "Killed",
 }
 

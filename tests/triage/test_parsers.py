@@ -61,6 +61,23 @@ SAMPLES = {
         "test/cart.js:3: Error: no database",
         "npx mocha test/cart.js --grep '^(cart )'",
     ),
+    "playwright": Sample(
+        """
+        Running 9 tests using 2 workers
+          1) [chromium] › e2e/cart.spec.ts:3:5 › cart › adds ──────
+
+            Error: expect(locator).toBeVisible() failed
+
+              at e2e/cart.spec.ts:5:9
+          1 failed
+            [chromium] › e2e/cart.spec.ts:3:5 › cart › adds ──────
+          1 flaky
+            [chromium] › e2e/cart.spec.ts:9:5 › cart › drifts ────
+        """,  # noqa: RUF001
+        ("e2e/cart.spec.ts › cart › adds",),  # noqa: RUF001
+        "e2e/cart.spec.ts:5: Error: expect(locator)",
+        "npx playwright test e2e/cart.spec.ts:3",
+    ),
     "bun": Sample(
         f"""
         src/cart.test.ts:

@@ -31,10 +31,12 @@ _RUNNER = (
     r"|GitHub Actions has encountered an internal error"
 )
 _DISK = r"(?i)No space left on device|ENOSPC(?!.*watchers)|not enough space on the disk|running out of disk space"
+_PUBLIC_SERVICE = r"(?i:github|gitlab|pypi|pythonhosted|npmjs|yarnpkg|maven|gradle|crates|docker|huggingface|conda)"
 _NETWORK = (
     # Names
     r"(?i)Temporary failure (?:in name resolution|resolving)|Could ?n.t resolve host:? '?[\w-]+\.|dns error|EAI_AGAIN"
     r"|failed to lookup address|Gem::RemoteFetcher::UnknownHostError|server misbehaving"
+    rf"|(?:UnknownHostException:|ENOTFOUND) \S{{0,60}}{_PUBLIC_SERVICE}"  # any other name may be a typing mistake
     # Connections. A host without a dot is the job's own service.
     r"|connection (?:reset|timed out|was reset|closed by remote)|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|socket hang up"
     r"|TLS handshake timeout|i/o timeout|(?:Read|connect|The operation(?: has)?) timed out|Network is unreachable"
@@ -43,7 +45,7 @@ _NETWORK = (
     # Transfers
     r"|remote end hung up unexpectedly|RPC failed; curl|early EOF|IncompleteRead|stream error: stream ID"
     r"|curl: \((?:18|28|35|52|56)\)|Hash Sum mismatch|Mirror sync in progress|keyserver receive failed"
-    r"|Could not get lock /var/lib/(?:dpkg|apt)"
+    r"|Could not get lock /var/lib/(?:dpkg|apt)|Timeout was reached|Connection failed \[IP: "
     # Servers
     r"|Bad Gateway|Service (?:Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests|toomanyrequests"
     r"|(?:HTTP(?:/[\d.]+)?|status(?: code)?|response(?: code)?|HTTP error|return code is)\W{1,3}(?:429|50[234])\b"
@@ -54,7 +56,7 @@ _OWN_SERVICE = (
     r"(?i)localhost|127\.0\.0\.1|0\.0\.0\.0|::1\b|example\.(?:com|org)|\.(?:test|invalid|local)\b[:/'\"]|mock"
 )
 _RETRYING = (
-    r"(?i)retrying(?! \(Retry\(total=0)|will retry|trying again|^\W{0,9}(?:warn(?!ing: Retrying)|info\b|debug\b)"
+    r"(?i)retrying(?! \(Retry\(total=0)|will retry|trying again|^\W{0,9}(?:warn(?!ing: Retrying)|w: |info\b|debug\b)"
 )
 _COMPARISON = r"(?i)\bassert|\bexpect|\bshould\b|\bwant\b| != | == "
 _FETCHING = (
@@ -68,7 +70,7 @@ _CONSEQUENCE = (
     r"|caused by|No matching distribution|Could not find a version|returned a non-zero|job failed|index-pack|sideband"
     r"|^\W*(?:gzip|tar):|subprocess|CalledProcess|command failed|error:$"
 )
-_PUBLIC_SERVICE = r"(?i)github|gitlab|pypi|pythonhosted|npmjs|yarnpkg|maven|gradle|crates|docker|huggingface|conda"
+_TESTS_FAILED = r"\b[1-9]\d* (?:failing|failed|failures?|tests? failed)\b|^\W*(?:FAIL|not ok)\b"
 _ABOUT_FAULTS = r"(?i)retr(?:y|ies)|time_?out|429|50[0234]|rate_?.?limit|disk|space|offline|unreachable|error|fail"
 _OUT_OF_TIME = (
     r"The (?:action|step) .* has timed out|.{0,200}exceeded the maximum (?:execution time|time limit)"
@@ -119,6 +121,8 @@ def _full_disk(output: Output) -> Evidence | None:
 
 def _failed_download(ending: list[str]) -> Evidence | None:
     """A network fault while fetching, after which the step only reports that it could not go on."""
+    if _find(_TESTS_FAILED, ending):  # a runner that no parser knows, whose tests cannot be judged one by one
+        return None
     for position in reversed(range(len(ending))):
         line = ending[position]
         if _is_network_fault(line):

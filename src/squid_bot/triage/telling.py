@@ -14,7 +14,7 @@ LAST_WORDS = 8
 _BOILERPLATE = re.compile(
     r"""\s*(?!\s)(?:
         $ | [\W_]+$ | \#\#\[(?:group|endgroup|debug|section|command) | \[command\] | \[Pipeline\] | \+{1,3}[ ] | \^\^\^
-      | Process[ ]completed[ ]with | (?:Error:[ ])?The[ ](?:process|command)[ ].*(?:exit[ ]code|exited[ ]with)
+      | (?:Error:[ ])?(?:Process[ ]completed[ ]with|The[ ](?:process|command)[ ].*(?:exit[ ]code|exited[ ]with))
       | \w+(?:\.exe)?[ ]exited[ ]with[ ]code | Exited[ ]with[ ]code | CircleCI[ ]received | Done\.[ ]Your[ ]build
       | ERROR:[ ](?:Job[ ]failed:[ ](?:exit|command[ ]terminated)|script[ ]returned) | Finished:[ ] | Build[ ]step[ ]'
       | .{0,3}Error:[ ]The[ ]command[ ]exited | Your[ ]build[ ]has[ ]been[ ]stopped | user[ ]command[ ]error
@@ -33,6 +33,7 @@ _BOILERPLATE = re.compile(
 )
 _HINT = re.compile(
     r"err|fail|fatal|exception|panic|not |n't|cannot|unable|no such|denied|invalid|missing|expect|assert|fault"
+    r"|^diff --git|out of date|outdated"
     r"|timed out|timeout|killed|abort|undefined|unknown|unmet|mismatch|violat|✗|✖|✘|❌|×|:\d+:|^e: |no space"  # noqa: RUF001
 )
 _SURE = re.compile(
@@ -40,7 +41,7 @@ _SURE = re.compile(
     r"|^\W{0,9}(?:ERROR|FATAL|FAIL|[Ee]rror\b|Failed\b|Failure\b|E: |npm (?:ERR!|error)|CMake Error)"
     r"|\w(?:Error|Exception)(?: \[\w+\])?(?::|$)|^\s*(?:[✗✖✘❌×]|Caused by)|\*\*\* |[Aa]ssertion.{0,200}failed"  # noqa: RUF001
     r"|: (?:command )?not found$|Segmentation fault|\bKilled\b|No such file or directory|Permission denied"
-    r"|No space left"
+    r"|No space left|^diff --git "
 )
 _HARMLESS = re.compile(
     r"(?i)^\W{0,9}(?:warn|info\b|debug\b|notice\b|note\b|ok\b|pass|compiling|checking|download|install|collecting"
@@ -67,10 +68,10 @@ def weight(line: str) -> int:
 
 def complains(output: Output) -> bool:
     """For a log with no verdict: whether an error follows the last word of success."""
-    for line in reversed(output.lines[-WINDOW:]):
+    for age, line in enumerate(filter(None, reversed(output.lines[-WINDOW:]))):
         if _SUCCESS.match(line):
             return False
-        if weight(line) == 2 or re.match(
+        if weight(line) >= (2 if age > 2 else 1) or re.match(
             r"g?make.*\*\*\*|BUILD FAILED|.*exit(?:ed with)? (?:code|status):? [1-9]", line
         ):
             return True

@@ -12,6 +12,7 @@ from squid_bot.triage.redaction import without_private_keys
 MAX_MATCHES = 5000  # of one pattern
 MAX_LINES = 100_000
 _FLAG = "##[error]"
+_STEP_END = r'Process completed with exit code|The command ".*exited with|ERROR: Job failed'
 _PNPM_FOLDER = r"\n([\w./-]{1,200}):\n\W{0,3}ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL"
 
 
@@ -35,7 +36,7 @@ class Output:
 
     def below(self, number: int, until: str, limit: int = 200) -> list[str]:
         """The lines after this one, up to the first that starts with `until`."""
-        stops = re.compile(until).match
+        stops = re.compile(f"{until}|{_STEP_END}").match
         lines = self.lines[number + 1 : number + 1 + limit]
         return lines[: next((offset for offset, line in enumerate(lines) if stops(line)), limit)]
 

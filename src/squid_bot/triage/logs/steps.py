@@ -24,6 +24,7 @@ _FAILED = re.compile(
         \#\#\[error\](?:Process[ ]completed[ ]with[ ]exit[ ]code|The[ ]operation[ ]was[ ]canceled|The[ ]runner[ ]has
                       |The[ ](?:action|step|job)[ ].*(?:timed[ ]out|exceeded)|Executing[ ]the[ ]custom[ ]container)
       | The[ ]command[ ]".*"[ ](?:failed[ ]and[ ])?exited[ ]with[ ][1-9]
+      | Error:[ ]Process[ ]completed[ ]with[ ]exit[ ]code                                 # copied from its web page
       | No[ ]output[ ]has[ ]been[ ]received | The[ ](?:job|log)[ ].{0,20}exceeded[ ]the
       | ERROR:[ ]Job[ ]failed                                                             # GitLab
       | Exited[ ]with[ ]code[ ](?:exit[ ]status[ ])?[1-9] | Too[ ]long[ ]with[ ]no[ ]output

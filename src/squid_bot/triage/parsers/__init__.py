@@ -14,6 +14,7 @@ from squid_bot.triage.parsers import (
     mocha,
     node,
     phpunit,
+    playwright,
     pytest,
     ruby,
     unittest,
@@ -21,7 +22,7 @@ from squid_bot.triage.parsers import (
 )
 
 _MODULES = (
-    *(pytest, unittest, jest, vitest, mocha, node, bun, go, cargo, ruby, phpunit, dotnet, ctest),
+    *(pytest, unittest, jest, vitest, mocha, playwright, node, bun, go, cargo, ruby, phpunit, dotnet, ctest),
     *(compilers, linters, maven, gradle),  # a build tool only repeats what the compiler said, so it comes later
 )
 PARSERS = tuple(module.parse for module in _MODULES)
