@@ -75,3 +75,15 @@ def test_a_killed_job_is_lost_and_its_processes_can_be_swept(job, tmp_path):
     eventually(lambda: job.state() == "lost")
     job.sweep()
     assert is_gone(orphan)
+
+
+def test_what_a_prepared_server_starts_is_spared_until_the_job_ends(job, tmp_path):
+    server = "(until [ -f go ]; do sleep 0.02; done; sleep 600 & echo $! > pid; wait) &"
+    start(
+        job,
+        step(server, "prepare"),
+        step("touch go; until [ -s pid ]; do sleep 0.02; done"),
+        step("kill -0 $(cat pid)"),
+    )
+    assert finished(job) == [("exited", 0)] * 3
+    assert is_gone(pid_in(tmp_path / "pid"))

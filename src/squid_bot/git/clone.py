@@ -10,6 +10,7 @@ from pathlib import Path
 from squid_bot.errors import ServiceError
 from squid_bot.git.checkout import Identity
 from squid_bot.git.command import Git, GitError, failure, require_recent_git
+from squid_bot.text import one_line
 
 # What running a Python project leaves behind, whether or not its .gitignore says so.
 ALWAYS_IGNORED = ("__pycache__/", "*.pyc")
@@ -95,6 +96,14 @@ class Clone:
             if _OUTAGE.search(str(error)):
                 raise ServiceError(f"cannot reach the repository: {error}") from None
             raise
+
+    def bring(self, commit: str) -> None:
+        """Fetches a commit by its id, which reaches a fork's too."""
+        if not self.has(commit):
+            self.fetch_ref(commit, "refs/squid/fetched")
+
+    def describe(self, commit: str) -> str:
+        return one_line(self.git("log", "-1", "--abbrev=8", "--format=%h “%s”", commit), 200)
 
     def has(self, commit: str) -> bool:
         return self.git.maybe("cat-file", "-e", f"{commit}^{{commit}}") is not None

@@ -6,9 +6,10 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import psutil
 from msgspec.structs import replace
 
 from squid_bot.config.supervisor import load_host_settings
@@ -67,7 +68,7 @@ class Runner:
         earlier = set(processes.descendants())
         status, exit_code = self._execute(step)
         if step.role != "prepare" or status != "exited":
-            processes.end_all(lambda: [process for process in processes.descendants() if process not in earlier])
+            processes.end_all(lambda: _descendants_apart_from(earlier))
         return StepResult(step.name, status, exit_code, started_at, time.time())
 
     def _execute(self, step: Step) -> tuple[StepStatus, int]:
@@ -101,6 +102,15 @@ class Runner:
             if self.stopping and step.role != "clean_up":
                 return "killed", 128 + signal.SIGTERM
         return ("exited", child.returncode) if child.returncode >= 0 else ("killed", 128 - child.returncode)
+
+
+def _descendants_apart_from(servers: set[psutil.Process]) -> list[psutil.Process]:
+    """What an earlier step left running is spared, and so is all that it has started since."""
+    found = []
+    for child in set(psutil.Process().children()) - servers:
+        with suppress(psutil.Error):
+            found += [child, *child.children(recursive=True)]
+    return found
 
 
 def _still_runs(waiter: threading.Thread) -> bool:
