@@ -1,5 +1,3 @@
 #!/bin/sh
-# Another spelling of `heavy-run`: this checkout's own if it has been built, else the one on the PATH.
-tool="$(dirname "$0")/../.venv/bin/heavy-run"
-[ -x "$tool" ] || tool=heavy-run
-exec "$tool" "$@"
+# Another spelling of `heavy-run`: the one on the PATH, else this checkout's own.
+exec "$(command -v heavy-run || echo "$(dirname "$0")/../.venv/bin/heavy-run")" "$@"

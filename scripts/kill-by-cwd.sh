@@ -1,5 +1,3 @@
 #!/bin/sh
-# Another spelling of `kill-by-cwd`: this checkout's own if it has been built, else the one on the PATH.
-tool="$(dirname "$0")/../.venv/bin/kill-by-cwd"
-[ -x "$tool" ] || tool=kill-by-cwd
-exec "$tool" "$@"
+# Another spelling of `kill-by-cwd`: the one on the PATH, else this checkout's own.
+exec "$(command -v kill-by-cwd || echo "$(dirname "$0")/../.venv/bin/kill-by-cwd")" "$@"

@@ -22,7 +22,7 @@ class Target:
 
 
 def at_most(claim: str, value: float, limit: float, unit: str = "x") -> Target:
-    return Target(f"{claim}, at most {limit:g}{unit}", f"{value:.2f}{unit}", value <= limit)
+    return Target(f"{claim}, at most {limit:g}{unit}", f"{value:.3f}{unit}", value <= limit)
 
 
 def environment(folder: Path, slots: int | None = None) -> dict[str, str]:

@@ -33,10 +33,12 @@ for _ in range(workers):
 for _ in range(workers):
     os.wait()
 """
-# Like an agent or an editor: 200 ms of work, then a pause. It prints how long each piece took.
+# Like an agent or an editor: 200 ms of work every 600 ms. It prints how long each piece took. The period is fixed, so
+# that a policy which serves it faster is not given more of its work to do.
 BYSTANDER = """
 import select, sys, time
-while not select.select([sys.stdin], [], [], 0.4)[0]:
+started = time.monotonic() - 0.3
+while not select.select([sys.stdin], [], [], max(0, started + 0.6 - time.monotonic()))[0]:
     started, until = time.monotonic(), time.process_time() + 0.2
     while time.process_time() < until:
         sum(range(2000))
