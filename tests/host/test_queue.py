@@ -13,8 +13,9 @@ from squid_bot.errors import TimedOut, UsageError
 from squid_bot.host import lock_files
 from tests.support.waiting import eventually
 
+BWRAP = shutil.which("bwrap")  # found now, because the tests' own PATH hides it
 needs_bubblewrap = pytest.mark.skipif(
-    not shutil.which("bwrap") or subprocess.run(["bwrap", "--unshare-pid", "--bind", "/", "/", "true"]).returncode != 0,
+    not BWRAP or subprocess.run([BWRAP, "--unshare-pid", "--bind", "/", "/", "true"]).returncode != 0,
     reason="needs a working bubblewrap",
 )
 
@@ -104,7 +105,7 @@ def test_plain_flock_scripts_share_the_locks(tools, wrapper, file):
 @needs_bubblewrap
 def test_sandboxes_with_their_own_process_ids_share_the_queue_and_can_nest(tools):
     tools.locks.mkdir()
-    sandbox = ["bwrap", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+    sandbox = [BWRAP, "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
     sandbox += ["--bind", tools.locks, tools.locks]
     first = tools.holder(*sandbox, "heavy-run", "heavy-run")
     second = tools.waiter(*sandbox, "sh", "-c", "exec heavy-run true")
