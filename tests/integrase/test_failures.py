@@ -7,6 +7,7 @@ import pytest
 
 from squid_bot.clock import DAY, MINUTE
 from squid_bot.host.jobs import Job
+from squid_bot.store.work import Item
 from tests.support.github.ci import BILLING, INFRA, Failed, failing
 from tests.support.waiting import eventually
 
@@ -244,6 +245,13 @@ class TestFixer:
             github.open_pr(checks={"test": result})
         bot.tick()
         assert self.jobs(bot) == []
+
+    def test_none_starts_for_the_fleets_own_pull_request(self, github, bot):
+        bot.configure("fixer = 'true'")
+        pr = github.open_pr(checks=RED)
+        bot.store.items.put(Item(9, "Issue", "", 0, 0, state="in_pr", pr=pr.number))
+        bot.tick()
+        assert (bot.state(pr), self.jobs(bot)) == ("needs-fix", [])
 
     def test_a_command_that_does_not_exist_is_reported_once_and_pruned_in_time(self, github, bot):
         bot.configure("fixer = 'no-such-fixer'")

@@ -47,6 +47,14 @@ class TestDrafts:
         bot.tick()
         assert pr.merged
 
+    def test_a_run_started_by_a_label_just_before_ready_saw_the_draft_too(self, github, bot):
+        pr = github.open_pr(draft=True, checks={"test": "cancelled", "unit": "skipped", "docs": "skipped"})
+        bot.clock.sleep(5)
+        pr.ready()
+        pr.run_checks({"test": "success", "unit": "skipped", "docs": "success"})
+        bot.tick()
+        assert bot.verdict(pr) == "checking: test has no result from outside the draft"
+
     def test_a_gate_job_that_passed_on_skips_is_not_green(self, github, bot):
         pr = github.open_pr(draft=True, checks={"test": "success", "unit": "skipped"})
         bot.tick(2)

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from squid_bot.forge.model import CommitChecks, Label
+from squid_bot.forge.model import Base, CommitChecks, Label
 from squid_bot.integrase.decisions import Merge, NeedsFix, Release, Rerun, Retrigger, UpdateBranch, Wait
 from squid_bot.integrase.policy import decide, plan
 from squid_bot.store.pulls import RerunRequest
@@ -153,6 +153,10 @@ class TestMain:
         recovered = main_with({"test": "pending"}, {"test": "success"}, {"test": "failure"})
         assert (facts(still_red).main_health, facts(recovered).main_health) == ("red", "green")
         assert facts(main_with({"test": "cancelled"})).main_health == "unknown"
+
+    def test_nothing_merges_onto_a_main_that_was_read_in_part(self):
+        base = Base("main", (CommitChecks("0" * 40, unreadable="an error"), *main_with({"test": "success"}).commits))
+        assert decide(pull_request(), facts(base)).state == "unreadable"
 
     def test_unverified_merges_are_capped(self):
         assert isinstance(decide(pull_request(), facts(unverified_merges=7)), Merge)

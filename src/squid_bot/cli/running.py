@@ -27,19 +27,19 @@ def in_foreground(daemon: Daemon) -> Iterator[None]:
         signal.signal(signal.SIGTERM, stop)
         ended = threading.Event()
         if daemon.runs("integrase"):
-            threading.Thread(target=_learn_flakes, args=(ended,), daemon=True).start()
+            threading.Thread(target=_learn_flakes, args=(daemon.folder, ended), daemon=True).start()
         try:
             yield
         finally:
             ended.set()
 
 
-def _learn_flakes(ended: threading.Event) -> None:
+def _learn_flakes(folder: Path, ended: threading.Event) -> None:
     """A scan takes minutes, so it runs beside the passes, with a connection of its own."""
     history = None
     while not ended.wait(FLAKE_LOOK_SECONDS):
         with suppress(Exception):  # its faults go to the ledger, and none may end the learning
             if history is None:
-                own = Workspace(Path.cwd())
+                own = Workspace(folder)
                 history = FlakeHistory(own.forge, own.store, own.config, own.clock)
             history.refresh_if_due()

@@ -35,6 +35,7 @@ class Loop(Protocol):
 class Daemon:
     def __init__(self, project: Workspace, loops: Sequence[Loop], show: Callable[[Event], None]) -> None:
         self._project = project
+        self.folder = project.folder
         self._loops = loops
         self._polled_at = 0.0  # when the last poll began
         self._woken_by_poll = False

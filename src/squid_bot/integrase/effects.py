@@ -87,6 +87,7 @@ class Effects:
             state=decision.state,
             reason=decision.reason,
             since=before.since if before.state == decision.state else facts.now,
+            snoozed_until=before.snoozed_until if len({before.state, decision.state} - {UNREADABLE}) < 2 else 0,
             digest=msgspec.json.encode(digest).decode() if digest else None,
             report=report,
             commented=before.commented and report == before.report,

@@ -35,8 +35,8 @@ class Bare:
         except (FileNotFoundError, IsADirectoryError):
             return None
 
-    def move(self, branch, commit):
-        ref = self.path / "refs/heads" / branch
+    def move(self, branch, commit, under="refs/heads"):
+        ref = self.path / under / branch
         ref.parent.mkdir(parents=True, exist_ok=True)
         (self.path / "moving").write_text(f"{commit}\n")
         (self.path / "moving").replace(ref)

@@ -153,6 +153,7 @@ class Graph:
         return {
             **self.item(issue),
             "url": f"{self.url}/issues/{issue.number}",
+            "lastEditedAt": stamp(issue.edits[0].at) if issue.edits else None,
             "closedByPullRequestsReferences": connection(lambda **_: closers, self.item),
             "userContentEdits": connection(issue.edits, lambda it: {"editedAt": stamp(it.at), "editor": actor(it.by)}),
         }

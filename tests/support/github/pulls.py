@@ -113,6 +113,7 @@ class Pull(Issue):
             self.trigger()
 
     def trigger(self, ready=False):
+        self.github.bare.move(f"{self.number}/head", self.head, under="refs/pull")
         workflow = self.github.workflow
         if workflow and (workflow.on_ready or not ready) and self.merged_tree:
             self.run_checks({}, tested=self.merged_tree).execute(workflow)

@@ -54,6 +54,10 @@ class Rest:
         headers = {"Link": f'<{following}>; rel="next"'} if page * size < len(items[:cap]) else {}
         return Reply(200, {"total_count": len(items), key: shown} if key else shown, headers)
 
+    def newest_first(self, items):
+        order = "update_order" if self.query.get("sort") == "updated" else "number"
+        return sorted(items, key=lambda item: -getattr(item, order))
+
     def item(self, number):
         return found(self.github.items.get(int(number)))
 
@@ -69,8 +73,7 @@ class Rest:
         items = [
             item for item in self.github.items.values() if self.query.get("state") == "all" or item.state == "open"
         ]
-        order = "update_order" if self.query.get("sort") == "updated" else "number"
-        return self.paged(sorted(items, key=lambda item: -getattr(item, order)), self.shapes.issue)
+        return self.paged(self.newest_first(items), self.shapes.issue)
 
     @route("POST", "issues", "issues=write")
     def create_issue(self, title, body="", labels=()):
@@ -128,8 +131,9 @@ class Rest:
     @route("GET", "pulls", "pull_requests=read")
     def list_pulls(self):
         branch, state = self.query.get("head", "").partition(":")[2], self.query.get("state", "open")
-        pulls = [pr for pr in self.github.pulls if branch in ("", pr.branch) and state in ("all", pr.state)]
-        return self.paged(pulls[::-1], self.shapes.pull)
+        states = {"open": ("open",), "closed": ("closed", "merged")}.get(state, ("open", "closed", "merged"))
+        pulls = [pr for pr in self.github.pulls if branch in ("", pr.branch) and pr.state in states]
+        return self.paged(self.newest_first(pulls), self.shapes.pull)
 
     @route("POST", "pulls", "pull_requests=write")
     def create_pull(self, head, base, title, body="", draft=False):

@@ -35,7 +35,9 @@ def saw_draft(run: WorkflowRun, suite: Suite, reports: Reports, history: DraftHi
     ]
     if not earlier:  # so this is the run of the push itself
         return min(it.created_at or run.created_at for it in reports.suites) <= ready_at + LAG_SECONDS
-    if run.created_at > ready_at + LAG_SECONDS or any(_skipped(older) > _skipped(suite) for _, older in earlier):
+    # A run that failed or was cancelled skips jobs for that reason, so only a clean one is compared.
+    clean = [its_suite for other, its_suite in earlier if other.conclusion in ("success", "skipped")]
+    if run.created_at > ready_at + LAG_SECONDS or any(_skipped(older) > _skipped(suite) for older in clean):
         return False
     push_had_its_run = earlier[0][0].created_at < ready_at
     return not push_had_its_run or any(ready_at - LAG_SECONDS <= at <= ready_at for at in history.labelled_at)

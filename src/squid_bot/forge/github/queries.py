@@ -67,7 +67,7 @@ fragment Base on Ref {{
 
 _ISSUE = f"""
 fragment Ticket on Issue {{
-  number title body url state createdAt author {{ __typename login }}
+  number title body url state createdAt lastEditedAt author {{ __typename login }}
   labels(first: 100) {{ nodes {{ name }} }}
   assignees(first: 20) {{ nodes {{ login }} }}
   closedByPullRequestsReferences(first: 20) {{ nodes {{ number state }} }}

@@ -118,10 +118,10 @@ class Tracker:
         )
 
     def _last_edit_by_stranger(self, node: Json) -> float | None:
-        history = node["userContentEdits"]  # newest first
+        history = node["userContentEdits"]
         renames = [event for event in node["timelineItems"]["nodes"] if event["__typename"] == "RenamedTitleEvent"]
         edits = [(edit["editedAt"], edit["editor"]) for edit in history["nodes"]]
         if history["totalCount"] > len(edits):  # those cut off could be anyone's
-            edits.append((min(at for at, _ in edits), None))
+            edits.append((node["lastEditedAt"], None))
         edits += [(event["createdAt"], event["actor"]) for event in renames]
         return max((instant(at) for at, actor in edits if not self._people.is_writer(login_of(actor))), default=None)
