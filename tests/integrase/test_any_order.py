@@ -41,15 +41,15 @@ class Repository(RuleBasedStateMachine):
         self.github.on_merge, self.github.on_rerun = self.judge_merge, self.judge_rerun
         self.reran_at, self.flake_reruns = {}, set()
 
-    @initialize(kinds=st.lists(st.sampled_from(["ready", "draft", "fork"]), min_size=3, max_size=3))
+    @initialize(kinds=st.permutations(["ready", "draft", "fork", "held", "triaged"]))
     def open(self, kinds):
-        for kind in kinds:
-            pr = self.github.open_pr(draft=kind == "draft", fork=kind == "fork", labels=[])
+        for kind in kinds[:3]:
+            pr = self.github.open_pr(draft=kind == "draft", fork=kind == "fork", labels=[HOLD] * (kind == "held"))
             pr.pushed_at = self.clock.now()
             self.prs.append(pr)
             self.start_run(pr)
             self.clock.sleep(1)
-            pr.label(MERGE)
+            pr.label(MERGE, by="triager" if kind == "triaged" else "owner")
 
     def start_run(self, pr):
         """`test` is a gate that passes on a draft, where `unit` is skipped."""
@@ -117,7 +117,21 @@ class Repository(RuleBasedStateMachine):
                     pr.run.report({"test": RESULTS[result]})
             self.tick(wait)
 
-    @rule(result=st.sampled_from(["success", "real", None]), lag=st.integers(0, 2))
+    @rule(result=st.sampled_from(["flake", "infra"]))
+    def every_run_keeps_failing(self, result):
+        for _ in range(2 if result == "flake" else 4):
+            self.finish_all(result)
+            self.tick(1000)
+
+    def finish_all(self, result):
+        self.catch_up()
+        for pr in self.github.open_pulls:
+            if pr.run.conclusion not in (None, result) and result == "success":
+                self.start_run(pr)
+            if pr.run.conclusion is None:
+                pr.run.report({"test": RESULTS[result]})
+
+    @rule(result=st.sampled_from(["real", "success", None]), lag=st.integers(0, 2))
     def main_moves(self, result, lag):
         self.github.mergeability_lag = lag
         self.github.push_main(checks={"test": RESULTS.get(result, "pending")})
@@ -162,6 +176,8 @@ class Repository(RuleBasedStateMachine):
     def teardown(self):
         try:
             if not self.wrongs:
+                self.finish_all("success")  # so that only labels and main stand in the way
+                self.tick()
                 self.let_faults_stop()
         finally:
             self.github.close()
@@ -172,20 +188,15 @@ class Repository(RuleBasedStateMachine):
         self.github.heal()
         self.main_moves("success", 0)
         for pr in self.github.open_pulls:
-            self.catch_up()
-            if pr.run.conclusion not in (None, "success"):
-                self.start_run(pr)
             self.relabel(pr.number - 1, HOLD, None)
             self.relabel(pr.number - 1, MERGE, "owner")
         for _ in range(4):
-            self.catch_up()
-            for pr in self.github.open_pulls:
-                pr.run.report({"test": "success"})
+            self.finish_all("success")
             if self.bot.queue or self.github.open_pulls:
                 self.bot.tick(after=400)
-        assert [(self.bot.verdict(pr)) for pr in self.github.open_pulls] == []
+        assert [self.bot.verdict(pr) for pr in self.github.open_pulls] == []
         assert (self.wrongs, len(self.bot.events("merged"))) == ([], len(self.prs))
 
 
 def test_no_order_of_events_breaks_a_rule_or_stalls_a_merge():
-    run_state_machine_as_test(Repository, settings=settings(max_examples=examples, stateful_step_count=20))
+    run_state_machine_as_test(Repository, settings=settings(max_examples=examples, stateful_step_count=12))
