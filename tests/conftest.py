@@ -9,7 +9,10 @@ from hypothesis import HealthCheck, settings
 from squid_bot.host import processes
 from squid_bot.host.jobs import JOB_TAG
 from tests.support.clock import FakeClock
+from tests.support.github.fixtures import github
 from tests.support.repository import Repository
+
+__all__ = ["github"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

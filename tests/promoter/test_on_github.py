@@ -3,13 +3,12 @@
 import pytest
 
 from tests.support.fleet import brief_of, runs, settle
-from tests.support.github.fixtures import github  # noqa: F401
 
 QUEUED = ["squid:ready"]
 
 
 @pytest.fixture(autouse=True)
-def hosted(repo, github):  # noqa: F811
+def hosted(repo, github):
     repo.configure(checks="")
     github.host(repo, {"test": "! grep -r BAD --include=*.txt ."})
     return github

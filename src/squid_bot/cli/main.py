@@ -7,7 +7,7 @@ import click
 
 from squid_bot.cli.common import Command, Group, run
 
-# Each names a module here, which offers `command`.
+# Each names a module here, and its click command unless that is called `command`.
 COMMANDS = {
     "up": "up",
     "demo": "demo",
@@ -22,6 +22,8 @@ COMMANDS = {
     "lesson": "lesson",
     "doctor": "doctor",
     "promoter-bot": "promoter_bot",
+    "integrase-bot": "integrase_bot",
+    "run": "integrase_bot:run",
     "ci-digest": "ci_digest",
     "flake-history": "flake_history",
 }
@@ -43,7 +45,8 @@ class Root(Group):
             return Command(cmd_name, help=import_module(f"squid_bot.cli.{HOST_TOOLS[cmd_name]}").__doc__)
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"squid_bot.cli.{COMMANDS[cmd_name]}").command
+        module, _, name = COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"squid_bot.cli.{module}"), name or "command")
         return command
 
 

@@ -36,6 +36,7 @@ def run_fleet(project: Project, until_idle: bool) -> None:
     daemon = Daemon(project, [project.promoter, project.integrase, project.housekeeping], say_event)
     with in_foreground(daemon):
         introduce(project)
+        project.forge.prepare()
         daemon.run(until_idle)
     if daemon.stopping:
         say("Stopped. Runs and checks in progress go on, and the next `squid-bot up` takes them over.")

@@ -2,14 +2,12 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
-Name = Annotated[str, Meta(min_length=1)]
-Count = Annotated[int, Meta(ge=0)]
-PositiveCount = Annotated[int, Meta(ge=1)]
-Amount = Annotated[float, Meta(ge=0)]
-PositiveAmount = Annotated[float, Meta(gt=0)]
-Command = Name | Annotated[tuple[str, ...], Meta(min_length=1)]
+from squid_bot.config.comms import Comms
+from squid_bot.config.section import Amount, Count, Name, PositiveAmount, PositiveCount, Section
+from squid_bot.config.section import Command as Command
+
 Review = Literal["agent", "owner", "checks"]
 MergeMethod = Literal["squash", "merge", "rebase"]
 
@@ -20,10 +18,6 @@ PROTECTED_PATHS = (
     *("squid-bot.toml", "CODEOWNERS", ".gitmodules", ".lfsconfig", ".mcp.json", ".github/copilot-instructions.md"),
     *("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules", ".claude/*", ".codex/*", ".cursor/*", ".gemini/*"),
 )
-
-
-class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
 
 
 class Repository(Section, frozen=True):
@@ -131,6 +125,7 @@ class Config(Section, frozen=True):
     agents: dict[str, Agent] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     repro: Repro = Repro()
+    comms: Comms = field(default_factory=Comms)
 
     @property
     def agent_names(self) -> tuple[str, ...]:

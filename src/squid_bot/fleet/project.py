@@ -23,7 +23,7 @@ class Project(Workspace):
 
     @cached_property
     def integrase(self) -> Integrase:
-        return Integrase(self.config, self.forge, self.store, self.clock)
+        return self.make_integrase()
 
     @cached_property
     def promoter(self) -> Promoter:
