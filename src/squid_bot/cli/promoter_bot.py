@@ -70,10 +70,11 @@ def pause() -> None:
 
 
 @command.command()
-def resume() -> None:
+@click.option("--despite-limits", is_flag=True, help="Also try agents that are at their usage limit.")
+def resume(despite_limits: bool) -> None:
     """Undo a pause, forget a streak of failures, and try the agents again."""
     project = open_project()
-    project.store.controls.resume()
+    project.store.controls.resume(despite_limits)
     project.bell.ring()
     gate = project.promoter.gate(project.promoter.queue())
     say(f"Resumed, but {gate.described()}." if gate.paused else "Resumed.")

@@ -57,7 +57,7 @@ class Stalls:
 def _resume(store: Store, stop_files: Sequence[Path]) -> None:
     for path in stop_files:
         path.unlink(missing_ok=True)
-    store.controls.resume()
+    store.controls.resume(despite_limits=store.gate.get().cause in _ENDS_BY_THE_CLOCK)
     if store.controls.get().workers == 0:
         store.controls.set_workers(None)
     store.gate.put(replace(store.gate.get(), starved_since=None))

@@ -53,12 +53,15 @@ class Controls:
     def pause(self) -> None:
         self._change("the owner paused launches", paused=True)
 
-    def resume(self) -> None:
+    def resume(self, despite_limits: bool = False) -> None:
         """Also lets each agent in trouble make one trial at once, as the owner may have mended its account."""
         with self._database.transaction():
             self._change("the owner resumed launches", paused=False, failures_in_a_row=0, snoozed_until=0)
             for standing in self._agents.all():
-                self._agents.put(replace(standing, until=0))
+                if despite_limits:
+                    self._agents.put(replace(standing, until=0, windows=()))
+                elif standing.trouble != "usage_limit":
+                    self._agents.put(replace(standing, until=0))
 
     def snooze(self, until: float) -> None:
         self._change(None, snoozed_until=until)
