@@ -9,7 +9,7 @@ from squid_bot.clock import DAY, HOUR, MINUTE, start_of_day
 from squid_bot.editors.outcome import Cost, Outcome
 from squid_bot.editors.runner import Checkpoint, Report
 from squid_bot.errors import ServiceError
-from squid_bot.forge.local.check_jobs import CheckJobs
+from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.host.jobs import StepResult
 from squid_bot.promoter.gate import Box
 from squid_bot.store.scorecard import RUN_ENDED
@@ -143,7 +143,7 @@ class Simulation:
 
     def start_checks(self, name, commit, checks, label):
         log = self.project.paths.root / f"check-{name}.log"
-        log.write_text(self.project.clone.git.maybe("grep", "-x", "BAD", commit) or "")
+        log.write_text(self.project.clone.git.maybe("grep", "^BAD$", commit) or "")
         self.checks[name] = (self.clock.now(), log, list(checks))
 
     def job_checks(self, name):
@@ -161,7 +161,7 @@ class Simulation:
         merged = {item.issue for item in items if item.state == "merged"}
         assert merged | self.asked() == set(range(1, self.issues + 1))
         assert len(self.repo.subjects()) == 2 + len(merged)
-        assert clone.git.maybe("grep", "-x", "BAD", main) is None
+        assert clone.git.maybe("grep", "^BAD$", main) is None
         for run in (run for run in runs if run.task.kind != "review"):
             kept_at = main if run.issue in merged else f"refs/squid/work/issue-{run.issue}/run-{run.id}"
             assert f"run {run.id}" in clone.read(kept_at, f"issue-{run.issue}.txt").splitlines()

@@ -61,9 +61,10 @@ def run(every: float | None, once: bool, dry_run: bool) -> None:
 
 def _pass_once(workspace: "Workspace", integrase: "Integrase") -> None:
     workspace.forge.prepare()
-    if workspace.github is None:
+    if workspace.forge.runs_checks_here:
         workspace.forge.poll()  # the local forge's checks start, and are collected, here
     integrase.tick()
+    integrase.finish_screening()
     if outage := next((fault for fault in integrase.faults if isinstance(fault, ServiceError)), None):
         raise outage
 

@@ -4,13 +4,16 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from squid_bot.clock import local_time
-from squid_bot.store.ledger import Event
 from squid_bot.text import one_line, printable
+
+if TYPE_CHECKING:
+    from squid_bot.store.ledger import Event
 
 _COLOURS = {
     "green": ("merged", "issue-merged", "main-green", "resumed"),
@@ -30,7 +33,7 @@ def say_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
-def say_event(event: Event, pattern: str = "%H:%M:%S") -> None:
+def say_event(event: "Event", pattern: str = "%H:%M:%S") -> None:
     colour = next((colour for colour, kinds in _COLOURS.items() if event.kind in kinds), None)
     say(f"{local_time(event.at, pattern)}  {event.message}", colour)
 

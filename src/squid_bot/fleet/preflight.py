@@ -5,7 +5,6 @@ from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.errors import UsageError
 from squid_bot.fleet.project import Project
-from squid_bot.forge.local.forge import LocalForge
 from squid_bot.host.commands import missing_program, shell_line
 from squid_bot.host.preparation import files_to_copy
 from squid_bot.promoter.brief import load_template
@@ -19,13 +18,13 @@ def check_ready(project: Project) -> None:
     files_to_copy(config.promoter, None)
     load_template(config.promoter)
     project.sandbox.why_off()
-    if isinstance(project.forge, LocalForge):
+    if project.forge.runs_checks_here:
         _check_local_checks(project)
     commands = {f"agent {name}": editor_named(name, config).command(Invocation()) for name in config.agent_names}
     if config.promoter.setup:  # which may install the programs that the others need
         models = {f"agent {name}" for name in config.agent_names if editor_named(name, config).is_model}
         commands = {"setup": config.promoter.setup, **{purpose: commands[purpose] for purpose in models}}
-    elif isinstance(project.forge, LocalForge):
+    elif project.forge.runs_checks_here:
         commands |= {f"check {name}": check.run for name, check in config.checks.items()}
     for purpose, command in commands.items():
         _require_program(purpose, command, project)

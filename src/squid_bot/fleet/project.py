@@ -4,9 +4,7 @@ from functools import cached_property
 
 from squid_bot.editors.local_runner import LocalRunner
 from squid_bot.fleet.workspace import Workspace
-from squid_bot.forge.local.check_jobs import OWN_CHECKS
-from squid_bot.git.checkout import committer
-from squid_bot.git.clone import Clone
+from squid_bot.forge.check_jobs import OWN_CHECKS
 from squid_bot.host.box import read_box
 from squid_bot.host.sandbox import Sandbox
 from squid_bot.integrase.loop import Integrase
@@ -16,11 +14,6 @@ from squid_bot.promoter.loop import Promoter
 
 
 class Project(Workspace):
-    @cached_property
-    def clone(self) -> Clone:
-        plain = super().clone
-        return Clone(plain.path, plain.remote, committer(self.config.pull_request, self.checkout))
-
     @cached_property
     def integrase(self) -> Integrase:
         return self.make_integrase()

@@ -11,11 +11,12 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.config.source import find_config
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.errors import UsageError
+from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.github.address import Address
 from squid_bot.forge.local.branches import Branches
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.forge.protocol import Forge
-from squid_bot.git.checkout import Checkout, Identity
+from squid_bot.git.checkout import Checkout, committer
 from squid_bot.git.clone import Clone, Remote, lock_of
 from squid_bot.host.bell import Bell
 from squid_bot.host.environment import JobEnvironment
@@ -49,7 +50,11 @@ class Workspace:
         self.paths = StatePaths.for_repository(name, self.identity)
         self.bell = Bell(self.paths.bell)
         root = self.checkout.root if self.checkout else None
-        self.environment = JobEnvironment(Pool(self.host), root, self.config.promoter.pass_env)
+        self.environment = JobEnvironment(Pool(self.host), root, self.config.promoter.pass_env, self._secret_files())
+
+    def _secret_files(self) -> tuple[Path, ...]:
+        chosen = self.config.shepherd.state_path
+        return tuple(Path(chosen).with_suffix(suffix) for suffix in (".db", ".db-wal")) if chosen else ()
 
     def _find_github(self) -> Address | None:
         chosen = self.config.repository
@@ -68,7 +73,7 @@ class Workspace:
 
     @cached_property
     def clone(self) -> Clone:
-        return Clone(self.paths.clone, self._remote(), self.checkout.identity() if self.checkout else Identity())
+        return Clone(self.paths.clone, self._remote(), committer(self.config.pull_request, self.checkout))
 
     def _remote(self) -> Remote:
         if self.github:
@@ -97,4 +102,5 @@ class Workspace:
 
         cwd = self.checkout.root if self.checkout else self.folder
         fixers = Fixers(self.config, self.paths, cwd, partial(read_box, self.host), self.store.ledger)
-        return Integrase(self.config, self.forge, self.store, self.clock, fixers)
+        jobs = CheckJobs(self.config.promoter, self.paths, self.clone, self.environment)
+        return Integrase(self.config, self.forge, self.store, self.clone, jobs, fixers, self.clock)

@@ -30,6 +30,7 @@ class WorkflowRun(Struct, frozen=True):
     event: str = "pull_request"
     branch: str = ""
     url: str | None = None
+    tested_base: str | None = None  # the base's commit that it merged the head with, where the forge says
     on_draft: bool = False  # it saw, or may have seen, its pull request as a draft
     tests_draft: bool | None = None  # whether its workflow looks at `draft` at all
 

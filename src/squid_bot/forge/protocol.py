@@ -44,6 +44,10 @@ class Forge(Protocol):
     def base_branch(self) -> str: ...
 
     @property
+    def runs_checks_here(self) -> bool:
+        """Whether its CI is the config's `[checks]`, on this machine."""
+
+    @property
     def poll_seconds(self) -> float:
         """How long to leave between two calls of `poll`."""
 
@@ -72,6 +76,8 @@ class Forge(Protocol):
     def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int: ...
 
     def close_issue(self, number: int) -> None: ...
+
+    def reopen_issue(self, number: int) -> None: ...
 
     # Pull requests
 

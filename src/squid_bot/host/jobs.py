@@ -109,6 +109,10 @@ class Job:
     def is_alive(self) -> bool:
         return is_locked(self._lock)
 
+    def wait(self) -> None:
+        with self._lock.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+
     def state(self) -> JobState:
         alive = self.is_alive()  # read first: it may finish between the two reads
         progress = self.progress()

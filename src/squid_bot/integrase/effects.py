@@ -12,6 +12,7 @@ from squid_bot.forge.protocol import Forge, Rationed
 from squid_bot.integrase.approval_rules import flaw_in_approval
 from squid_bot.integrase.decisions import (
     HELD,
+    SCREENED,
     UNREADABLE,
     WAITING_ON_MAIN,
     Decision,
@@ -27,6 +28,7 @@ from squid_bot.integrase.decisions import (
 )
 from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.failure_rules import conflicting, failed_checks
+from squid_bot.integrase.screening_rules import blamed
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.store import Store
 from squid_bot.text import fenced, one_line
@@ -34,6 +36,7 @@ from squid_bot.triage.render import render
 
 COMMENT_MARKER = "<!-- squid-bot:digest -->"
 COMMENT_LIMIT = 60_000
+_UNLOGGED = (Merge.state, SCREENED)  # the merge that follows at once is the news
 _SKIP_CI = re.compile(r"\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip)\]", re.IGNORECASE)
 
 
@@ -99,7 +102,7 @@ class Effects:
         if record != self._store.pulls.get(pr.number):
             with self._store.transaction():
                 self._store.pulls.put(record)
-                if (record.state, record.reason) != (before.state, before.reason) and not isinstance(decision, Merge):
+                if (record.state, record.reason) != (before.state, before.reason) and decision.state not in _UNLOGGED:
                     self._store.ledger.add(record.state, pr.number, f"PR #{pr.number} {record.state}: {record.reason}")
         return record
 
@@ -108,7 +111,7 @@ class Effects:
             return  # unknown is no reason to change a label
         # A hold hides a failure from the decision, and does not cure it.
         behind_hold = decision.state == HELD and labels.NEEDS_FIX in pr.labels and labels.MERGE in pr.labels
-        verdict = (conflicting(pr, facts) or failed_checks(pr, facts)) if behind_hold else decision
+        verdict = (conflicting(pr, facts) or failed_checks(pr, facts) or blamed(pr, facts)) if behind_hold else decision
         true_now = {
             labels.NEEDS_FIX: isinstance(verdict, NeedsFix),
             labels.WAITING_ON_MAIN: decision.state == WAITING_ON_MAIN,

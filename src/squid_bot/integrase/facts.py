@@ -8,6 +8,7 @@ from typing import Literal
 from squid_bot.config.schema import Shepherd
 from squid_bot.forge import labels
 from squid_bot.forge.model import Base, Check, PullRequest
+from squid_bot.integrase.screening.model import Screen
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.work import Item
 from squid_bot.triage.model import Digest
@@ -27,6 +28,7 @@ class Facts:
     dependencies: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     dependency_states: Mapping[int, DependencyState] = field(default_factory=dict)
     unverified_merges: int = 0
+    screen: Screen | None = None  # None without `verify`
 
     @property
     def required(self) -> list[str]:
@@ -46,8 +48,14 @@ class Facts:
         return [check for name in self.required for check in last_results(self.base, name) if check.state == "failure"]
 
     @property
+    def failing_on_main(self) -> list[str]:
+        """The names of those checks, and of what `verify` finds failing on main alone."""
+        found_here = [failure.check for failure in self.screen.main_failures] if self.screen else []
+        return list(dict.fromkeys([*(check.name for check in self.main_failures), *found_here]))
+
+    @property
     def main_health(self) -> Health:
-        if self.main_failures:
+        if self.failing_on_main:
             return "red"
         return "green" if any(last_results(self.base, name) for name in self.required) else "unknown"
 

@@ -1,5 +1,6 @@
 """One pass of integrase: observe, decide, apply."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
@@ -7,16 +8,33 @@ from msgspec.structs import replace
 from squid_bot.clock import DAY, HOUR, Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import Refused, ServiceError, SquidError
+from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Denied, Forge, Stale
+from squid_bot.git.clone import Clone
 from squid_bot.integrase.deadlines import Deadlines
-from squid_bot.integrase.decisions import MERGEABILITY_UNKNOWN, Decision, Merge, NeedsFix, Release, Wait
+from squid_bot.integrase.decisions import (
+    MERGEABILITY_UNKNOWN,
+    SCREENED,
+    SCREENING,
+    Decision,
+    Merge,
+    NeedsFix,
+    Release,
+    Wait,
+)
 from squid_bot.integrase.effects import Effects
 from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.fixers import Fixers
 from squid_bot.integrase.observer import Observer, Reading
-from squid_bot.integrase.policy import after_refusal, decide, plan
+from squid_bot.integrase.policy import after_refusal, awaiting_screening, decide, plan
 from squid_bot.integrase.records import KEEP_RECORDS, Records
+from squid_bot.integrase.recovery.culprit import CulpritFinder
+from squid_bot.integrase.recovery.remedies import Remedies
+from squid_bot.integrase.recovery.reruns import MainReruns
+from squid_bot.integrase.recovery.watch import MainWatch
+from squid_bot.integrase.screening.screener import Screener
+from squid_bot.integrase.screening.trials import Trials, verify_commands
 from squid_bot.outlook import Outlook
 from squid_bot.store.pulls import Refusal
 from squid_bot.store.store import LIVE, Store
@@ -30,11 +48,22 @@ OVERDUE_RETRY_SECONDS = 600
 class Integrase:
     name = "integrase"
 
-    def __init__(self, config: Config, forge: Forge, store: Store, clock: Clock, fixers: Fixers | None = None) -> None:
+    def __init__(
+        self, config: Config, forge: Forge, store: Store, clone: Clone, jobs: CheckJobs, fixers: Fixers, clock: Clock
+    ) -> None:
         self._store = store
         self._clock = clock
         self._fixers = fixers
-        self._observer = Observer(config.shepherd, forge, store, Digests(forge, store, config, clock), clock)
+        verify, digests = verify_commands(config, forge.runs_checks_here), Digests(forge, store, config, clock)
+        trials = Trials("screening", config, jobs, store, clock)
+        self.screener = Screener(verify, trials, clone, store, clock) if verify else None
+        self._observer = Observer(config.shepherd, forge, store, digests, self.screener, clock)
+        reruns, remedies = (
+            MainReruns(config.shepherd, forge, store, clock),
+            Remedies(config.promoter, forge, store, clone),
+        )
+        finder = CulpritFinder(verify, Trials("recovery", config, jobs, store, clock), clone)
+        self._main_watch = MainWatch(config.shepherd, forge, store, digests, reruns, finder, remedies, clock)
         self._effects = Effects(forge, store)
         self._deadlines = Deadlines(forge, store, clock)
         self._records = Records(forge, store, self._deadlines, clock)
@@ -51,20 +80,55 @@ class Integrase:
         reading = self._observer.read()
         return plan(reading.prs, reading.facts)
 
-    def tick(self) -> Outlook:
+    def tick(self, only: Collection[int] | None = None) -> Outlook:
+        """A pass over every pull request, or just over some."""
         self.faults.clear()
         self._keep_house()
+        if self.screener:
+            self.screener.collect()
         reading = self._read()
         if self._apply_answers(reading):
             reading = self._read()
-        planned = plan(reading.prs, reading.facts)
-        outlooks = [self._handle(pr, decision, reading.facts) for pr, decision in planned]
+        facts, screening = self._screen(reading)
+        outlooks = [screening, self._guarded(lambda: self._main_watch.tend(facts))]
+        planned = [(pr, decision) for pr, decision in plan(reading.prs, facts) if only is None or pr.number in only]
+        outlooks += [self._handle(pr, decision, facts) for pr, decision in planned]
         self._deadlines.follow_common_causes()
-        if self._fixers:
-            outlooks.append(self._fixers.tend(planned, reading.facts))
-        if any(record.number not in reading.facts.records for record in self._store.pulls.on(LIVE)):
+        outlooks.append(self._fixers.tend(planned, facts))
+        if any(record.number not in facts.records for record in self._store.pulls.on(LIVE)):
             outlooks.append(Outlook(True, self._clock.now() + RETRY_SECONDS))  # its fate is yet to be read
+        if any(decision.state == Merge.state for _, decision in planned) and self._being_screened():
+            outlooks.append(Outlook(True, self._clock.now()))  # main has moved, so the next batch can begin
         return Outlook.joined(outlooks)
+
+    def finish_screening(self) -> None:
+        """Sees the pull requests that are being screened through to a merge or a verdict, and touches no other."""
+        numbers, quiet_passes = self._being_screened(), 0
+        while self.screener and quiet_passes < 2 and (self.screener.is_running or self._being_screened() & numbers):
+            self.screener.wait()
+            last_event = self._store.ledger.last_id()
+            self.tick(only=numbers)
+            moved = self.screener.is_running or self._store.ledger.last_id() != last_event
+            quiet_passes = 0 if moved else quiet_passes + 1
+
+    def _being_screened(self) -> set[int]:
+        return {record.number for record in self._store.pulls.on(LIVE) if record.state in (SCREENING, SCREENED)}
+
+    def _screen(self, reading: Reading) -> tuple[Facts, Outlook]:
+        """Before any merge, so that a batch which has lost a member is verified again."""
+        screener, facts = self.screener, reading.facts
+        if screener is None:
+            return facts, Outlook()
+        heads = {pr.number: pr.head for pr in reading.prs}
+        outlook = self._guarded(lambda: screener.tend(facts.base, awaiting_screening(reading.prs, facts), heads))
+        return with_changes(facts, screen=screener.facts(facts.base)), outlook
+
+    def _guarded(self, action: Callable[[], Outlook]) -> Outlook:
+        try:
+            return action()
+        except SquidError as error:
+            self._note_fault(None, error)
+            return Outlook(wake_at=self._clock.now() + RETRY_SECONDS)
 
     def _keep_house(self) -> None:
         now = self._clock.now()
@@ -73,8 +137,7 @@ class Integrase:
         if self._pruned_at is None or now - self._pruned_at >= DAY:
             self._pruned_at = now
             self._records.prune()
-            if self._fixers:
-                self._fixers.prune(now - KEEP_RECORDS, {record.number for record in self._store.pulls.on(LIVE)})
+            self._fixers.prune(now - KEEP_RECORDS, {record.number for record in self._store.pulls.on(LIVE)})
 
     def _read(self) -> Reading:
         reading, merged = self._observer.read(), False
@@ -85,7 +148,7 @@ class Integrase:
                 self._note_fault(record.number, error)
         if merged:  # that counts toward the cap on unverified merges, so the facts are out of date
             reading = self._observer.read()
-        self._note_main(reading)
+        self._store.main.put(reading.main)
         return reading
 
     def _apply_answers(self, reading: Reading) -> bool:
@@ -95,17 +158,10 @@ class Integrase:
             self._note_fault(None, error)
             return True
 
-    def _note_main(self, reading: Reading) -> None:
-        before, name = self._store.main.get(), reading.facts.base.name
-        with self._store.transaction():
-            self._store.main.put(reading.main)
-            if "red" in (before.health, reading.main.health) and before.health != reading.main.health:
-                self._store.ledger.add(f"main-{reading.main.health}", None, f"{name} is {reading.main.health}")
-
     def _handle(self, pr: PullRequest, decision: Decision, facts: Facts) -> Outlook:
         """A fault with one pull request does not stop the others."""
         try:
-            if isinstance(decision, Merge) or decision.state == MERGEABILITY_UNKNOWN:
+            if decision.state in (Merge.state, SCREENED, MERGEABILITY_UNKNOWN):
                 return self._merge_if_still_right(pr)
             return self._deadlines.follow(pr, self._apply(pr, decision, facts))
         except SquidError as error:

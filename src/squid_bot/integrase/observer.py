@@ -16,6 +16,7 @@ from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
 from squid_bot.integrase.facts import DependencyState, Facts
 from squid_bot.integrase.policy import is_labelled
+from squid_bot.integrase.screening.screener import Screener
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.store import LIVE, Store
 from squid_bot.triage.digests import Digests
@@ -40,7 +41,10 @@ class Seen:
 
 
 class Observer:
-    def __init__(self, settings: Shepherd, forge: Forge, store: Store, digests: Digests, clock: Clock) -> None:
+    def __init__(
+        self, settings: Shepherd, forge: Forge, store: Store, digests: Digests, screener: Screener | None, clock: Clock
+    ) -> None:
+        self._screener = screener
         self._settings = settings
         self._forge = forge
         self._store = store
@@ -67,6 +71,7 @@ class Observer:
             fleet=fleet,
             digests={it.pr.number: it.digest for it in seen if it.digest},
             dependencies=dependencies,
+            screen=self._screener.facts(snapshot.base) if self._screener else None,
             dependency_states={number: state for it in seen for number, state in it.dependency_states.items()},
         )
         main = _main_after(self._store.main.get(), facts)

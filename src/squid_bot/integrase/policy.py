@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
-from squid_bot.integrase import approval_rules, check_rules, failure_rules, matrix_rules
+from squid_bot.integrase import approval_rules, check_rules, failure_rules, matrix_rules, screening_rules
 from squid_bot.integrase.decisions import (
     MERGEABILITY_UNKNOWN,
+    SCREENED,
+    SCREENING,
     UNREADABLE,
     WAITING_ON_MAIN,
     Decision,
@@ -52,9 +54,8 @@ def enqueued(pr: PullRequest, facts: Facts) -> Wait | None:
 
 
 def red_main(pr: PullRequest, facts: Facts) -> Wait | None:
-    if facts.main_failures and not fixes_main(pr):
-        failing = listing(check.name for check in facts.main_failures)
-        reason = f"{facts.base.name} is red: {failing} failed"
+    if facts.failing_on_main and not fixes_main(pr):
+        reason = f"{facts.base.name} is red: {listing(facts.failing_on_main)} failed"
         return Wait(WAITING_ON_MAIN, reason, 6 * HOUR, facts.main_is_running, common_cause="main")
     return None
 
@@ -68,7 +69,7 @@ def unreadable_main(pr: PullRequest, facts: Facts) -> Wait | None:
 
 
 def too_many_unverified(pr: PullRequest, facts: Facts) -> Wait | None:
-    if facts.unverified_merges >= facts.settings.max_unverified_merges and not fixes_main(pr):
+    if facts.screen is None and facts.unverified_merges >= facts.settings.max_unverified_merges and not fixes_main(pr):
         reason = f"{facts.base.name} has no result yet for its last {facts.unverified_merges} merges"
         return Wait("main-unverified", reason, patience=2 * HOUR, moves_alone=True, common_cause="main")
     return None
@@ -101,6 +102,7 @@ RULES: tuple[Callable[[PullRequest, Facts], Decision | None], ...] = (
     enqueued,
     failure_rules.conflicting,
     failure_rules.failed_checks,
+    screening_rules.blamed,
     check_rules.running_checks,
     approval_rules.unreviewed,
     check_rules.draft,
@@ -114,6 +116,7 @@ RULES: tuple[Callable[[PullRequest, Facts], Decision | None], ...] = (
     unreadable_main,
     too_many_unverified,
     blocked_by_forge,
+    screening_rules.unscreened,
     mergeability_unknown,
 )
 
@@ -134,8 +137,10 @@ def after_refusal(refusal: Refusal) -> Wait:
 
 
 def plan(prs: Sequence[PullRequest], facts: Facts) -> list[tuple[PullRequest, Decision]]:
-    """A decision for each, in the order to apply them: repairs of main, then the oldest first."""
-    decided = [(pr, decide(pr, facts)) for pr in sorted(prs, key=lambda pr: (not fixes_main(pr), pr.number))]
+    """A decision for each, in the order to apply them: a verified batch, repairs of main, then the oldest first."""
+    turn = {link.number: place for place, link in enumerate(facts.screen.cleared if facts.screen else ())}
+    in_order = sorted(prs, key=lambda pr: (turn.get(pr.number, len(turn)), not fixes_main(pr), pr.number))
+    decided = [(pr, decide(pr, facts)) for pr in in_order]
     in_flight = sum(_in_flight(pr, decision) for pr, decision in decided)
     planned = []
     for pr, decision in decided:
@@ -146,6 +151,14 @@ def plan(prs: Sequence[PullRequest], facts: Facts) -> list[tuple[PullRequest, De
                 in_flight += 1
         planned.append((pr, decision))
     return planned
+
+
+def awaiting_screening(prs: Sequence[PullRequest], facts: Facts) -> list[PullRequest]:
+    """Those that belong in the batch: nothing else keeps them from merging."""
+    cleared = {link.number for link in facts.screen.cleared} if facts.screen else set()
+    states = {pr.number: decide(pr, facts).state for pr in prs}
+    verified = {number for number in cleared if states.get(number) in (Merge.state, MERGEABILITY_UNKNOWN)}
+    return [pr for pr in prs if pr.number in verified or states[pr.number] in (SCREENING, SCREENED)]
 
 
 def _in_flight(pr: PullRequest, decision: Decision) -> bool:

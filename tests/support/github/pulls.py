@@ -69,6 +69,10 @@ class Issue:
         self.state, self.closed_at = "closed", self.github.now()
         self.touch()
 
+    def reopen(self):
+        self.state, self.closed_at = "open", None
+        self.touch()
+
 
 class Pull(Issue):
     def __init__(self, github, title, body, by, branch, base, draft, fork=False):

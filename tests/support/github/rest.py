@@ -86,8 +86,8 @@ class Rest:
         return self.shapes.issue(self.item(number))
 
     @route("PATCH", "issues/{issue_number}", "issues=write")
-    def close_issue(self, number, state):
-        self.item(number).close()
+    def set_issue_state(self, number, state):
+        self.item(number).close() if state == "closed" else self.item(number).reopen()
         return self.get_issue(number)
 
     @route("POST", "labels", "pull_requests=write")

@@ -28,6 +28,7 @@ _PASSING_REFUSAL = re.compile(r"branch was modified|already in progress|expected
 
 class GitHubForge(Tracker, Actions):
     name = "GitHub"
+    runs_checks_here = False
 
     def __init__(self, address: Address, clock: Clock, base: str | None = None, required: Iterable[str] = ()) -> None:
         """Sends nothing yet. `required` names the checks to look out for, besides those that GitHub requires."""

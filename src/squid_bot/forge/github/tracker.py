@@ -56,9 +56,15 @@ class Tracker:
         return int(self._client.write("POST", "issues", title=title, body=body, labels=list(labels))["number"])
 
     def close_issue(self, number: int) -> None:
+        self._set_issue_state(number, "closed")
+
+    def reopen_issue(self, number: int) -> None:
+        self._set_issue_state(number, "open")
+
+    def _set_issue_state(self, number: int, state: str) -> None:
         if "pull_request" in self._item(number):
             raise NotFound(f"there is no issue #{number}")
-        self._client.write("PATCH", f"issues/{number}", state="closed")
+        self._client.write("PATCH", f"issues/{number}", state=state)
 
     def add_label(self, number: int, label: str) -> None:
         self._create_label(label)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from squid_bot.clock import Clock
 from squid_bot.config import schema
 from squid_bot.errors import NotFound, Refused
+from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.local.branches import Branches
-from squid_bot.forge.local.check_jobs import CheckJobs
 from squid_bot.forge.local.records import JobLog, LocalPull, LocalRun, Records
 from squid_bot.forge.model import Check, CheckState, CommitChecks, WorkflowRun
 from squid_bot.host.jobs import StepResult
@@ -111,7 +111,8 @@ class LocalCi:
         if tested is None or not self._pending_checks(record):
             self._records.runs.delete(record.run.id)  # it is due again once the conflict is gone
             return False
-        self._start(self._records.runs.put(replace(record, tested=tested, launched=True)))
+        run = replace(record.run, tested_base=record.run.tested_base or base_tip)
+        self._start(self._records.runs.put(replace(record, run=run, tested=tested, launched=True)))
         return True
 
     def _commit_to_test(self, record: LocalRun, base_tip: str) -> str | None:

@@ -11,9 +11,9 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config, MergeMethod
 from squid_bot.errors import NotFound, Refused
 from squid_bot.files import locked
+from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.labels import FLEET_BRANCH_PREFIX, closed_by
 from squid_bot.forge.local.branches import Branches
-from squid_bot.forge.local.check_jobs import CheckJobs
 from squid_bot.forge.local.ci import LocalCi
 from squid_bot.forge.local.records import LocalPull, Records
 from squid_bot.forge.local.tracker import OWNER, Tracker
@@ -36,6 +36,7 @@ from squid_bot.store.store import Store
 
 class LocalForge(Tracker):
     name = "the local forge"
+    runs_checks_here = True
     poll_seconds = 5.0
 
     def __init__(

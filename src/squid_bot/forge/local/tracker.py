@@ -42,6 +42,10 @@ class Tracker:
         with self._records.transaction():
             self._records.issues.put(replace(self.issue(number), state="closed"))
 
+    def reopen_issue(self, number: int) -> None:
+        with self._records.transaction():
+            self._records.issues.put(replace(self.issue(number), state="open"))
+
     def add_label(self, number: int, label: str) -> None:
         self._relabel(number, lambda labels: {label: self._label(), **labels})
 

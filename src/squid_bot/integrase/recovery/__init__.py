@@ -1,0 +1,1 @@
+"""Gets a red main green again."""

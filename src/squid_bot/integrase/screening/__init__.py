@@ -1,0 +1,1 @@
+"""Tests main plus the waiting pull requests on this machine, before they merge."""

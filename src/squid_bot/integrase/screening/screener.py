@@ -1,0 +1,175 @@
+"""Keeps one batch of waiting pull requests under test. Nothing is pushed, so no CI restarts."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from squid_bot.clock import MINUTE, Clock
+from squid_bot.forge.model import Base, PullRequest
+from squid_bot.git.clone import Clone
+from squid_bot.integrase.facts import fixes_main
+from squid_bot.integrase.screening import bisection
+from squid_bot.integrase.screening.collisions import collision
+from squid_bot.integrase.screening.model import Attempt, Blame, Link, Screen, has_passed
+from squid_bot.integrase.screening.trials import Commands, Trials
+from squid_bot.outlook import Outlook
+from squid_bot.store.store import Store
+from squid_bot.store.table import Cell, Table
+from squid_bot.text import listing
+from squid_bot.triage.model import Digest, Failure
+
+LARGEST_BATCH = 16
+RETRY_MAIN_SECONDS = {"unknown": 5 * MINUTE, "failed": 30 * MINUTE}  # the fault may be this machine's
+WATCH_SECONDS = 30
+
+
+class Batch(Struct, frozen=True):
+    tip: str = ""
+    tip_seen_at: float = 0
+    chain: tuple[Link, ...] = ()
+    started_over: bool = False
+    main_failures: tuple[Failure, ...] = ()  # stay until `verify` passes on main again
+    trouble: str | None = None
+
+
+class Screener:
+    def __init__(self, commands: Commands, trials: Trials, clone: Clone, store: Store, clock: Clock) -> None:
+        self._commands = commands
+        self._trials = trials
+        self._clone = clone
+        self._clock = clock
+        self._batch = Cell(store.database, "batch", Batch)
+        self._blames = Table(store.database, "blame", Blame, key=lambda blame: blame.number)
+        self._tree_of = lru_cache(maxsize=64)(self._fetched_tree)
+
+    @property
+    def is_running(self) -> bool:
+        return self._trials.running() is not None
+
+    def facts(self, base: Base) -> Screen:
+        batch = self._batch.get()
+        seen_at = batch.tip_seen_at if batch.tip == base.tip else self._clock.now()
+        still_red = batch.main_failures and not has_passed(self._attempts(self._tree_of(base.tip)))
+        return Screen(
+            tip_since=min(seen_at, base.commits[0].first_seen_at or seen_at),
+            cleared=self._cleared(batch.chain, base.tip),
+            blames={blame.number: blame for blame in self._blames.all()},
+            main_failures=batch.main_failures if still_red else (),
+            has_priority=batch.started_over,
+            trouble=batch.trouble,
+        )
+
+    def _cleared(self, chain: Sequence[Link], tip: str) -> tuple[Link, ...]:
+        """Main has moved only by the batch's own merges exactly when its tree is one of the chain's."""
+        passed = [position for position, link in enumerate(chain) if position and has_passed(self._attempts(link.tree))]
+        if not passed:
+            return ()
+        reached = [position for position in range(passed[-1] + 1) if chain[position].tree == self._tree_of(tip)]
+        return tuple(chain[reached[0] + 1 : passed[-1] + 1]) if reached else ()
+
+    def collect(self) -> None:
+        self._trials.collect()
+
+    def wait(self) -> None:
+        self._trials.wait()
+
+    def tend(self, base: Base, waiting: Sequence[PullRequest], heads: dict[int, str]) -> Outlook:
+        """Brings the batch up to date with those that wait, and starts the trial that tells the most."""
+        batch = self._noticing_tip(self._batch.get(), base.tip)
+        for blame in self._blames.all():
+            if heads.get(blame.number) != blame.head:
+                self._blames.delete(blame.number)
+        if waiting or batch.main_failures:
+            batch, outlook = self._advance(replace(batch, chain=self._chain(batch, base.tip, waiting)), waiting)
+        else:
+            self._trials.abandon()
+            batch, outlook = Batch(batch.tip, batch.tip_seen_at), Outlook()
+        self._batch.put(batch)
+        return Outlook(True, self._clock.now() + WATCH_SECONDS) if self.is_running else outlook
+
+    def _noticing_tip(self, batch: Batch, tip: str) -> Batch:
+        if tip == batch.tip:
+            return batch
+        self._trials.prune()
+        overtaken = len(batch.chain) > 1 and all(link.tree != self._tree_of(tip) for link in batch.chain)
+        return replace(batch, tip=tip, tip_seen_at=self._clock.now(), started_over=overtaken)
+
+    def _chain(self, batch: Batch, tip: str, waiting: Sequence[PullRequest]) -> tuple[Link, ...]:
+        """Those already in the batch keep their order, so that what was learned of them still applies."""
+        places = {link.head: position for position, link in enumerate(batch.chain)}
+        known = {(before.commit, link.head): link for before, link in zip(batch.chain, batch.chain[1:], strict=False)}
+        chain = [Link(tip, self._tree_of(tip))]
+        for pr in sorted(waiting, key=lambda pr: (not fixes_main(pr), places.get(pr.head, len(places)), pr.number)):
+            if len(chain) <= LARGEST_BATCH and (
+                link := known.get((chain[-1].commit, pr.head)) or self._link(chain[-1], pr)
+            ):
+                chain.append(replace(link, number=pr.number))
+        return tuple(chain)
+
+    def _link(self, before: Link, pr: PullRequest) -> Link | None:
+        """None if it conflicts with those before it. It gets its turn, or its conflict, when they have merged."""
+        self._tree_of(pr.head)
+        merged = self._clone.merge(before.commit, pr.head)
+        if merged.conflicts:
+            return None
+        commit = self._clone.scratch_commit(merged.tree, (before.commit, pr.head), f"Screen #{pr.number}")
+        return Link(commit, merged.tree, pr.number, pr.head)
+
+    def _advance(self, batch: Batch, waiting: Sequence[PullRequest]) -> tuple[Batch, Outlook]:
+        chain, main = batch.chain, self._attempts(batch.chain[0].tree)
+        if has_passed(main):
+            batch = replace(batch, main_failures=())
+        if trial := self._trials.running():
+            if all(link.tree != trial.tree for link in chain):
+                self._trials.abandon()
+            return batch, Outlook()
+        match self._finding(batch, waiting):
+            case bisection.Test(position):
+                self._start(chain, position)
+            case bisection.FirstIsGuilty():
+                self._blame(chain)
+                return replace(batch, trouble=None), Outlook(True, self._clock.now())
+            case bisection.MainIsBad():
+                return self._with_bad_main(batch, main[-1])
+            case bisection.Cleared():
+                return replace(batch, trouble=None), Outlook(True, self._clock.now() + WATCH_SECONDS)
+        return batch, Outlook()
+
+    def _finding(self, batch: Batch, waiting: Sequence[PullRequest]) -> bisection.Finding | None:
+        attempts = [self._attempts(link.tree) for link in batch.chain]
+        if len(batch.chain) > 1:
+            repairs = any(pr.number == batch.chain[1].number and fixes_main(pr) for pr in waiting)
+            return bisection.examine(attempts, first_repairs_main=repairs)
+        return bisection.judge_main(attempts[0]) if batch.main_failures else None
+
+    def _with_bad_main(self, batch: Batch, last: Attempt) -> tuple[Batch, Outlook]:
+        retry_at = last.at + RETRY_MAIN_SECONDS[last.verdict]
+        if self._clock.now() >= retry_at:
+            self._start(batch.chain, 0)
+        if last.verdict == "failed":
+            return replace(batch, main_failures=last.failures, trouble=None), Outlook(wake_at=retry_at)
+        evidence = next((text for failure in last.failures for text in (*failure.errors, failure.reason)), "")
+        return replace(batch, trouble=f"verify cannot run here: {evidence}"), Outlook(wake_at=retry_at)
+
+    def _start(self, chain: Sequence[Link], position: int) -> None:
+        added = listing((f"#{link.number}" for link in chain[1 : position + 1]), 8)
+        subject = f"main plus {added}" if position else "main alone"
+        self._trials.start(chain[position].commit, chain[position].tree, self._commands, subject)
+
+    def _blame(self, chain: Sequence[Link]) -> None:
+        main, culprit = chain[:2]
+        attempts = self._attempts(culprit.tree)
+        found = next((attempt for attempt in reversed(attempts) if attempt.verdict == "failed"), attempts[-1]).failures
+        reason = f"it fails once merged with main: {collision(self._clone, main.commit, culprit.head, found)}"
+        failures = tuple(replace(failure, triage="real", reason=reason) for failure in found)
+        digest = Digest(culprit.number, culprit.head, failures)
+        self._blames.put(Blame(culprit.number, culprit.head, self._clock.now(), digest))
+
+    def _attempts(self, tree: str) -> tuple[Attempt, ...]:
+        return self._trials.attempts(tree, self._commands)
+
+    def _fetched_tree(self, commit: str) -> str:
+        self._clone.bring(commit)
+        return self._clone.tree_of(commit)
