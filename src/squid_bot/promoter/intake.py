@@ -26,12 +26,19 @@ class Intake:
         """Every live item, and one for each newly queued issue, brought up to date."""
         items = {item.issue: item for item in self._store.items.on(LIVE)}
         for number, issue in issues.items():
-            if number not in items and queue.is_new_work(issue, self._store.items.get(number), self._tiers):
+            if number not in items and not issue.assignees and self._is_really_queued(number):
                 items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now, role=queue.role_of(issue))
         fresh = [issues[number] for number, item in items.items() if number in issues and item.run is None]
         wanted = {number for issue in fresh for number in dependencies_in(issue.body)}
         unfinished = {number for number in wanted if number in issues or not self._is_finished(number)}
         return [self._updated(item, issues.get(item.issue), unfinished) for item in items.values()]
+
+    def _is_really_queued(self, number: int) -> bool:
+        """A listing can lag behind the end of an item, so one that has had its turn is read by itself."""
+        if self._store.items.get(number) is None:
+            return True
+        issue = self._forge.issue(number)
+        return issue.state == "open" and any(label in issue.labels for label in self._tiers)
 
     def _updated(self, item: Item, issue: Issue | None, unfinished: set[int]) -> Item:
         if issue is None:

@@ -172,5 +172,6 @@ class Promoter:
         self._runs.abandon(item)
         if self._forge.state_of(item.issue) == "open":
             self._forge.close_issue(item.issue)  # a forge does so only for merges into its default branch
+        self._items.unqueue(item)  # so that it takes a writer's new label, and not a mere reopening, to launch it again
         self.lessons.settle(item)
         self._items.end(item, "merged", reason)

@@ -35,13 +35,6 @@ def has_approved_text(issue: Issue, tiers: Sequence[str]) -> bool:
     return approved is not None and (edited is None or edited < approved)
 
 
-def is_new_work(issue: Issue, known: Item | None, tiers: Sequence[str]) -> bool:
-    """A merged issue can stay open and labelled for a moment, so only a newer label brings it back."""
-    if issue.assignees or (known and known.live):
-        return False
-    return known is None or known.state == "dropped" or (approved_at(issue, tiers) or 0) > (known.ended_at or 0)
-
-
 def obstacle(issue: Issue, tiers: Sequence[str], unfinished: Collection[int]) -> str:
     """Why an issue that was never launched must not be yet. Empty if it may."""
     if approved_at(issue, tiers) is None:

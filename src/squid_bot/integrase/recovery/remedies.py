@@ -71,9 +71,7 @@ class Remedies:
         self._forge.reopen_issue(item.issue)
         # A new label approves the text as it is now, which is not ours to do if a stranger has changed it.
         if (self._forge.issue(item.issue).edited_by_stranger_at or 0) < item.queued_at:
-            tier = self._tiers[min(item.tier, len(self._tiers) - 1)]
-            self._forge.remove_label(item.issue, tier)
-            self._forge.add_label(item.issue, tier)
+            self._forge.add_label(item.issue, self._tiers[min(item.tier, len(self._tiers) - 1)])
 
     def pull_merged_as(self, commit: str) -> int | None:
         return next(
