@@ -5,6 +5,7 @@ import click
 from squid_bot.cli.common import NUMBER, Command, Text, open_project
 from squid_bot.cli.output import say
 from squid_bot.fleet.status import running_loops
+from squid_bot.store.questions import FOR_THE_RECORD
 
 
 @click.command("answer", cls=Command)
@@ -12,9 +13,12 @@ from squid_bot.fleet.status import running_loops
 @click.argument("choice", nargs=-1, required=True)
 @click.option("--note", default="", type=Text(4000, required=False), help="Words for the agent's next brief.")
 def command(question_id: int, choice: tuple[str, ...], note: str) -> None:
-    """Answer a question from the inbox."""
+    """Answer a question from the inbox. An agent's question also takes your own words as CHOICE."""
     project = open_project()
     answered = project.store.questions.answer(question_id, " ".join(choice), note)
     project.bell.ring()
+    if answered.topic.startswith(FOR_THE_RECORD):
+        say("Recorded.")
+        return
     who = "The fleet" if running_loops(project) else "The next `squid-bot up`"
     say(f"{who} will {answered.answer.effect if answered.answer else 'act on it'}.")

@@ -1,5 +1,7 @@
 """`squid-bot up`."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import click
 
 from squid_bot.cli.common import Command, dry_run_option, open_project
@@ -32,12 +34,22 @@ def introduce(project: Project) -> None:
     say()
 
 
+def _phone(project: Project) -> AbstractContextManager[None]:
+    if not project.config.comms.in_use:
+        return nullcontext()
+    from squid_bot.fleet.phone import beside_the_fleet  # a fleet with no phone does not pay for its imports
+
+    return beside_the_fleet(project)
+
+
 def run_fleet(project: Project, until_idle: bool) -> None:
     daemon = Daemon(project, [project.promoter, project.integrase, project.housekeeping], say_event)
     with in_foreground(daemon):
         introduce(project)
         project.forge.prepare()
-        daemon.run(until_idle)
+        with _phone(project):
+            daemon.run(until_idle)
+        daemon.show_news()
     if daemon.stopping:
         say("Stopped. Runs and checks in progress go on, and the next `squid-bot up` takes them over.")
         return

@@ -1,5 +1,6 @@
 """Examines the set-up. Each finding that is not fine names its fix."""
 
+import os
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,6 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from squid_bot.comms.ntfy import Ntfy
+from squid_bot.comms.probe import faults_of
+from squid_bot.comms.tokens import Tokens
 from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.errors import SquidError
@@ -34,6 +38,7 @@ def examine(project: Project) -> Iterator[Finding]:
         "agents": _agents,
         "sandbox": _sandbox,
         "state": _state,
+        "phone": _phone,
     }
     for subject, examination in examinations.items():
         try:
@@ -103,3 +108,20 @@ def _state(project: Project) -> Iterator[Finding]:
             yield Finding("state", "warning", f"{place} is lost when /tmp is cleaned", fix)
         else:
             yield Finding("state", "ok", f"kept in {place}")
+
+
+def _phone(project: Project) -> Iterator[Finding]:
+    settings = project.config.comms
+    if settings.hook and (program := missing_program(settings.hook, os.environ)):
+        yield Finding("phone", "fault", f"the hook's `{program}` is not on PATH", "install it, or correct [comms] hook")
+    if settings.server is None:
+        return
+    paths = settings.secret_paths(project.config_path)
+    for path in paths:
+        if path.exists() and path.stat().st_mode & 0o077:
+            yield Finding("phone", "warning", f"other users can read {path}", f"chmod go= {path}")
+    if faults := faults_of(Ntfy(settings, Tokens.read(paths))):
+        fix = "start ntfy with the config that `comms-bot setup` writes"
+        yield Finding("phone", "fault", f"nothing from {settings.server} is obeyed: {'; '.join(faults)}", fix)
+    else:
+        yield Finding("phone", "ok", f"{settings.server} is private, and each account has just its rights")

@@ -1,5 +1,7 @@
 """Decisions that are the owner's. Any loop asks; the inbox answers; the loop that asked applies the answer."""
 
+import difflib
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -10,6 +12,7 @@ from squid_bot.errors import NotFound, Refused, UsageError
 from squid_bot.store.database import Database
 from squid_bot.store.ledger import Ledger
 from squid_bot.store.table import Table
+from squid_bot.text import one_line
 
 QuestionState = Literal["open", "answered", "applied", "withdrawn"]
 
@@ -18,6 +21,13 @@ class Choice(Struct, frozen=True):
     key: str  # what the owner types, and what the code acts on
     label: str  # a button's text
     effect: str  # what it promises
+
+
+# The choices of a question that an agent or a script worded. Such a question also takes the owner's own words.
+OPTION = "option-"
+GO_ON = Choice("retry", "Go on", "let the agent go on, with your note or else its own judgement")
+OWN_WORDS = Choice(f"{OPTION}own", "In my own words", "pass your words on")
+FOR_THE_RECORD = "record:"  # topics that no loop acts on, so an answer closes them
 
 
 class Question(Struct, frozen=True):
@@ -33,6 +43,13 @@ class Question(Struct, frozen=True):
     note: str = ""  # the owner's own words, given with the answer
     outcome: str = ""  # what the answer did, or why the question lapsed
     closed_at: float | None = None
+
+    @property
+    def choice_for_own_words(self) -> Choice | None:
+        """None for the fleet's own questions, where "looks good" must not be guessed to mean any button."""
+        if GO_ON in self.choices:
+            return GO_ON
+        return OWN_WORDS if any(choice.key.startswith(OPTION) for choice in self.choices) else None
 
 
 class Questions:
@@ -67,16 +84,20 @@ class Questions:
         return self.ask(old.topic, old.question, old.choices, context=old.context, number=old.number)
 
     def answer(self, question_id: int, reply: str, note: str = "") -> Question:
-        """Stores the choice that `reply` names by its key, label or position."""
+        """Stores the choice that `reply` names by its key, label or position. Words after a colon are a note."""
         with self._database.transaction():
             question = self.get(question_id)
             if question is None:
                 raise NotFound(f"there is no question {question_id}; `squid-bot inbox` lists the open ones")
             if question.state != "open":
                 raise Refused(f"question {question_id} {_fate(question)}")
-            choice = _choice_named(question, reply)
+            choice, words = _understood(question, reply)
+            note = "\n".join(filter(None, [words, note]))
             self._ledger.add("answered", question.number, f"question {question_id} answered: {choice.label}")
-            return self._table.put(replace(question, state="answered", answer=choice, note=note))
+            answered = self._table.put(replace(question, state="answered", answer=choice, note=note))
+            if question.topic.startswith(FOR_THE_RECORD):
+                self.mark_applied(answered, "the answer is recorded")
+            return answered
 
     def mark_applied(self, question: Question, outcome: str) -> None:
         """Call in the transaction that makes the answer's effect, so that it happens once."""
@@ -98,10 +119,36 @@ def _fate(question: Question) -> str:
     return f"no longer stands: {question.outcome}"
 
 
-def _choice_named(question: Question, reply: str) -> Choice:
-    wanted = " ".join(reply.split()).rstrip(".").casefold()
-    for position, choice in enumerate(question.choices, 1):
-        if wanted in (choice.key.casefold(), choice.label.casefold(), str(position)):
-            return choice
+def _understood(question: Question, reply: str) -> tuple[Choice, str]:
+    """The choice, and the owner's words that go with it."""
+    names = _names_of(question.choices)
+    for name, _, words in ((reply, "", ""), reply.partition(":")):
+        if choice := names.get(plain(name)):
+            return choice, words.strip()
+    if question.choice_for_own_words and plain(reply) and not _resembles_a_key(reply, question.choices):
+        return question.choice_for_own_words, reply.strip()
     keys = ", ".join(choice.key for choice in question.choices)
-    raise UsageError(f"{reply!r} is not an answer to question {question.id}; choose one of {keys}")
+    raise UsageError(
+        f"{one_line(reply, 80)!r} is not an answer to question {question.id}; choose one of {keys}, "
+        "and put any note after a colon"
+    )
+
+
+def _names_of(choices: tuple[Choice, ...]) -> dict[str, Choice]:
+    """An agent may label an option "2" or "Drop", so a key beats a label and a label beats a position."""
+    return {
+        **{str(position): choice for position, choice in enumerate(choices, 1)},
+        **{plain(choice.label): choice for choice in choices},
+        **{choice.key: choice for choice in choices},
+    }
+
+
+def _resembles_a_key(reply: str, choices: Iterable[Choice]) -> bool:
+    """A short reply such as "dorp" or "drop it" was meant for the fleet, not as words for the agent."""
+    first, *rest = plain(reply).split()
+    return len(rest) < 2 and bool(difflib.get_close_matches(first, [choice.key for choice in choices], cutoff=0.75))
+
+
+def plain(typed: str) -> str:
+    """Without the capital, the stray spaces and the full stop that a phone's keyboard adds."""
+    return " ".join(typed.split()).rstrip(".!? ").casefold()

@@ -1,0 +1,184 @@
+"""`comms-bot`. `ask` runs inside agents' runs, so what the other commands need is imported when they are used."""
+
+import hashlib
+import shlex
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from squid_bot.cli.common import Group, Text, dry_run_option, json_option, open_project, run
+from squid_bot.cli.output import say, say_event, say_json, say_table
+from squid_bot.errors import Refused, UsageError
+from squid_bot.memory.outbox import Outbox
+from squid_bot.store.questions import FOR_THE_RECORD, OPTION, Choice
+from squid_bot.store.work import AgentQuestion
+from squid_bot.text import counted, one_line
+
+if TYPE_CHECKING:
+    from squid_bot.comms.channel import Channel
+    from squid_bot.fleet.project import Project
+
+MOST_BUTTONS = 3
+LOOK_SECONDS = 0.5
+PHONE_STEPS = """
+1. Start the server, and keep it running:  ntfy serve --config {config}
+2. On the phone, join your VPN and install the ntfy app.
+3. In the app's settings add a user: server {url}, name owner, and the password in {password}
+4. Subscribe on that server to {alerts}, where questions arrive, and to {commands}, where you type.
+5. Check it with `squid-bot doctor`, start `squid-bot up`, and send `status` to {commands}."""
+
+
+@click.group("comms-bot", cls=Group)
+def command() -> None:
+    """Decide from your phone, through your own ntfy server. `squid-bot up` runs this too."""
+
+
+@command.command()
+@click.option("--address", metavar="IP[:PORT]", help="Where the server listens: a VPN address, or loopback.")
+@click.option("--phone-url", metavar="URL", help="The server as the phone reaches it, if that differs.")
+@click.option("--ios", is_flag=True, help="Wake an iPhone through ntfy.sh, which learns each message's time and id.")
+@click.option("--force", is_flag=True, help="Replace an earlier set-up, with all its passwords and tokens.")
+def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) -> None:
+    """Write a private ntfy server's config, and print the steps for the phone."""
+    from squid_bot.comms.setup import Address, ServerFiles, point_config_at, with_phone_url
+
+    project = open_project()
+    settings = with_phone_url(project.config.comms, phone_url)
+    listening = Address.parse(address or settings.server or "127.0.0.1")
+    config_path = project.config_path or (project.checkout.root if project.checkout else Path()) / "squid-bot.toml"
+    files = ServerFiles(settings.secret_paths(config_path))
+    files.write(settings, listening, ios, replace=force)
+    point_config_at(config_path, f"http://{listening}", settings.phone_url)
+    say(f"Wrote the server's config, and set [comms] server in {config_path}.", bold=True)
+    topics = {"alerts": settings.alerts_topic, "commands": settings.commands_topic}
+    url = settings.phone_url or f"http://{listening}"
+    say(PHONE_STEPS.format(config=shlex.quote(str(files.config)), url=url, password=files.password, **topics))
+    if listening.host.is_loopback and not settings.phone_url:
+        say("\nNo phone can reach a loopback address. Run again with --force, and --address or --phone-url.", "yellow")
+
+
+@command.command("run")
+@click.option("--once", is_flag=True, help="Take in what was sent, send what waits, and exit.")
+@dry_run_option
+def run_channel(once: bool, dry_run: bool) -> None:
+    """Send questions, alerts and the digest; take answers and commands."""
+    from squid_bot.comms.service import serving
+    from squid_bot.fleet import phone
+
+    project = open_project()
+    channel = _channel(project)
+    if dry_run:
+        _say_plan(channel)
+        return
+    if phone.is_served(project):
+        raise Refused("the phone channel is already running on this repository, in `up` or `comms-bot run`")
+    shown = project.store.ledger.last_id()
+    with phone.held(project), serving(channel):
+        if not once:
+            _say_events_until_stopped(project, shown)
+    if once:
+        _require_link(channel)
+
+
+def _channel(project: "Project") -> "Channel":
+    from squid_bot.comms.channel import Channel
+    from squid_bot.fleet.phone import fleet_of
+
+    if not project.config.comms.in_use:
+        raise UsageError("[comms] has neither a server nor a hook; `comms-bot setup` makes a server")
+    return Channel(fleet_of(project))
+
+
+def _require_link(channel: "Channel") -> None:
+    if channel.link and channel.link.fault:
+        raise channel.link.fault
+
+
+def _say_plan(channel: "Channel") -> None:
+    from squid_bot.comms.alerts import present
+    from squid_bot.comms.link import Unsafe
+    from squid_bot.comms.probe import faults_of
+
+    if channel.link and (faults := faults_of(channel.link.server)):
+        raise Unsafe(faults)
+    rows = [
+        *((f"question {question.id}", question.question) for question in channel.fleet.store.questions.open()),
+        *((f"alert {alert.kind}", alert.title) for alert in present(channel.fleet)),
+        *((f"waits for the {envelope.route}", envelope.letter.title) for envelope in channel.outbox.waiting()),
+    ]
+    say_table(rows or [["Nothing to tell."]])
+
+
+def _say_events_until_stopped(project: "Project", shown: int) -> None:
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    say(f"Serving the phone channel of {project.identity}.")
+    while not stopped.is_set():
+        for event in project.store.ledger.after(shown):
+            say_event(event)
+            shown = event.id
+        project.clock.sleep(LOOK_SECONDS)
+
+
+@command.command()
+@click.argument("question", type=Text(300))
+@click.option(
+    "--option", "options", multiple=True, type=Text(80), help="An answer, which becomes a button. Up to three."
+)
+@click.option("--context", default="", type=Text(4000, required=False), help="What the owner needs to know to decide.")
+@click.option("--wait", is_flag=True, help="Outside a run: wait for the answer, and print it.")
+def ask(question: str, options: tuple[str, ...], context: str, wait: bool) -> None:
+    """Ask the owner. An agent then stops, and finds the answer in its next brief."""
+    if len(options) > MOST_BUTTONS:
+        raise UsageError(f"a question has room for {counted(MOST_BUTTONS, 'option')}, not {len(options)}")
+    if outbox := Outbox.of_this_run():
+        outbox.leave_question(AgentQuestion(question, context, options))
+        say("The owner is asked when this run ends. Write your handoff and stop; the answer is in the next brief.")
+        return
+    project = open_project()
+    labels = map(one_line, options or ("Yes", "No"))
+    choices = tuple(Choice(f"{OPTION}{n}", label, "record this answer") for n, label in enumerate(labels, 1))
+    topic = FOR_THE_RECORD + hashlib.sha256(repr((question, options, context)).encode()).hexdigest()[:16]
+    asked = project.store.questions.ask(topic, one_line(question), choices, context=context)
+    if wait:
+        _say_answer_when_given(project, asked.id)
+    else:
+        say(f"Question {asked.id} is in the inbox.")
+
+
+def _say_answer_when_given(project: "Project", question_id: int) -> None:
+    while (question := project.store.questions.get(question_id)) is None or question.answer is None:
+        project.clock.sleep(LOOK_SECONDS)
+    chosen = question.answer.label if question.answer in question.choices else ""
+    say("\n".join(filter(None, [chosen, question.note])))
+
+
+@command.command()
+@click.option("--send", is_flag=True, help="Also send it, and count the next one from now.")
+@json_option
+def digest(send: bool, as_json: bool) -> None:
+    """Show what has happened since the last digest."""
+    from squid_bot.comms import outbox
+    from squid_bot.comms.digest import Digests
+    from squid_bot.fleet import phone
+
+    project = open_project()
+    channel, fleet = _channel(project) if send else None, phone.fleet_of(project)
+    digests = Digests(fleet, outbox.Outbox(fleet.settings, fleet.store, fleet.clock))
+    composed = digests.compose()
+    say_json(composed) if as_json else say(composed.text())
+    if channel:
+        digests.send(composed)
+        if not phone.is_served(project):  # else whoever serves it finds the digest in the outbox
+            with phone.held(project):
+                channel.send_to_phone()
+                channel.send_to_hook()
+            _require_link(channel)
+
+
+def main() -> None:
+    run(command)
