@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +14,7 @@ from squid_bot.config.source import parse_toml, read_text
 from squid_bot.errors import UsageError
 
 T = TypeVar("T")
-KeyPath = tuple[str, ...]
+KeyPath = tuple[str | int, ...]  # a number is a place in an array of tables
 
 _TABLE_HEADER = re.compile(r"\s*\[\[?([^\]]+)\]")
 _ASSIGNMENT = re.compile(r"\s*([^=#]+)=")
@@ -42,7 +43,9 @@ class _Reader:
                 case inspect.DictType(), dict():
                     return {key.strip(): self.tidy(item, option.value_type, (*at, key)) for key, item in value.items()}
                 case inspect.VarTupleType(item_type=inspect.StructType()), list():
-                    return [self.tidy(item, option.item_type, at) for item in value]
+                    return [self.tidy(item, option.item_type, (*at, index)) for index, item in enumerate(value)]
+                case inspect.VarTupleType(item_type=inspect.StructType()), dict():
+                    raise self._error(at, f"is a list of tables; head each one with [[{_dotted(at)}]]")
                 case inspect.VarTupleType(item_type=inspect.StrType(min_length=1)), list():
                     return [self.tidy(item, option.item_type, at) for item in value]
                 case inspect.LiteralType(), str():
@@ -87,11 +90,15 @@ class _Reader:
     def _error(self, at: KeyPath, problem: str) -> UsageError:
         if not at:
             return UsageError(f"{self.path}: {problem}")
-        return UsageError(f"{self.path}, line {_line_of(self.text, at)}: {'.'.join(at)}: {problem}")
+        return UsageError(f"{self.path}, line {_line_of(self.text, at)}: {_dotted(at)}: {problem}")
 
 
 def _plain(key: str) -> str:
     return key.strip().lower().replace("-", "_")
+
+
+def _dotted(at: KeyPath) -> str:
+    return ".".join(part for part in at if isinstance(part, str))
 
 
 def _parts(dotted: str) -> KeyPath:
@@ -100,12 +107,17 @@ def _parts(dotted: str) -> KeyPath:
 
 def _line_of(text: str, at: KeyPath) -> int:
     """The first line that spells the most of this key path. TOML parsers keep no positions."""
-    wanted = _parts(".".join(at))
+    wanted = tuple(piece for part in at for piece in (_parts(part) if isinstance(part, str) else (part,)))
+    seen: Counter[KeyPath] = Counter()
     table: KeyPath = ()
     best_line, best_depth = 1, 0
     for number, line in enumerate(text.split("\n"), 1):
         if header := _TABLE_HEADER.match(line):
-            found = table = _parts(header[1])
+            table = _parts(header[1])
+            if line.lstrip().startswith("[["):
+                seen[table] += 1
+                table = (*table, seen[table] - 1)
+            found = table
         elif assignment := _ASSIGNMENT.match(line):
             found = table + _parts(assignment[1])
         else:

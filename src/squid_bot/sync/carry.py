@@ -1,0 +1,117 @@
+"""Decides what a pull or a push does to one file, and what is remembered afterwards. It writes nothing."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from squid_bot.sync.bridge import File
+from squid_bot.sync.merge import Resolution, has_markers, merge
+from squid_bot.sync.model import OTHER, SIDES, WHERE, Both, Side, Version, fingerprint
+from squid_bot.sync.spelling import Respeller, Translator
+from squid_bot.sync.state import Record
+
+Action = Literal["none", "record", "create", "update", "delete", "markers", "conflict"]
+REMEMBERED_PUSHES = 20
+
+
+@dataclass(frozen=True)
+class Step:
+    file: File
+    target: Side
+    version: Version | None
+    record: Record | None
+    conflict: str | None = None
+
+    @property
+    def writes(self) -> bool:
+        return self.version != self.file.now[self.target]
+
+    @property
+    def action(self) -> Action:
+        if self.conflict:
+            return "conflict"
+        if not self.writes:
+            return "none" if self.record == self.file.record else "record"
+        if has_markers(self.version):
+            return "markers"
+        return "delete" if self.version is None else "update" if self.file.now[self.target] else "create"
+
+
+def carry(file: File, source: Side, resolution: Resolution | None = None, doubt: str | None = None) -> Step:
+    """Makes on the other side the change that `source` has had since the last sync."""
+    target = OTHER[source]
+    winner = None if resolution == "markers" else resolution
+    stay = Step(file, target, file.now[target], file.record)
+    if not has_changed(file, source):
+        return stay
+    if marked := [side for side in SIDES if has_markers(file.now[side])]:
+        return replace(stay, conflict=f"conflict markers are still in the file {WHERE[marked[0]]}; resolve them")
+    if doubt and not winner:
+        return replace(stay, conflict=doubt)
+    if sides_agree(file):
+        return replace(stay, record=_record(file, source, file.now[target], file.now[target]))
+
+    before, after = _translated_change(file, source)
+    merged = merge(file.now[target], before, after, target, winner)
+    if merged.conflicted and not (resolution and has_markers(merged.version)):
+        return replace(stay, conflict=_describe_conflict(file))
+    # The target's remembered version takes the same change, so what is left between it and the file is exactly the
+    # target's own edits, still to be carried back. Where that conflicts, a standing difference stays one.
+    synced = file.synced[target] if file.record else file.now[target]
+    reusable = synced == file.now[target] and not merged.conflicted
+    remembered = merged if reusable else merge(synced, before, after, target, winner or target)
+    version = file.now[target] if doubt and winner == target else merged.version
+    return Step(file, target, version, _record(file, source, remembered.version, version))
+
+
+def has_changed(file: File, side: Side) -> bool:
+    """An edit to the rewrites changes what the upstream says here, so a pull brings it like any other."""
+    now = file.now[side]
+    if now != file.synced[side]:
+        return True
+    if side == "local" or file.record is None or file.record.rewrites == file.rewrites:
+        return False
+    return Translator(file.record.rewrites, side)(now) != Translator(file.rewrites, side)(now)
+
+
+def sides_agree(file: File) -> bool:
+    """Line endings alone are no reason to stop a first sync."""
+    translated, local = Translator(file.rewrites, "upstream")(file.now.upstream), file.now.local
+    return translated == local or (file.record is None and _with_lf(translated) == _with_lf(local))
+
+
+def _with_lf(version: Version | None) -> Version | None:
+    return Version(version.content.replace(b"\r\n", b"\n"), version.kind) if version and version.is_text else version
+
+
+def _translated_change(file: File, source: Side) -> tuple[Version | None, Version | None]:
+    """The source as last synced and as it is now, both in the target's spelling."""
+    earlier = file.record.rewrites if file.record else ()
+    # Until a pull applies edited rewrites, the local file may hold the old spellings as well as the new.
+    old, new = (earlier, file.rewrites) if source == "upstream" else (file.rewrites + earlier,) * 2
+    respell = Respeller(old, source, file.synced)
+    return respell(Translator(old, source)(file.synced[source])), respell(Translator(new, source)(file.now[source]))
+
+
+def _record(file: File, source: Side, on_target: Version | None, written: Version | None) -> Record | None:
+    on_source = file.now[source]
+    if on_source is None or on_target is None:
+        return None
+    versions = Both.of(source, on_source, on_target)
+    if source == "upstream":
+        return Record(versions, file.rewrites)
+    record = file.record or Record(versions, file.rewrites)
+    replaced = dict.fromkeys([*record.before_pushes, fingerprint(file.now.upstream)])
+    for current in (on_target, written):
+        replaced.pop(fingerprint(current), None)
+    return replace(record, versions=versions, before_pushes=tuple(replaced)[-REMEMBERED_PUSHES:])
+
+
+def _describe_conflict(file: File) -> str:
+    if file.record is None:
+        return "never synced, and the two sides differ"
+    for side in SIDES:
+        if file.now[side] is None:
+            return f"deleted {WHERE[side]}, but has changes of its own {WHERE[OTHER[side]]}"
+    if all(version and version.is_text for version in (file.now.upstream, file.now.local)):
+        return "both sides changed the same or neighbouring lines"
+    return "both sides changed it, and it has no lines to merge"
