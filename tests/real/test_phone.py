@@ -42,8 +42,8 @@ def serve(repo, tmp_path, monkeypatch):
     put_on_path(monkeypatch, tmp_path / "programs", ntfy=ntfy.program())
     servers = []
 
-    def serve(**settings):
-        repo.configure(more="[comms]\nwake_delay_seconds = 0", **settings)
+    def serve(comms="", **settings):
+        repo.configure(more=f"[comms]\nwake_delay_seconds = 0\n{comms}", **settings)
         servers.append(ntfy.Server(repo))
         return servers[0].start()
 
@@ -364,4 +364,9 @@ def test_setup_keeps_its_secrets_private_and_replaces_them_only_when_forced(repo
 def test_a_second_repository_shares_the_server_through_topics_with_a_suffix(repo, server):
     topics = "".join(f'{name}_topic = "squid-{name}-web"\n' for name in ("alerts", "commands", "answers"))
     repo.configure(more=f'[comms]\nserver = "{server.url}"\n{topics}')
+    assert "is private" in repo.squid("doctor")
+
+
+def test_a_topic_whose_name_begins_the_others_gets_no_right_to_them(repo, serve):
+    serve(comms='answers_topic = "squid"')
     assert "is private" in repo.squid("doctor")

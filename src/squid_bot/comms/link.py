@@ -98,13 +98,14 @@ class Link:
                 self._record.put(_Record())
 
     def fail(self, fault: SquidError) -> None:
+        is_news = type(fault) is not type(self.fault)
         with self._lock:
             self.trusted = self.trusted and isinstance(fault, RateLimited)
             self.fault, self._not_before = fault, self._retry_at(fault)
         if isinstance(fault, Unsafe):
             self._record.put(_Record(tainted=True))
         self._fleet.store.ledger.add_unless_repeated("fault", None, str(fault))
-        if isinstance(fault, Unsafe | WrongToken):
+        if is_news and isinstance(fault, Unsafe | WrongToken):
             self._fleet.bell.ring()  # so that `up` prints it now
 
     def _retry_at(self, fault: SquidError) -> float:

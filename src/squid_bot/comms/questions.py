@@ -133,12 +133,12 @@ def _thread(question: Question) -> str:
 def _asking(question: Question, sent: _Sent) -> Letter:
     heading = f"Question {question.id}: {question.question}"
     promises = "\n".join(f"• {choice.label}: {choice.effect}" for choice in question.choices)
-    words = "your own words" if question.choice_for_own_words else f"{question.choices[0].key}: a note"
+    example = "and your own words" if question.choice_for_own_words else question.choices[0].key
     parts = (
         question.question if len(heading) > TITLE_CHARACTERS else "",
         within(question.context, CONTEXT_BYTES),
         promises,
-        f"Or type: {question.id} {words}",
+        f"Or type {question.id} {example}",
     )
     pairs = zip(question.choices, sent.nonces, strict=True)
     buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs)

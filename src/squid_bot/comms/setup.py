@@ -99,9 +99,14 @@ def _accounts(settings: Comms, password: str, tokens: dict[str, str]) -> dict[st
     return {
         "auth-users": [f"{account}:{_hashed(word)}:user" for account, word in passwords.items()],
         "auth-tokens": [f"{account}:{token}" for account, token in tokens.items()],
-        # The pattern is for further repositories, which add a suffix to each topic.
-        "auth-access": [f"{account}:{topic}{more}:{right}" for account, topic, right in rights for more in ("", "-*")],
+        "auth-access": [f"{who}:{name}:{right}" for who, topic, right in rights for name in _names(topic, settings)],
     }
+
+
+def _names(topic: str, settings: Comms) -> list[str]:
+    """With a pattern for further repositories, which add a suffix, unless it would also cover another topic."""
+    topics = (settings.alerts_topic, settings.commands_topic, settings.answers_topic)
+    return [topic] if any(other.startswith(f"{topic}-") for other in topics) else [topic, f"{topic}-*"]
 
 
 def _hashed(password: str) -> str:
