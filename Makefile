@@ -19,7 +19,7 @@ test-real: $(INSTALLED) $(TOOLS)
 	$(BIN)/pytest -q -n auto --dist worksteal tests/real
 
 # All of them, or some: make bench BENCH=host
-bench: $(INSTALLED)
+bench: $(INSTALLED) $(TOOLS)
 	@status=0; for name in $(BENCH); do $(BIN)/python -m benchmarks.bench_$$name || status=1; done; exit $$status
 
 lint: $(INSTALLED)

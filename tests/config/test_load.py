@@ -41,6 +41,7 @@ def test_reads_names_and_arguments_exactly(load):
         CLEAN.replace("[shepherd]", "[ Shepherd ]").replace("slug", "SLUG").replace('"github"', '" GitHub"'),
         CLEAN.replace('"test"', '"test "').replace("owner/repo", " owner/repo "),
         CLEAN.replace("shepherd", "integrase"),
+        CLEAN.replace(" ", "\xa0"),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):

@@ -124,6 +124,9 @@ class Simulation:
         going = self.going.get(run.id)
         return "unstarted" if going is None else "running" if self.clock.now() < going.ends_at else "ended"
 
+    def host_of(self, run):
+        return None
+
     def notify(self, run, notice):
         self.notices += notice is not None
 

@@ -115,6 +115,10 @@ def _rows(card: Scorecard) -> list[tuple[str, str]]:
         ("for a merged PR", "unknown" if card.usd_per_merge is None else f"${card.usd_per_merge:.2f}"),
         ("slot use", "unknown" if card.slot_use is None else f"{card.slot_use:.0%}"),
         *((f"idle: {cause}", f"{hours:.1f} worker-hours") for cause, hours in card.idle_hours.items()),
+        *(
+            (f"on {name}", f"{h.runs} runs, {h.agent_hours:.1f} h, ${h.spend_usd:.2f}")
+            for name, h in card.hosts.items()
+        ),
     ]
 
 

@@ -25,8 +25,13 @@ def command(as_json: bool) -> None:
     say(f"fleet: {' and '.join(status.running) + ' running' if status.running else 'not running (squid-bot up)'}")
     say(f"box: {status.box['verdict']}" + (f" ({'; '.join(reasons)})" if reasons and isinstance(reasons, list) else ""))
     now = project.clock.now()
+    _section("Hosts", [(h.name, h.verdict, f"{h.running} of {h.capacity} runs", h.version) for h in status.hosts])
     _section(
-        "Workers", [(f"#{w.number}", w.agent, w.task, duration(now - w.started_at), w.activity) for w in status.workers]
+        "Workers",
+        [
+            (f"#{w.number}", w.agent, w.task, duration(now - w.started_at), f"on {w.host}" if w.host else w.activity)
+            for w in status.workers
+        ],
     )
     say_work(status)
     _section("Questions (squid-bot inbox)", [(question.id, question.question) for question in status.questions])

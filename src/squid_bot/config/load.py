@@ -2,15 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from squid_bot.config.schema import Config, Repository, Shepherd
+from squid_bot.config.section import Section
 from squid_bot.config.source import from_environment, resolve_path, whole_number
 from squid_bot.config.typed_toml import read_typed
 from squid_bot.errors import UsageError
+
+S = TypeVar("S", bound=Section)
 
 
 def load_config(path: Path | None) -> Config:
@@ -21,13 +24,18 @@ def load_config(path: Path | None) -> Config:
         raise UsageError(
             f"{path}: pull_request.title: no {{{min(unknown)}}}; use {{title}}, {{issue_title}} or {{issue}}"
         )
-    template = config.promoter.brief_template
     return replace(
         config,
         repository=_repository(config.repository),
         shepherd=_shepherd(config.shepherd, path),
-        promoter=replace(config.promoter, brief_template=template and resolve_path(template, str(path))),
+        promoter=_with_paths(config.promoter, path, "brief_template"),
+        temporal=_with_paths(config.temporal, path, "ca_file", "cert_file", "key_file", "api_key_file"),
     )
+
+
+def _with_paths(section: S, config_path: Path | None, *keys: str) -> S:
+    given = {key: value for key in keys if (value := getattr(section, key))}
+    return replace(section, **{key: resolve_path(value, str(config_path)) for key, value in given.items()})
 
 
 def _check_repro_rules(config: Config, path: Path | None) -> None:

@@ -116,6 +116,21 @@ class Repro(Section, frozen=True):
     rules: dict[str, Name] = field(default_factory=dict)
 
 
+class Temporal(Section, frozen=True):
+    address: Name | None = None
+    namespace: Name = "default"
+    fleet: Name | None = None
+    remote: Name | None = None
+    heartbeat_timeout_seconds: Annotated[float, Meta(ge=2)] = 90
+    checkpoint_seconds: PositiveAmount = 60
+    tls: bool | None = None  # by default, on if any of the following is given
+    server_name: Name | None = None
+    ca_file: Name | None = None
+    cert_file: Name | None = None
+    key_file: Name | None = None
+    api_key_file: Name | None = None
+
+
 class Config(Section, frozen=True):
     repository: Repository = Repository()
     shepherd: Shepherd = Shepherd()
@@ -125,6 +140,7 @@ class Config(Section, frozen=True):
     agents: dict[str, Agent] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     repro: Repro = Repro()
+    temporal: Temporal = Temporal()
     comms: Comms = field(default_factory=Comms)
 
     @property

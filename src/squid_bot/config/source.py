@@ -24,7 +24,7 @@ def read_text(path: str) -> str:
         if os.path.getsize(path) > MAX_BYTES:
             raise UsageError(f"{path}: larger than 1 MiB, so it is not a config file")
         with open(path, encoding="utf-8-sig") as file:
-            return file.read()
+            return file.read().replace("\xa0", " ")  # as text copied from a web page has them
     except UnicodeDecodeError:
         raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:

@@ -51,6 +51,9 @@ class LocalRunner:
         state = RunFolder(self._paths, run.id).job.state()
         return "ended" if state == "finished" or state == "lost" else state
 
+    def host_of(self, run: Run) -> str | None:
+        return None
+
     def stop(self, run: Run) -> None:
         RunFolder(self._paths, run.id).job.ask_to_stop()
 

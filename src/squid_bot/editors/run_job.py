@@ -47,6 +47,7 @@ class RunJobs:
             steps=steps,
             bell=str(self._paths.bell),
             env={**editor.fixed_variables, **self._variables(run, folder, worktree)},
+            lifeline=str(self._environment.lifeline) if self._environment.lifeline else None,
             sandbox=self._sandbox.command(folder.path, steps, _access(run, editor, folder, worktree)),
         )
 

@@ -8,6 +8,7 @@ from squid_bot.editors.outcome import Outcome
 from squid_bot.store.work import Run
 
 RunState = Literal["unstarted", "running", "ended"]
+RED_NOTICE = "The box is RED, so the fleet asks for a checkpoint: run `squid-bot handoff write`. Start nothing heavy."
 
 
 class Report(Struct, frozen=True):
@@ -18,6 +19,7 @@ class Report(Struct, frozen=True):
     last_edit_at: float = 0
     last_steps: tuple[str, ...] = ()  # the end of its transcript
     ended_at: float | None = None
+    host: str | None = None  # in a fleet of several machines
 
 
 class Checkpoint(Struct, frozen=True):
@@ -32,6 +34,9 @@ class Runner(Protocol):
         """`papers` are files for the editor to read, by name. One is `brief.md`."""
 
     def state(self, run: Run) -> RunState: ...
+
+    def host_of(self, run: Run) -> str | None:
+        """The other machine that it is running on, if any."""
 
     def stop(self, run: Run) -> None:
         """Returns at once; the run has ended when `state` says so."""

@@ -40,6 +40,8 @@ def editor_of(run: Run, project: Project) -> Editor:
 
 def transcript(project: Project, run: Run, follow: bool = False) -> Iterator[str]:
     folder, editor = RunFolder(project.paths, run.id), editor_of(run, project)
+    if run.host:
+        yield f"It is on {run.host}, whose worker keeps the log. `squid-bot handoff show {run.issue}` has its summary."
     while follow and folder.job.state() == "running" and not folder.output.exists():
         project.clock.sleep(FOLLOW_SECONDS)
     yield from _lines(folder.path / "setup.log", project, None)

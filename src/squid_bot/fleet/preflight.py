@@ -4,6 +4,7 @@ from squid_bot.config.schema import Command
 from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.errors import UsageError
+from squid_bot.fleet.cluster import check_cluster
 from squid_bot.fleet.project import Project
 from squid_bot.host.commands import missing_program, shell_line
 from squid_bot.host.preparation import files_to_copy
@@ -15,29 +16,36 @@ def check_ready(project: Project) -> None:
     """Raises on what would make every run or check fail."""
     config = project.config
     project.forge.snapshot()
-    files_to_copy(config.promoter, None)
     load_template(config.promoter)
-    project.sandbox.why_off()
     if project.forge.runs_checks_here:
-        _check_local_checks(project)
-    commands = {f"agent {name}": editor_named(name, config).command(Invocation()) for name in config.agent_names}
-    if config.promoter.setup:  # which may install the programs that the others need
-        models = {f"agent {name}" for name in config.agent_names if editor_named(name, config).is_model}
-        commands = {"setup": config.promoter.setup, **{purpose: commands[purpose] for purpose in models}}
-    elif project.forge.runs_checks_here:
-        commands |= {f"check {name}": check.run for name, check in config.checks.items()}
-    for purpose, command in commands.items():
-        _require_program(purpose, command, project)
+        check_local_checks(project)
+    if config.temporal.address:  # the agents need to be installed only where they run
+        check_cluster(project)
+    else:
+        check_agents(project)
 
 
-def _check_local_checks(project: Project) -> None:
+def check_agents(project: Project) -> None:
+    config, setup = project.config, project.config.promoter.setup
+    files_to_copy(config.promoter, None)
+    project.sandbox.why_off()
+    if setup:
+        _require_program("setup", setup, project)
+    for editor in (editor_named(name, config) for name in config.agent_names):
+        if editor.is_model or not setup:  # which may install the program
+            _require_program(f"agent {editor.name}", editor.command(Invocation()), project)
+
+
+def check_local_checks(project: Project) -> None:
     checks, place = project.config.checks, project.config_path or "squid-bot.toml"
     if not checks:
         raise UsageError(
-            f'no checks, so no edit could be verified; add one to {place}: [checks.test] run = "pytest -q"'
+            f'no checks can verify an edit; run `squid-bot init`, or add to {place}: [checks.test] run = "..."'
         )
     if undefined := [name for name in project.config.shepherd.required_checks if name not in checks]:
         raise UsageError(f"{place}: required_checks names {listing(undefined)}, which no [checks.NAME] defines")
+    for name, check in () if project.config.promoter.setup else checks.items():
+        _require_program(f"check {name}", check.run, project)
 
 
 def _require_program(purpose: str, command: Command, project: Project) -> None:
@@ -67,6 +75,7 @@ def introduction(project: Project) -> dict[str, str]:
         "agent": ", then ".join(map(_described, editors)),
         "checks": ", ".join(config.checks),
         "sandbox": f"off: {why_off}" if (why_off := project.sandbox.why_off()) else "bubblewrap",
+        "workers": f"on other machines, through {config.temporal.address}" if config.temporal.address else "",
         "caps": ", ".join(caps),
     }
     return {name: one_line(line) for name, line in lines.items() if line}

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from squid_bot.editors.local_runner import LocalRunner
+from squid_bot.fleet import cluster
 from squid_bot.fleet.workspace import Workspace
 from squid_bot.forge.check_jobs import OWN_CHECKS
 from squid_bot.host.box import read_box
@@ -21,8 +22,10 @@ class Project(Workspace):
     @cached_property
     def promoter(self) -> Promoter:
         stop_files = [self.paths.stop_file, *([self.checkout.root / ".squid-bot" / "stop"] if self.checkout else [])]
-        parts = (self.forge, self.store, self.clone, self.runner)
-        return Promoter(self.config, self.paths, *parts, self.box_for_launching, stop_files, self.clock)
+        parts = (self.config, self.paths, self.forge, self.store, self.clone)
+        if self.config.temporal.address:
+            return Promoter(*parts, *cluster.coordinate(self), stop_files, self.clock)
+        return Promoter(*parts, self.runner, self.box_for_launching, stop_files, self.clock)
 
     @cached_property
     def housekeeping(self) -> Housekeeping:

@@ -9,7 +9,7 @@ from squid_bot.fleet.logs import editor_of
 from squid_bot.fleet.project import Project
 from squid_bot.host.box import read_box
 from squid_bot.promoter.queue import in_order
-from squid_bot.store.launching import Gate
+from squid_bot.store.launching import Gate, Host
 from squid_bot.store.questions import Question
 from squid_bot.store.store import LIVE
 from squid_bot.store.work import Item
@@ -31,6 +31,7 @@ class Worker(Struct, frozen=True):
     run: int
     started_at: float
     activity: str  # its latest line
+    host: str | None = None
 
 
 class Paused(Struct, frozen=True):
@@ -61,6 +62,7 @@ class Status(Struct, frozen=True):
     queue: list[Entry]
     prs: list[Entry]
     questions: list[OpenQuestion]
+    hosts: tuple[Host, ...] = ()  # empty on one machine
 
 
 def running_loops(project: Project) -> list[str]:
@@ -81,6 +83,7 @@ def fleet_status(project: Project) -> Status:
         queue=[entry_of(item, gate, "promoter" in running, project.clock.now()) for item in items],
         prs=prs,
         questions=[OpenQuestion.of(question) for question in store.questions.open()],
+        hosts=store.hosts.get().hosts if project.config.temporal.address else (),
     )
 
 
@@ -104,5 +107,12 @@ def _worker(item: Item, project: Project) -> Worker | None:
         return None
     latest = RunFolder(project.paths, run.id).last_steps(editor_of(run, project), 1)
     return Worker(
-        item.issue, item.title, run.agent, run.task.kind, run.id, run.started_at, one_line("".join(latest), 200)
+        item.issue,
+        item.title,
+        run.agent,
+        run.task.kind,
+        run.id,
+        run.started_at,
+        one_line("".join(latest), 200),
+        run.host,
     )

@@ -54,7 +54,9 @@ class Workspace:
 
     def _secret_files(self) -> tuple[Path, ...]:
         chosen = self.config.shepherd.state_path
-        return tuple(Path(chosen).with_suffix(suffix) for suffix in (".db", ".db-wal")) if chosen else ()
+        database = [Path(chosen).with_suffix(suffix) for suffix in (".db", ".db-wal")] if chosen else []
+        keys = filter(None, (self.config.temporal.key_file, self.config.temporal.api_key_file))
+        return (*database, *map(Path, keys), *self.config.comms.secret_paths(self.config_path))
 
     def _find_github(self) -> Address | None:
         chosen = self.config.repository

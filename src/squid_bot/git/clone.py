@@ -78,9 +78,24 @@ class Clone:
 
     def push(self, commit: str, branch: str) -> None:
         """Never forced, so nobody's commits can be overwritten."""
+        self._push_large_files(commit)
+        self._push(f"{commit}:refs/heads/{branch}")
+
+    def push_ref(self, commit: str, ref: str) -> None:
+        """Sets a ref that is the fleet's alone, and no branch."""
+        self._push_large_files(commit)
+        self._push(f"+{commit}:{ref}")
+
+    def remote_refs(self, pattern: str) -> list[str]:
+        return [line.split()[1] for line in self._remotely("ls-remote", "--", self.remote.url, pattern).splitlines()]
+
+    def delete_remote_refs(self, refs: Sequence[str]) -> None:
+        if refs:
+            self._remotely("push", "--quiet", "--delete", "--", self.remote.url, *refs)
+
+    def _push_large_files(self, commit: str) -> None:
         if self.lfs_options and self.uses_lfs(commit):  # git-lfs would do this in a hook, and hooks are off
             self._remotely(*self.lfs_options, "lfs", "push", "origin", commit)
-        self._push(f"{commit}:refs/heads/{branch}")
 
     def delete_remote_branch(self, branch: str, tip: str) -> None:
         """Only if it still stands at `tip`."""

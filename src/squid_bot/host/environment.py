@@ -17,7 +17,14 @@ ALLOWED = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "JAVA_HOME", "DOTNET_ROOT"),
     *("GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "GEM_HOME", "GEM_PATH", "LD_LIBRARY_PATH"),
 )
-NEVER = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "SQUID_BOT_NTFY_*")
+NEVER = (
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "SQUID_BOT_NTFY_*",
+    "SQUID_BOT_TEMPORAL_*",
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class JobEnvironment:
     owner_root: Path | None  # the owner's own checkout
     pass_env: tuple[str, ...] = ()
     secrets: tuple[Path, ...] = ()  # files of ours that are kept outside the usual folders
+    lifeline: Path | None = None  # a lock; jobs stop once it is no longer held
 
     def inherited(self, also: Iterable[str] = ()) -> dict[str, str]:
         """The part of this process's environment that a job may have. It can hold secrets."""

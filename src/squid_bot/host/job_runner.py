@@ -13,6 +13,7 @@ import psutil
 from msgspec.structs import replace
 
 from squid_bot.config.supervisor import load_host_settings
+from squid_bot.files import is_locked
 from squid_bot.host import processes
 from squid_bot.host.bell import Bell
 from squid_bot.host.heavy import heavy_slot
@@ -99,6 +100,7 @@ class Runner:
                 return "timed_out", TIMED_OUT
             if step.silence_seconds and pulse.has_stopped_for(step.silence_seconds):
                 return "silent", TIMED_OUT
+            self.stopping |= bool(self.spec.lifeline and not is_locked(Path(self.spec.lifeline)))
             if self.stopping and step.role != "clean_up":
                 return "killed", 128 + signal.SIGTERM
         return ("exited", child.returncode) if child.returncode >= 0 else ("killed", 128 - child.returncode)

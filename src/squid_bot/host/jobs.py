@@ -45,6 +45,7 @@ class JobSpec(Struct, frozen=True):
     bell: str
     env: dict[str, str] = field(default_factory=dict)  # stored on disk, so no secrets
     heavy: bool = False
+    lifeline: str | None = None  # a lock file; the job stops once nobody holds it
     sandbox: tuple[str, ...] = ()  # a command that each step's is appended to
 
 

@@ -66,6 +66,7 @@ class Debrief:
             detail=redact(outcome.detail),
             message=redact(outcome.message[-8000:]),
             session=outcome.session,
+            host=report.host,
             tree=run.start.tree if run.task.kind == "review" else report.tree,
         )
 
@@ -94,9 +95,13 @@ class Debrief:
     def _log(self, run: Run) -> None:
         seconds = max(0.0, (run.ended_at or 0) - run.started_at)
         cost = "cost unknown" if run.usd is None else f"{'about ' * run.estimated}${run.usd:.2f}" if run.usd else ""
-        facts = ", ".join(filter(None, [(run.outcome or "").replace("_", " "), duration(seconds), cost]))
+        facts = ", ".join(
+            filter(
+                None, [(run.outcome or "").replace("_", " "), duration(seconds), cost, run.host and f"on {run.host}"]
+            )
+        )
         level = run.handoff.level if run.handoff else None
         data = {"agent": run.agent, "outcome": run.outcome, "usd": run.usd, "estimated": run.estimated, "level": level}
         self._store.ledger.add(
-            RUN_ENDED, run.issue, f"#{run.issue} run {run.id} ended: {facts}", seconds=seconds, **data
+            RUN_ENDED, run.issue, f"#{run.issue} run {run.id} ended: {facts}", seconds=seconds, host=run.host, **data
         )

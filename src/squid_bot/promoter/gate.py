@@ -12,7 +12,7 @@ MAX_FAILURES_IN_A_ROW = 4
 # Causes that only a person can clear.
 STOP_FILE, PAUSED, NO_WORKERS, FAILURES, LOGGED_OUT = "stop-file", "paused", "no-workers", "failures", "logged-out"
 NEEDS_A_PERSON = (STOP_FILE, PAUSED, NO_WORKERS, FAILURES, LOGGED_OUT)
-BACKLOG = "backlog"
+BACKLOG, NO_HOST = "backlog", "no-host"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Box:
     verdict: str = "GREEN"
     reason: str = ""
     free_slots: int = 1
+    elsewhere: bool = False  # it stands for the workers on other machines, together
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,12 @@ def backlog(now: Conditions) -> Gate | None:
     return None
 
 
+def no_host(now: Conditions) -> Gate | None:
+    if now.box.elsewhere and now.launched_this_tick >= now.box.free_slots:
+        return Gate(NO_HOST, now.box.reason, paused=now.box.verdict != "GREEN")
+    return None
+
+
 def dose(now: Conditions) -> Gate | None:
     if (now.box.verdict == "YELLOW" and now.running) or not now.box.free_slots:
         return Gate("box-yellow", f"the box is YELLOW: {now.box.reason}")
@@ -100,6 +107,7 @@ RULES: tuple[Callable[[Conditions], Gate | None], ...] = (
     red_box,
     over_budget,
     no_agent,
+    no_host,
     full,
     backlog,
     dose,

@@ -14,7 +14,7 @@ from squid_bot.promoter.judging import MAX_SETBACKS
 from squid_bot.promoter.questions import topic_of
 from squid_bot.promoter.queue import WORKING_LABEL
 from squid_bot.promoter.steps import Ask, Queue
-from squid_bot.store.questions import Question
+from squid_bot.store.questions import GO_ON, OPTION, Question
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item
 
@@ -122,9 +122,9 @@ class Items:
 
 def _notes_from(question: Question) -> list[str]:
     chosen = question.answer
-    is_option = chosen is not None and chosen.key.startswith(questions.OPTION)
+    is_option = chosen is not None and chosen.key.startswith(OPTION)
     words = "\n".join(filter(None, [chosen.label if chosen and is_option else "", question.note]))
-    asked_by_agent = is_option or chosen == questions.GO_ON
+    asked_by_agent = is_option or chosen == GO_ON
     if asked_by_agent:
         return [f"Asked “{question.question}”, the owner answered:\n{words or 'Use your own judgement.'}"]
     return [f"The owner says:\n{words}"] if words else []

@@ -11,7 +11,7 @@ from squid_bot.config.schema import Config
 from squid_bot.editors.catalog import SCRIBE
 from squid_bot.outlook import Outlook
 from squid_bot.promoter import agents
-from squid_bot.promoter.gate import BACKLOG, NEEDS_A_PERSON, Box, Conditions, gate
+from squid_bot.promoter.gate import BACKLOG, NEEDS_A_PERSON, NO_HOST, Box, Conditions, gate
 from squid_bot.promoter.queue import in_order
 from squid_bot.promoter.stalls import Stalls
 from squid_bot.store.launching import AgentStanding, Gate
@@ -102,7 +102,9 @@ class Launcher:
 
     def _record(self, verdict: Gate, conditions: Conditions, waiting: int) -> None:
         before, now = self._store.gate.get(), conditions.now
-        starving = waiting and not conditions.running
+        stranded = conditions.running if verdict.cause == NO_HOST and verdict.paused else 0  # their boxes may be gone
+        waiting += stranded
+        starving = waiting and conditions.running == stranded
         verdict = replace(verdict, starved_since=(before.starved_since or now) if starving else None)
         with self._store.transaction():
             self._store.gate.put(verdict)
@@ -111,7 +113,7 @@ class Launcher:
         self._stalls.follow(verdict, waiting, self._config.agent_names)
 
     def _log_change(self, before: Gate, verdict: Gate) -> None:
-        if verdict.paused and verdict.cause != before.cause:
+        if verdict.paused and (verdict.cause != before.cause or not before.paused):
             self._store.ledger.add("paused", None, f"launches wait: {verdict.described()}", cause=verdict.cause)
         elif before.paused and not verdict.paused and before.cause != BACKLOG:
             self._store.ledger.add("resumed", None, "launches go on")

@@ -71,7 +71,10 @@ class Promoter:
         return in_order(self._intake.items(self._intake.labelled(), self._clock.now()))
 
     def gate(self, items: list[Item]) -> Gate:
-        return self._launcher.preview(items, self._read_box())
+        try:
+            return self._launcher.preview(items, self._read_box())
+        except ServiceError as outage:
+            return Gate("offline", str(outage), paused=True)
 
     def tick(self) -> Outlook:
         try:

@@ -2,7 +2,7 @@
 
 from squid_bot.promoter.policy import SENT_BACK
 from squid_bot.promoter.steps import Ask
-from squid_bot.store.questions import Choice
+from squid_bot.store.questions import GO_ON, OPTION, Choice
 from squid_bot.store.work import Item
 from squid_bot.text import one_line, within
 from squid_bot.triage.redaction import redact
@@ -12,8 +12,6 @@ DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue
 PAUSE = Choice("pause", "Pause", "stop launching anything, and leave this question open")
 APPROVE = Choice("approve", "Approve", "let the PR merge once its checks pass")
 SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your note if you add one")
-GO_ON = Choice("retry", "Go on", "let the agent go on, with your note or else its own judgement")
-OPTION = "option-"
 
 
 def topic_of(issue: int) -> str:

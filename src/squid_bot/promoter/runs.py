@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from squid_bot.clock import DAY, MINUTE, Clock, duration
 from squid_bot.config.schema import Promoter
-from squid_bot.editors.runner import Runner, RunState
+from squid_bot.editors.runner import RED_NOTICE, Runner, RunState
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.debrief import ABANDONED, Debrief
@@ -21,9 +21,6 @@ from squid_bot.store.work import Item, Run, Watch
 from squid_bot.text import one_line
 
 CHECKPOINT_SECONDS = 5 * MINUTE
-RED_NOTICE = (
-    "The fleet asks for a checkpoint, as the box is RED: run `squid-bot handoff write` now, and start nothing heavy."
-)
 _DOING = {
     "edit": "editing",
     "fix": "fixing",
@@ -82,6 +79,8 @@ class Runs:
     def watch(self, item: Item, box_is_red: bool) -> None:
         """Saves its work now and then, and at once when the box turns RED. Ends it if it only goes round in circles."""
         run = self._run_of(item)
+        if (host := self.runner.host_of(run)) != run.host:
+            run = self.store.runs.put(replace(run, host=host))
         turned = box_is_red != run.watch.notified
         if turned:
             self.runner.notify(run, RED_NOTICE if box_is_red else None)

@@ -31,6 +31,22 @@ class AgentStanding(Struct, frozen=True):
     windows: tuple[tuple[float, float], ...] = ()  # of its subscription: the share used, and when it resets
 
 
+class Host(Struct, frozen=True):
+    """A worker's box, as it last described itself. Other versions read this too, so fields may only be added."""
+
+    name: str
+    version: str
+    verdict: str = ""
+    capacity: int = 0
+    running: int = 0
+    agents: tuple[str, ...] = ()
+    seen_at: float = 0
+
+
+class Hosts(Struct, frozen=True):
+    hosts: tuple[Host, ...] = ()
+
+
 class Control(Struct, frozen=True):
     paused: bool = False
     workers: int | None = None  # in place of `max_workers`

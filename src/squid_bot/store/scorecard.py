@@ -1,6 +1,7 @@
 """What the fleet delivered and spent in a span of time."""
 
 from collections import Counter
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,6 +10,12 @@ from squid_bot.store.ledger import Event
 from squid_bot.store.store import Store
 
 RUN_ENDED = "run-ended"  # the ledger's event; its data has agent, outcome, seconds, usd, estimated and level
+
+
+class HostScore(Struct, frozen=True):
+    runs: int
+    agent_hours: float
+    spend_usd: float
 
 
 class Scorecard(Struct, frozen=True):
@@ -25,6 +32,7 @@ class Scorecard(Struct, frozen=True):
     agent_hours: float
     slot_use: float | None  # the share of the workers' time in which they ran, 0 to 1
     idle_hours: dict[str, float]  # worker-hours by cause, the largest first
+    hosts: dict[str, HostScore]  # empty on one machine
 
 
 def spent_since(store: Store, since: float) -> float:
@@ -52,7 +60,13 @@ def scorecard(store: Store, since: float, until: float) -> Scorecard:
         agent_hours=sum(run["seconds"] for run in runs) / HOUR,
         slot_use=worked / (worked + idle.total()) if worked or idle else None,
         idle_hours={cause: seconds / HOUR for cause, seconds in idle.most_common()},
+        hosts={host: _score_of(host, runs) for host in sorted({run["host"] for run in runs if run.get("host")})},
     )
+
+
+def _score_of(host: str, runs: list[dict[str, Any]]) -> HostScore:
+    own = [run for run in runs if run.get("host") == host]
+    return HostScore(len(own), sum(run["seconds"] for run in own) / HOUR, round(sum(run["usd"] or 0 for run in own), 4))
 
 
 def _events(store: Store, kind: str, since: float, until: float) -> list[Event]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from squid_bot.clock import Clock
 from squid_bot.store.database import Database
-from squid_bot.store.launching import AgentStanding, Controls, Gate
+from squid_bot.store.launching import AgentStanding, Controls, Gate, Hosts
 from squid_bot.store.ledger import Ledger
 from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord
 from squid_bot.store.questions import Questions
@@ -26,6 +26,7 @@ class Store:
         self.gate = Cell(database, "gate", Gate)
         self.agents = Table(database, "agent", AgentStanding, key=lambda agent: agent.name)
         self.controls = Controls(database, self.ledger, self.agents)
+        self.hosts = Cell(database, "hosts", Hosts)
         self.timesheet = Timesheet(database)
         self.pulls = Table(database, "pull", PullRecord, key=lambda pull: pull.number, shelf=_by_life)
         self.dependencies = Table(database, "dependencies", Dependencies, key=lambda record: record.number)

@@ -107,6 +107,7 @@ class Run(Struct, frozen=True):
     start: Start
     started_at: float
     resumes: str | None = None  # the agent's own session
+    host: str | None = None  # in a fleet of several machines
     watch: Watch = Watch()
     stopped_for: str | None = None  # why the fleet ended it
 

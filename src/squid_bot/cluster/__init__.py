@@ -1,0 +1,1 @@
+"""One fleet on several machines, on Temporal. One machine never needs it."""

@@ -1,0 +1,145 @@
+"""`squid-bot worker`: lends this machine to a fleet whose coordinator is elsewhere."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+import msgspec
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+from temporalio.worker import FixedSizeSlotSupplier, UnsandboxedWorkflowRunner, Worker, WorkerTuner
+
+from squid_bot import __version__
+from squid_bot.cluster import presence
+from squid_bot.cluster.attempt import Attempt
+from squid_bot.cluster.connection import connect, unreachable
+from squid_bot.cluster.slots import GreenSlots
+from squid_bot.cluster.station import Station
+from squid_bot.cluster.wire import ATTEMPT_ACTIVITY, HANDED_BACK, Names, Order, Result
+from squid_bot.cluster.workflow import RunWorkflow
+from squid_bot.config.schema import Temporal
+from squid_bot.errors import ServiceError, SquidError
+from squid_bot.store.launching import Host
+
+LOOK_SECONDS = 1
+
+
+@dataclass
+class FleetWorker:
+    settings: Temporal
+    names: Names
+    station: Station
+    capacity: int
+    say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self._attempts: dict[int, tuple[Attempt, asyncio.Future[Result]]] = {}  # by issue
+        self._complaint: str | None = None
+
+    async def serve(self) -> None:
+        stopped = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        client = await connect(self.settings, self.station.host)
+        self.say(f"{self.station.host} works for {self.names.fleet}: {self.capacity} at once, while this box is GREEN")
+        async with self._worker(client):
+            present = asyncio.create_task(self._stay_present(client))
+            await stopped.wait()
+            present.cancel()
+        with suppress(RPCError):
+            await presence.announce(client, self.names, Host(self.station.host, __version__, "GONE"), 1)
+
+    def _worker(self, client: Client) -> Worker:
+        slots, few = GreenSlots(self.capacity, lambda: self.station.box.verdict == "GREEN"), FixedSizeSlotSupplier(4)
+        return Worker(
+            client,
+            task_queue=self.names.run_queue(),
+            workflows=[RunWorkflow],
+            activities=[self._attempt],
+            tuner=WorkerTuner.create_composite(
+                workflow_supplier=few, activity_supplier=slots, local_activity_supplier=few, nexus_supplier=few
+            ),
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_cached_workflows=0,  # or a workflow would wait for the box that last saw it
+            disable_eager_activity_execution=True,
+            max_heartbeat_throttle_interval=timedelta(seconds=self._beat_seconds),
+        )
+
+    @property
+    def _beat_seconds(self) -> float:
+        return min(5, self.settings.heartbeat_timeout_seconds / 6)
+
+    @activity.defn(name=ATTEMPT_ACTIVITY)
+    async def _attempt(self, encoded: str, number: int) -> str:
+        order = msgspec.json.decode(encoded, type=Order)
+        run = order.run
+        if objection := self._objection(order):
+            self.say(f"#{run.issue} handed back: {objection}")
+            raise ApplicationError(objection, type=HANDED_BACK)
+        self.say(f"#{run.issue} run {run.id}, attempt {number}: {run.agent} started")
+        attempt = self.station.attempt(order, number)
+        self._attempts[run.issue] = (attempt, asyncio.ensure_future(asyncio.to_thread(attempt.run)))
+        try:
+            result = await self._see_through(*self._attempts[run.issue])
+        except (SquidError, OSError) as error:
+            self.say(f"#{run.issue} failed here: {error}")
+            raise ApplicationError(f"on {self.station.host}: {error}") from None
+        finally:
+            del self._attempts[run.issue]
+        self.say(f"#{run.issue} run {run.id} ended: {result.report.outcome.kind}")
+        return msgspec.json.encode(result).decode()
+
+    def _objection(self, order: Order) -> str | None:
+        if earlier := self._attempts.get(order.run.issue):  # the server has given up on it
+            earlier[0].stopping.set()
+            return "an earlier attempt is still ending here"
+        if order.run.agent not in self.station.agents:
+            return f"this box's config names no agent {order.run.agent!r}"
+        box = self.station.look()
+        return None if box.verdict == "GREEN" else f"this box is {box.verdict}: {'; '.join(box.reasons)}"
+
+    async def _see_through(self, attempt: Attempt, running: "asyncio.Future[Result]") -> Result:
+        """Once cancelled, it still ends the agent and saves its files before it lets go."""
+        while not running.done():
+            activity.heartbeat(attempt.beat())
+            try:
+                await asyncio.wait([running], timeout=self._beat_seconds)
+            except asyncio.CancelledError:
+                attempt.stopping.set()
+        why = activity.cancellation_details()
+        if attempt.stopping.is_set() and not (why and why.cancel_requested):
+            self.say(f"#{attempt.order.run.issue}: its agent is ended, and the run goes on elsewhere")
+            raise ApplicationError("the box stopped, or was cut off", type=HANDED_BACK) from running.exception()
+        return running.result()
+
+    async def _stay_present(self, client: Client) -> None:
+        lasts, announced, announced_at = self.settings.heartbeat_timeout_seconds, None, 0.0
+        while True:
+            box = await asyncio.to_thread(self.station.look)
+            host = Host(
+                self.station.host, __version__, box.verdict, self.capacity, len(self._attempts), self.station.agents
+            )
+            if host != announced or time.monotonic() >= announced_at + lasts / 3:
+                try:
+                    await presence.announce(client, self.names, host, lasts)
+                    self._check_version(await presence.members(client, self.names, lasts))
+                    announced, announced_at = host, time.monotonic()
+                except (RPCError, ServiceError) as error:
+                    self._complain(str(unreachable(self.settings, error)))
+            await asyncio.sleep(LOOK_SECONDS)
+
+    def _check_version(self, members: dict[str, Host]) -> None:
+        theirs = members[presence.COORDINATOR].version if presence.COORDINATOR in members else __version__
+        differs = f"the coordinator runs squid-bot {theirs} and this is {__version__}, so no work comes"
+        self._complain(differs if theirs != __version__ else None)
+
+    def _complain(self, complaint: str | None) -> None:
+        if complaint and complaint != self._complaint:
+            self.say(complaint)
+        self._complaint = complaint
