@@ -6,7 +6,7 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.sync.sides import HOST_LOCKS, OUR_LOCKS, Sides, commit_all
@@ -95,6 +95,7 @@ def words(content):
 
 
 @examples
+@example([([("replace", "up", "a", 3), ("replace", "here", "a", 3)], ("pull", False))], False)  # a sure conflict
 @given(st.lists(st.tuples(st.lists(edits, max_size=3), transfers), min_size=3, max_size=8), st.booleans())
 def test_no_sequence_loses_an_edit(rounds, crlf):
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
