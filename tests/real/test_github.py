@@ -16,6 +16,7 @@ from tests.support.github.executor import Execution
 from tests.support.github.fixtures import github
 from tests.support.github.rest import ROUTES
 from tests.support.github.server import TOKEN
+from tests.support.history import history_on
 
 __all__ = ["github"]
 
@@ -122,6 +123,10 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
     reopened = forge.open_draft(broken.branch, "Again", "")
     assert (forge.find_pull_request(broken.branch).number, "+new" in forge.diff(reopened)) == (reopened, True)
     assert len(forge.workflow_runs(0, clock.now() + 1)) == len(github.runs)
+    history = history_on(github)
+    assert len(history.runs(0, clock.now() + 1)) == len(github.runs)
+    assert history.overview().open_prs == len(github.open_pulls)
+    assert matrix.number in [pull.number for pull in history.merged()]
 
     github.protection.merge_queue = True
     forge.merge(outside.number, outside.head, "squash", "Title", "")

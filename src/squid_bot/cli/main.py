@@ -13,6 +13,8 @@ COMMANDS = {
     "demo": "demo",
     "status": "status",
     "why": "why",
+    "top": "top",
+    "report": "report",
     "issue": "issue",
     "pr": "pr",
     "logs": "logs",

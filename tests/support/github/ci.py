@@ -82,6 +82,7 @@ class Run:
         self.github, self.sha, self.branch, self.workflow, self.event = github, sha, branch, workflow, event
         self.id, self.suite_id = github.new_id(), github.new_id()
         self.name = workflow.removesuffix(".yml").upper()
+        self.run_name = None  # what a workflow's `run-name` made of its event
         self.tested, self.saw_draft = tested or sha, draft  # a rerun sees both as they were
         self.created_at = self.started_at = self.updated_at = github.now()
         self.attempt = 1

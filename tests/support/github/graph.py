@@ -96,8 +96,10 @@ class Graph:
             "issue": self.one_issue,
         }
 
-    def pulls(self, states=None, headRefName=None, **_):
+    def pulls(self, states=None, headRefName=None, orderBy=None, **_):
         wanted = [pr for pr in self.github.pulls if headRefName in (None, pr.branch)]
+        if orderBy == {"field": "UPDATED_AT", "direction": "DESC"}:
+            wanted.sort(key=lambda pr: (pr.updated_at, pr.update_order), reverse=True)
         return [pr for pr in wanted if not states or pr.state.upper() in states]
 
     def issues(self, labels=None, **_):

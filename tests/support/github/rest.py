@@ -230,6 +230,11 @@ class Rest:
     def list_annotations(self, job_id):
         return self.paged(self.job(job_id)[1].annotations, self.shapes.annotation)
 
+    @route("GET", "actions/workflows", "actions=read")
+    def list_workflows(self):
+        latest = {run.workflow: run for run in self.github.runs.values()}
+        return self.paged(list(latest.values()), self.shapes.workflow, "workflows")
+
     @route("GET", "actions/runs", "actions=read")
     def list_runs(self):
         return self.list_workflow_runs(None)

@@ -142,12 +142,23 @@ class Shapes:
             **dict.fromkeys(("created_at", "updated_at"), stamp(note.at)),
         }
 
+    def workflow(self, run):
+        number = zlib.crc32(run.workflow.encode())
+        return {
+            **identity(number),
+            **links(f"{self.api}/actions/workflows/{number}", "html badge"),
+            "name": run.name,
+            "path": f".github/workflows/{run.workflow}",
+            "state": "active",
+            **dict.fromkeys(("created_at", "updated_at"), stamp(0)),
+        }
+
     def run(self, run):
         return {
             **identity(run.id),
             **links(f"{self.api}/actions/runs/{run.id}", "jobs logs check_suite artifacts cancel rerun workflow"),
-            "name": run.name,
-            "display_title": run.name,
+            "name": run.run_name or run.name,
+            "display_title": run.run_name or run.name,
             "path": f".github/workflows/{run.workflow}",
             "head_branch": run.branch,
             "head_sha": run.sha,

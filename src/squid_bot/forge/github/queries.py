@@ -160,3 +160,21 @@ mutation Enqueue($id: ID!, $head: GitObjectID!) {
 
 DEQUEUE = """
 mutation Dequeue($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }"""
+
+OVERVIEW = """
+query Overview($owner: String!, $name: String!) {
+  repository(owner: $owner, name: $name) {
+    defaultBranchRef { name }
+    pullRequests(states: OPEN, first: 1) { totalCount }
+  }
+}"""
+
+MERGED = """
+query Merged($owner: String!, $name: String!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequests(states: MERGED, first: 100, after: $after, orderBy: {field: UPDATED_AT, direction: DESC}) {
+      pageInfo { hasNextPage endCursor }
+      nodes { number title headRefName headRefOid isCrossRepository mergedAt updatedAt author { __typename login } }
+    }
+  }
+}"""

@@ -1,0 +1,95 @@
+"""`squid-bot report`."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from squid_bot.cli.common import Command, Text, json_option
+from squid_bot.cli.output import say, say_json, say_table
+
+if TYPE_CHECKING:
+    from squid_bot.fleet.workspace import Workspace
+    from squid_bot.report.collector import Track
+    from squid_bot.report.reporter import Report
+
+MAX_REQUESTS = 900  # the token of a workflow has 1,000 an hour
+
+
+@click.command("report", cls=Command)
+@click.option("--out", metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Default: with the state.")
+@click.option("--days", default=30, show_default=True, type=click.IntRange(1, 366), help="Ending with today, in UTC.")
+@click.option("--weekly", is_flag=True, help="Also write report.md.")
+@click.option("--publish", is_flag=True, help="Also commit the files to a branch of the repository.")
+@click.option("--branch", default="dashboard", show_default=True, help="The branch to publish to.")
+@click.option("--repo", metavar="OWNER/NAME", help="A repository on GitHub. No checkout is needed.")
+@click.option("--title", type=Text(200, required=False), help="The heading. It is remembered, as the prefixes are.")
+@click.option("--agent-branch-prefixes", metavar="A/,B/", default="", help="Of other agents' branches.")
+@click.option("--bot-branch-prefixes", metavar="A/,B/", default="", help="Of this fleet's branches.")
+@click.option("--max-requests", default=MAX_REQUESTS, show_default=True, type=click.IntRange(10), help="To GitHub.")
+@json_option
+def command(
+    out: Path | None,
+    days: int,
+    weekly: bool,
+    publish: bool,
+    branch: str,
+    repo: str | None,
+    title: str | None,
+    agent_branch_prefixes: str,
+    bot_branch_prefixes: str,
+    max_requests: int,
+    as_json: bool,
+) -> None:
+    """Write the dashboard and its metrics: what was merged, what it cost, and what held it up."""
+    from squid_bot.fleet.reporting import dashboard_branch, history_of, public_name  # `--help` needs none of these
+    from squid_bot.fleet.workspace import Workspace
+    from squid_bot.report.reporter import Reporter, Request
+
+    if repo:
+        os.environ["SQUID_BOT_REPO"] = repo
+    workspace = Workspace(Path.cwd())
+    given = {"agent": agent_branch_prefixes, "bot": bot_branch_prefixes}
+    prefixes = {origin: found for origin, text in given.items() if (found := tuple(re.findall(r"[^\s,]+", text)))}
+    target = dashboard_branch(workspace, branch) if publish else None
+    folder = out or workspace.paths.root / "report"
+    request = Request(public_name(workspace), folder, days, weekly, title, prefixes, target)
+    history = history_of(workspace, max_requests)
+    with _progress() as track:
+        report = Reporter(request, history, workspace.store, workspace.clock.now()).run(track)
+    if report.cut_short:
+        click.echo(f"Stopped early: {report.cut_short}\nWhat was read is saved; the next report goes on.", err=True)
+    if as_json:
+        say_json(report.metrics)
+    else:
+        _describe(report, days, workspace, branch if publish else None)
+
+
+@contextmanager
+def _progress() -> Iterator["Track"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+        yield lambda days, stage: bars.track(days, description=stage)
+
+
+def _describe(report: "Report", days: int, workspace: "Workspace", branch: str | None) -> None:
+    from squid_bot.report.dates import days_ending
+    from squid_bot.report.headlines import fleet_headlines, forge_headlines
+    from squid_bot.report.span import Span
+
+    span = Span(report.metrics, days_ending(report.today, days))
+    say_table([*forge_headlines(span), *fleet_headlines(span)])
+    say()
+    for path in report.paths:
+        say(f"Wrote {path}")
+    if branch and (github := workspace.github):
+        say(f"Published {github.web}/{github.slug}/raw/{branch}/dashboard.svg")
+    elif branch:
+        say(f"Published to the branch {branch}")

@@ -1,0 +1,1 @@
+"""`dashboard.svg`. Only this package imports matplotlib."""

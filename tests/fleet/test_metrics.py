@@ -1,0 +1,38 @@
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from squid_bot.errors import UsageError
+from squid_bot.fleet.metrics import serving_metrics
+from squid_bot.store.launching import Gate
+from squid_bot.store.work import Item
+
+
+def scrape(port):
+    families = text_string_to_metric_families(httpx.get(f"http://127.0.0.1:{port}/metrics").text)
+    return {(it.name, *it.labels.values()): it.value for family in families for it in family.samples}
+
+
+def test_a_scrape_shows_the_fleet_and_counts_each_event_once(repo):
+    project = repo.project()
+    with serving_metrics(project, 0) as port:
+        assert scrape(port)["squid_bot_events_total", "merged"] == 0
+        project.store.items.put(Item(1, "Edit", "", 0, 0))
+        project.store.gate.put(Gate("day-budget", paused=True))
+        project.store.ledger.add("run-ended", 1, "", outcome="done", seconds=90, usd=1.5)
+        scrape(port)
+        found = scrape(port)
+    assert found["squid_bot_issues", "queued"] == found["squid_bot_runs_total", "done"] == 1
+    assert found["squid_bot_launches_held", "day-budget"] == found["squid_bot_paused",] == 1
+    assert found["squid_bot_spend_usd_total",] == 1.5
+    assert sum(found["squid_bot_box", verdict] for verdict in ("GREEN", "YELLOW", "RED")) == 1
+
+
+def test_a_port_in_use_is_a_clear_error(repo):
+    project = repo.project()
+    with (
+        serving_metrics(project, 0) as port,
+        pytest.raises(UsageError, match=f"127.0.0.1 port {port}"),
+        serving_metrics(project, port),
+    ):
+        pass
