@@ -64,7 +64,7 @@ def test_when_the_quota_ends_mid_backfill_it_saves_and_goes_on_next_time(github,
     assert any("still missing" in text for text in words())
 
     assert report() == 0
-    assert "CI queue wait, minutes" in words()
+    assert "CI queue wait" in words()
     assert not any("still missing" in text for text in words())
 
 
@@ -129,6 +129,12 @@ def test_it_never_publishes_to_the_default_branch_or_to_a_bad_name(github, branc
     before = github.start().main
     assert report("--publish", f"--branch={branch}") == 2
     assert github.bare.git("for-each-ref", "--format=%(objectname)", "refs/heads") == before
+
+
+def test_a_repository_on_github_is_not_mistaken_for_the_local_one(repo):
+    repo.write({"squid-bot.toml": "[repository]\nforge = 'local'\n"})
+    result = repo.run("report", "--repo=acme/widgets")
+    assert (result.returncode, "chooses the local forge" in result.stderr) == (2, True)
 
 
 def test_without_matplotlib_it_says_what_to_install_before_any_request(github, monkeypatch, capsys):

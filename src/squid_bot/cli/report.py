@@ -11,6 +11,7 @@ import click
 
 from squid_bot.cli.common import Command, Text, json_option
 from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.errors import UsageError
 
 if TYPE_CHECKING:
     from squid_bot.fleet.workspace import Workspace
@@ -53,6 +54,8 @@ def command(
     if repo:
         os.environ["SQUID_BOT_REPO"] = repo
     workspace = Workspace(Path.cwd())
+    if repo and not workspace.github:
+        raise UsageError(f"--repo is for GitHub, but {workspace.config_path} chooses the local forge; run it elsewhere")
     given = {"agent": agent_branch_prefixes, "bot": bot_branch_prefixes}
     prefixes = {origin: found for origin, text in given.items() if (found := tuple(re.findall(r"[^\s,]+", text)))}
     target = dashboard_branch(workspace, branch) if publish else None

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from squid_bot.clock import HOUR, MINUTE
 from squid_bot.report.dashboard import theme
 from squid_bot.report.dashboard.panels import PANELS, Panel
 from squid_bot.report.dates import short
@@ -19,9 +20,10 @@ from squid_bot.report.model import Metrics
 from squid_bot.report.span import Span
 from squid_bot.text import counted, one_line, printable
 
-WIDTH, MARGIN, SCALE_WIDTH = 900, 24, 46
+WIDTH, MARGIN, SCALE_WIDTH = 900, 24, 52
 TITLE_HEIGHT, HEADLINES_HEIGHT, PANEL_HEADING, PANEL_FOOT, NOTE_HEIGHT = 76, 84, 32, 26, 18
 MOST_DATES = 10
+TIME_UNITS = ((HOUR, " h"), (MINUTE, " min"), (1, " s"))
 POINTS_AN_INCH = 72  # so that a point is a pixel
 
 
@@ -91,9 +93,15 @@ class Page:
 
 
 def _add_scale(axes: Axes, panel: Panel) -> None:
-    axes.set_ylim(0, axes.dataLim.ymax * 1.06 or 1)
-    axes.yaxis.set_major_locator(MaxNLocator(panel.height // 30 + 1, integer=panel.counts, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(lambda value, _: panel.unit(value))
+    top = axes.dataLim.ymax * 1.06 or 1
+    factor, suffix = 1.0, ""
+    if panel.time_unit:
+        size, suffix = next((unit for unit in TIME_UNITS if top * panel.time_unit >= 2 * unit[0]), TIME_UNITS[-1])
+        factor = panel.time_unit / size
+    locator = MaxNLocator(panel.height // 30 + 1, integer=panel.counts, steps=[1, 2, 5, 10])
+    ticks = locator.tick_values(0, top * factor)
+    axes.set_yticks([tick / factor for tick in ticks], [panel.unit(tick) + suffix for tick in ticks])
+    axes.set_ylim(0, top)
 
 
 def _add_dates(axes: Axes, dates: Sequence[date]) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
+from squid_bot.clock import HOUR
 from squid_bot.report import wording
 from squid_bot.report.dashboard.marks import line, stack, whiskers
 from squid_bot.report.dashboard.theme import BLUE, GREY, INK, ORANGE, PALE, PINK, SKY, VERMILION
@@ -22,6 +23,7 @@ class Panel(NamedTuple):
     height: int = 70  # pixels
     unit: wording.Unit = wording.number
     counts: bool = False  # so its scale has whole numbers only
+    time_unit: int | None = None  # the seconds in 1 of its values, for a scale that chooses its own unit
 
 
 def _merges(axes: Axes, span: Span) -> None:
@@ -54,7 +56,7 @@ def _runs(axes: Axes, span: Span) -> None:
 
 def _waits(axes: Axes, span: Span) -> None:
     for name, figure, colour, marker in (("median", "wait_median", BLUE, "o"), ("p90", "wait_p90", VERMILION, "^")):
-        waits = [wait and wait.times(1 / 60) for wait in (estimate_in(day.detail, figure) for day in span.days)]
+        waits = [estimate_in(day.detail, figure) for day in span.days]
         line(axes, name, colour, marker, [wait.value if wait else None for wait in waits])
         whiskers(axes, waits, colour)
 
@@ -109,9 +111,11 @@ def _rework(axes: Axes, span: Span) -> None:
 PANELS = (
     Panel("Merged PRs", _merges, lambda span: span.merged, 110, counts=True),
     Panel("Workflow runs", _runs, lambda span: span.runs, 110, counts=True),
-    Panel("CI queue wait, minutes", _waits, lambda span: any(estimate_in(d.detail, "wait_p90") for d in span.days), 90),
+    Panel(
+        "CI queue wait", _waits, lambda span: any(estimate_in(d.detail, "wait_p90") for d in span.days), 90, time_unit=1
+    ),
     Panel("Runner minutes for a merged PR", _minutes, lambda span: any(span.minutes_per_merge or ())),
-    Panel("Worker hours", _slots, lambda span: span.slot_use is not None, 90),
+    Panel("Workers' time", _slots, lambda span: span.slot_use is not None, 90, time_unit=HOUR),
     Panel("Spend for a merged PR", _spend, lambda span: span.usd_per_merge, 60, wording.dollars),
     Panel(
         "Host pressure in the worst hour",
@@ -119,7 +123,7 @@ PANELS = (
         lambda span: any(day.pressure_worst_hour for day in span.fleet),
         unit=lambda value: f"{value:g}%",
     ),
-    Panel("Hours that main was red", _red, lambda span: span.fleet_total("main_red_hours"), 44),
+    Panel("Main was red", _red, lambda span: span.fleet_total("main_red_hours"), 44, time_unit=HOUR),
     Panel(
         "Rework after a merge",
         _rework,
