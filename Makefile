@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/installed
 TOOLS := $(patsubst tests/real/install/%.sh,.tools/%/installed,$(wildcard tests/real/install/*.sh))
 BENCH ?= $(patsubst benchmarks/bench_%.py,%,$(wildcard benchmarks/bench_*.py))
 
-.PHONY: demo test test-real bench lint format constraints
+.PHONY: demo test test-real test-on soak bench lint format constraints
 
 demo: $(INSTALLED)
 	$(BIN)/squid-bot demo
@@ -17,6 +17,15 @@ test: $(INSTALLED)
 
 test-real: $(INSTALLED) $(TOOLS)
 	$(BIN)/pytest -q -n auto --dist worksteal tests/real
+
+# The tests on another Python, from conda-forge: make test-on VERSION=3.10
+test-on:
+	test -x .tools/python-$(VERSION)/bin/python \
+	|| micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/python-$(VERSION)" --channel conda-forge python=$(VERSION)
+	$(MAKE) test PYTHON=.tools/python-$(VERSION)/bin/python VENV=.tools/venv-$(VERSION)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.soak
 
 # All of them, or some: make bench BENCH=host
 bench: $(INSTALLED) $(TOOLS)

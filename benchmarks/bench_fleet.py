@@ -14,6 +14,7 @@ import psutil
 from squid_bot.editors.run_folder import RunFolder
 from squid_bot.editors.run_job import EDITOR
 from tests.support.repository import SCRIPTED_EDITOR, Repository
+from tests.support.waiting import eventually
 
 WORKERS, ISSUES, IDLE_SECONDS = 3, 15, 30
 RUN_SECONDS = (12, 20)  # the agents wait, as they do on a model; real runs last minutes
@@ -25,7 +26,7 @@ sandbox = "off"
 [supervisor]
 heavy_slots = 1
 [checks.lint]
-run = "ruff check ."
+run = "ruff check --select F ."
 draft = true
 [checks.test]
 run = "pytest -q"
@@ -42,6 +43,7 @@ def editing_spans(repo):
 def busy_fleet(repo):
     """The gaps between one editor's end and the next one's start, and the workers' use while work was queued."""
     chance = random.Random(1)
+    eventually(lambda: repo.run("box-status", "--require", "green").returncode == 0)  # after an earlier benchmark
     for n in range(ISSUES):
         repo.queue(f"sleep {chance.uniform(*RUN_SECONDS):.1f}; echo 'def test_it(): assert {n} < 99' > test_{n}.py")
     repo.up()

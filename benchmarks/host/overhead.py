@@ -1,6 +1,5 @@
 """What the tools themselves cost: starting up, and passing a slot on."""
 
-import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ from statistics import median
 
 from benchmarks.host.common import BOX_STATUS, HEAVY_RUN, Target, at_most, environment
 from squid_bot.host.tickets import Queue
+from tests.support.tools import tool
 
 RUNS = 31
 WAITERS = 20
@@ -33,8 +33,7 @@ def start_up(folder: Path) -> list[Target]:
     cases = {"python -c pass": ([sys.executable, "-c", "pass"], folder)}
     for name, command in tools.items():
         cases |= {name: (command, folder), f"{name}, with a config": (command, configured)}
-    if shutil.which("sem"):
-        cases["sem --fg true"] = (["sem", "--will-cite", "--id", "bench", "--fg", "true"], folder)
+    cases["sem --fg true"] = ([tool("parallel/env/bin/sem"), "--will-cite", "--id", "bench", "--fg", "true"], folder)
     rounds = [{name: _time(*case, environment(folder)) for name, case in cases.items()} for _ in range(RUNS + 1)][1:]
     took = {name: median(one[name] for one in rounds) for name in cases}
     ratio = {name: took[name] / took["python -c pass"] for name in cases}
@@ -47,8 +46,6 @@ def start_up(folder: Path) -> list[Target]:
 
 def _against_sem(took: dict[str, float]) -> Target:
     claim = "heavy-run true faster than sem --fg true"
-    if "sem --fg true" not in took:
-        return Target(claim, "needs GNU parallel: `apt-get install parallel`, or conda-forge's `parallel`", None)
     ratio = took["sem --fg true"] / took["heavy-run true"]
     return Target(claim, f"sem takes {ratio:.1f}x as long", ratio > 1)
 

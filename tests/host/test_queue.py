@@ -13,12 +13,6 @@ from squid_bot.errors import TimedOut, UsageError
 from squid_bot.host import lock_files
 from tests.support.waiting import eventually
 
-BWRAP = shutil.which("bwrap")  # found now, because the tests' own PATH hides it
-needs_bubblewrap = pytest.mark.skipif(
-    not BWRAP or subprocess.run([BWRAP, "--unshare-pid", "--bind", "/", "/", "true"]).returncode != 0,
-    reason="needs a working bubblewrap",
-)
-
 
 def test_waiters_start_in_the_order_they_came(tools):
     first = tools.holder("heavy-run")
@@ -100,17 +94,6 @@ def test_plain_flock_scripts_share_the_locks(tools, wrapper, file):
     job = tools.waiter(wrapper, "flock", "--nonblock", "--conflict-exit-code", "9", tools.locks / file, "true")
     tools.finish(old_script)
     assert job.wait() == 9
-
-
-@needs_bubblewrap
-def test_sandboxes_with_their_own_process_ids_share_the_queue_and_can_nest(tools):
-    tools.locks.mkdir()
-    sandbox = [BWRAP, "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
-    sandbox += ["--bind", tools.locks, tools.locks]
-    first = tools.holder(*sandbox, "heavy-run", "heavy-run")
-    second = tools.waiter(*sandbox, "sh", "-c", "exec heavy-run true")
-    assert len({ticket.pid for ticket in tools.tickets()}) == 1
-    assert (tools.finish(first), second.wait()) == (0, 0)
 
 
 def test_a_deleted_lock_file_does_not_make_two_holders(tools):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.host.tools import tools as tools
 from tests.support.repository import Repository
 from tests.support.tools import put_on_path, tool
 
@@ -55,3 +56,13 @@ def test_a_server_that_setup_starts_lives_until_the_job_ends(repo):
     repo.queue(f"{beats}; echo hi > new.txt")
     repo.up()
     assert repo.show("new.txt") == "hi"
+
+
+def test_sandboxes_with_their_own_process_ids_share_the_queue_and_can_nest(tools):
+    tools.locks.mkdir()
+    confined = ["bwrap", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+    confined += ["--bind", tools.locks, tools.locks]
+    first = tools.holder(*confined, "heavy-run", "heavy-run")
+    second = tools.waiter(*confined, "sh", "-c", "exec heavy-run true")
+    assert len({ticket.pid for ticket in tools.tickets()}) == 1
+    assert (tools.finish(first), second.wait()) == (0, 0)

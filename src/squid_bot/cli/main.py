@@ -9,6 +9,7 @@ from squid_bot.cli.common import Command, Group, run
 
 # Each names a module here, and its click command unless that is called `command`.
 COMMANDS = {
+    "init": "init",
     "up": "up",
     "demo": "demo",
     "status": "status",
@@ -23,9 +24,15 @@ COMMANDS = {
     "handoff": "handoff",
     "lesson": "lesson",
     "doctor": "doctor",
+    "worker": "worker",
     "promoter-bot": "promoter_bot",
     "integrase-bot": "integrase_bot",
     "run": "integrase_bot:run",
+    "comms-bot": "comms_bot",
+    "sync": "sync",
+    "service": "service",
+    "completion": "completion",
+    "rules": "rules",
     "ci-digest": "ci_digest",
     "flake-history": "flake_history",
 }

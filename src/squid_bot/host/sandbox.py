@@ -57,10 +57,10 @@ class Sandbox:
 
     def why_off(self) -> str | None:
         """None when jobs are confined."""
-        if self._settings.sandbox == "off":
+        if self._settings.sandbox in ("off", False):
             return 'sandbox = "off"'
         reason = why_unavailable(shutil.which("bwrap"))
-        if reason and self._settings.sandbox == "required":
+        if reason and self._settings.sandbox in ("required", True):
             raise UsageError(f'sandbox = "required", but {reason}')
         return reason
 

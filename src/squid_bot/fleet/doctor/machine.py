@@ -1,21 +1,21 @@
-"""Examines the set-up. Each finding that is not fine names its fix."""
+"""Examinations of this machine, and of what the fleet reaches from it."""
 
 import os
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
-
-from msgspec import Struct
 
 from squid_bot.comms.ntfy import Ntfy
 from squid_bot.comms.probe import faults_of
 from squid_bot.comms.tokens import Tokens
 from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Invocation
-from squid_bot.errors import SquidError
+from squid_bot.fleet.cluster import check_cluster, coordinate
+from squid_bot.fleet.doctor.finding import Finding
 from squid_bot.fleet.project import Project
 from squid_bot.git.command import require_recent_git
+from squid_bot.host.box import read_box
 from squid_bot.host.commands import missing_program
 
 CONTAINED = (
@@ -24,51 +24,21 @@ CONTAINED = (
 )
 
 
-class Finding(Struct, frozen=True):
-    subject: str
-    status: Literal["ok", "warning", "fault"]
-    detail: str
-    fix: str = ""
-
-
-def examine(project: Project) -> Iterator[Finding]:
-    examinations: dict[str, Callable[[Project], Iterator[Finding]]] = {
-        "git": _git,
-        "forge": _forge,
-        "agents": _agents,
-        "sandbox": _sandbox,
-        "state": _state,
-        "phone": _phone,
-    }
-    for subject, examination in examinations.items():
-        try:
-            yield from examination(project)
-        except SquidError as error:  # whose message holds its fix
-            yield Finding(subject, "fault", str(error))
-
-
-def _git(project: Project) -> Iterator[Finding]:
+def git(project: Project) -> Iterator[Finding]:
     require_recent_git()
     yield Finding("git", "ok", f"commits are by {project.clone.identity}")
 
 
-def _forge(project: Project) -> Iterator[Finding]:
-    base = project.forge.snapshot().base
-    yield Finding("forge", "ok", f"{project.identity} on {project.forge.name}, merging into {base.name}")
-    if required := sorted({*base.required, *project.config.shepherd.required_checks}):
-        yield Finding("checks", "ok", f"required: {', '.join(required)}")
-    else:
-        fix = "on the local forge add [checks.NAME]; on GitHub set [shepherd] required_checks"
-        yield Finding("checks", "fault", "none is required, so nothing can merge", fix)
-
-
-def _agents(project: Project) -> Iterator[Finding]:
+def agents(project: Project) -> Iterator[Finding]:
+    # A config with no word about agents may be for merging people's pull requests alone.
+    wanted = (project.config.promoter.agent or project.config.agents) and not project.config.temporal.address
+    status: Literal["warning", "fault"] = "fault" if wanted else "warning"
     for name in project.config.agent_names:
         editor = editor_named(name, project.config)
         env = project.environment.inherited(editor.variables)
         if program := missing_program(editor.command(Invocation()), env):
             yield Finding(
-                f"agent {name}", "fault", f"`{program}` is not on PATH", "install it, or correct squid-bot.toml"
+                f"agent {name}", status, f"`{program}` is not on PATH", "install it, or correct squid-bot.toml"
             )
         else:
             yield _login(editor, env)
@@ -91,7 +61,7 @@ def _login(editor: Editor, env: dict[str, str]) -> Finding:
     return Finding(subject, "warning" if has_key else "fault", "it is not logged in", f"run `{check[0]}` and log in")
 
 
-def _sandbox(project: Project) -> Iterator[Finding]:
+def sandbox(project: Project) -> Iterator[Finding]:
     if why_off := project.sandbox.why_off():
         detail = f"{why_off}, so editors and checks can read and write all that you can"
         yield Finding(
@@ -101,7 +71,26 @@ def _sandbox(project: Project) -> Iterator[Finding]:
         yield Finding("sandbox", "ok", CONTAINED)
 
 
-def _state(project: Project) -> Iterator[Finding]:
+def sensors(project: Project) -> Iterator[Finding]:
+    box = read_box(project.host)
+    if any("pressure" in sensor for sensor in box.unknown):
+        detail = "this kernel reports no pressure (PSI), so the box is judged by load and memory alone"
+        yield Finding("sensors", "warning", detail, "boot Linux 4.20 or later with psi=1")
+    else:
+        yield Finding("sensors", "ok", f"PSI is readable, and the box is {box.verdict}")
+
+
+def cluster(project: Project) -> Iterator[Finding]:
+    if project.config.temporal.address:
+        check_cluster(project)
+        _, read_workers = coordinate(project)
+        if (workers := read_workers()).verdict == "GREEN":
+            yield Finding("cluster", "ok", "the server answers, and a worker can take runs")
+        else:
+            yield Finding("cluster", "warning", workers.reason, "run `squid-bot worker` on a box with this version")
+
+
+def state(project: Project) -> Iterator[Finding]:
     for place in dict.fromkeys([project.paths.root, project.store.database.path.parent]):
         if Path("/tmp") in place.parents:
             fix = "set SQUID_BOT_HOME, and any state_path, to a lasting folder"
@@ -110,7 +99,7 @@ def _state(project: Project) -> Iterator[Finding]:
             yield Finding("state", "ok", f"kept in {place}")
 
 
-def _phone(project: Project) -> Iterator[Finding]:
+def phone(project: Project) -> Iterator[Finding]:
     settings = project.config.comms
     if settings.hook and (program := missing_program(settings.hook, os.environ)):
         yield Finding("phone", "fault", f"the hook's `{program}` is not on PATH", "install it, or correct [comms] hook")

@@ -1,0 +1,1 @@
+"""`squid-bot doctor`: examines the set-up, and names the fix for each finding."""

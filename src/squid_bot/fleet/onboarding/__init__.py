@@ -1,0 +1,1 @@
+"""From a bare repository to a running fleet: `init`, and `service install`."""

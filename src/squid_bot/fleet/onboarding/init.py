@@ -1,0 +1,120 @@
+"""Writes a first config from what the repository shows."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tomlkit
+from tomlkit.items import Table
+
+from squid_bot.config.source import FILE_NAME
+from squid_bot.editors.catalog import ADAPTERS
+from squid_bot.errors import Refused, ServiceError
+from squid_bot.fleet.onboarding.habits import Habits, habits_of
+from squid_bot.fleet.onboarding.toolchain import Toolchain, guess_toolchain
+from squid_bot.fleet.recent import recently_merged
+from squid_bot.fleet.workspace import Workspace
+
+CHEAP_DRAFTS = """\
+To keep heavy CI jobs off drafts until the cheap ones pass, make both of these changes to your workflow:
+
+  on:
+    pull_request:
+      types: [opened, synchronize, reopened, ready_for_review]
+  jobs:
+    test:                                           # and each other heavy job
+      if: github.event.pull_request.draft != true"""
+
+
+@dataclass
+class Draft:
+    path: Path
+    text: str = ""
+    advice: list[str] = field(default_factory=list)  # what is left for the owner to do
+
+
+def draft_config(workspace: Workspace) -> Draft:
+    root = workspace.checkout.root if workspace.checkout else workspace.folder
+    if (root / FILE_NAME).exists() or (root / FILE_NAME).is_symlink():
+        raise Refused(f"{root / FILE_NAME} already exists and was left as it is; `squid-bot doctor` checks it")
+    draft, document, toolchain = Draft(root / FILE_NAME), tomlkit.document(), guess_toolchain(root)
+    document.add(tomlkit.comment("Written by `squid-bot init`. `squid-bot doctor` checks it."))
+    document.add(tomlkit.nl())
+    if workspace.github:
+        document["repository"] = _table(slug=(workspace.github.slug, ""))
+        document["shepherd"] = _shepherd(_habits(workspace, draft), toolchain)
+    else:
+        base = workspace.checkout.default_branch() if workspace.checkout else None
+        document["repository"] = _table(forge=("local", "issues and PRs are kept on this machine"), base=(base, ""))
+    document["promoter"] = _promoter(toolchain, draft)
+    if not workspace.github:
+        document["checks"] = _checks(toolchain, draft)
+    draft.text = tomlkit.dumps(document)
+    return draft
+
+
+def write_config(workspace: Workspace, draft: Draft) -> None:
+    with draft.path.open("x", encoding="utf-8") as file:
+        file.write(draft.text)
+    if workspace.github:
+        try:
+            workspace.forge.prepare()
+            draft.advice.append("The shepherd: and squid: labels are on GitHub.")
+        except ServiceError as error:
+            draft.advice.append(f"The labels are not made yet: {error}")
+        draft.advice.append(CHEAP_DRAFTS)
+
+
+def _habits(workspace: Workspace, draft: Draft) -> Habits:
+    try:
+        base = workspace.forge.snapshot().base
+        habits = habits_of([pr.checks for pr in recently_merged(workspace)] or base.commits)
+    except ServiceError as error:
+        draft.advice.append(f"Fill in required_checks yourself, as GitHub could not be read: {error}")
+        return Habits()
+    if not (habits.required or base.required):
+        draft.advice.append("No check has passed on every recent merge. Fill in required_checks, or nothing merges.")
+    return Habits(habits.required, tuple(name for name in habits.tolerated if name not in base.required))
+
+
+def _shepherd(habits: Habits, toolchain: Toolchain) -> Table:
+    table = _table(
+        required_checks=(list(habits.required), "passed on every recent merge"),
+        ignore_checks=(list(habits.tolerated) or None, "failing on recent merges; remove any that should block"),
+    )
+    verify = tomlkit.item(toolchain.test or "make test").as_string()
+    table.add(tomlkit.comment(f"verify = {verify} # tests main plus the PR on this machine, when main has moved"))
+    return table
+
+
+def _promoter(toolchain: Toolchain, draft: Draft) -> Table:
+    installed = [name for name, adapter in ADAPTERS.items() if shutil.which(adapter.default_program)]
+    if not installed:
+        draft.advice.append("No agent is installed. Install one, or define any program as one with [agents.NAME].")
+    return _table(
+        agent=(installed[0] if installed else "claude", f"installed: {', '.join(installed) or 'none'}"),
+        max_workers=(2, ""),
+        max_day_usd=(50, ""),
+        setup=(toolchain.setup, "prepares each fresh checkout"),
+    )
+
+
+def _checks(toolchain: Toolchain, draft: Draft) -> Table:
+    checks = tomlkit.table(is_super_table=True)
+    if toolchain.lint:
+        checks["lint"] = _table(run=(toolchain.lint, ""), draft=(True, "cheap, so it runs on drafts too"))
+    if toolchain.test:
+        checks["test"] = _table(run=(toolchain.test, ""))
+    else:
+        draft.advice.append('No test command was found. Add one, or edits go untested: [checks.test] run = "..."')
+    return checks
+
+
+def _table(**entries: tuple[object, str]) -> Table:
+    """Each is a value, left out if None, and its comment."""
+    table = tomlkit.table()
+    for key, (value, comment) in entries.items():
+        if value is not None:
+            item = tomlkit.item(value)
+            table.add(key, item.comment(comment) if comment else item)
+    return table

@@ -1,0 +1,68 @@
+"""Guesses a repository's set-up, lint and test commands from the files at its root."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    setup: str | None = None
+    lint: str | None = None
+    test: str | None = None
+
+
+def guess_toolchain(root: Path) -> Toolchain:
+    """For each command, the first source that offers one. A Makefile's word comes before any guess."""
+    sources: tuple[Callable[[Path], Toolchain], ...] = (_make, _python, _node, _by_marker)
+    guesses = [source(root) for source in sources]
+    return Toolchain(
+        *(next(filter(None, (vars(it)[part] for it in guesses)), None) for part in ("setup", "lint", "test"))
+    )
+
+
+def _read(root: Path, *names: str) -> str:
+    paths = (root / name for name in names)
+    return "\n".join(path.read_text(encoding="utf-8-sig", errors="replace") for path in paths if path.is_file())
+
+
+def _make(root: Path) -> Toolchain:
+    targets = set(re.findall(r"^(lint|test)\s*:(?!=)", _read(root, "Makefile", "GNUmakefile"), re.MULTILINE))
+    return Toolchain(**{target: f"make {target}" for target in targets})
+
+
+def _python(root: Path) -> Toolchain:
+    settings = _read(root, "pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini")
+    has_tests = any(any(root.glob(f"{folder}test_*.py")) for folder in ("", "*/", "*/*/"))
+    setup, run = ("uv sync", "uv run ") if (root / "uv.lock").exists() else (None, "")
+    uses_ruff = "[tool.ruff" in settings or any(root.glob("*ruff.toml"))
+    lint = "ruff check ." if uses_ruff else "flake8" if "[flake8]" in settings or (root / ".flake8").exists() else None
+    return Toolchain(setup, lint and run + lint, f"{run}pytest -q" if has_tests or "pytest" in settings else None)
+
+
+def _node(root: Path) -> Toolchain:
+    try:
+        scripts = dict(json.loads(_read(root, "package.json"))["scripts"])
+    except (ValueError, LookupError, TypeError):
+        return Toolchain()
+    installs = {
+        "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
+        "yarn.lock": "yarn install --frozen-lockfile",
+        "package-lock.json": "npm ci",
+    }
+    setup = next((command for lock, command in installs.items() if (root / lock).exists()), "npm install")
+    usable = [name for name in ("lint", "test") if name in scripts and "no test specified" not in str(scripts[name])]
+    return Toolchain(setup, **{name: f"{setup.split()[0]} run {name}" for name in usable})
+
+
+def _by_marker(root: Path) -> Toolchain:
+    markers = {
+        "Cargo.toml": Toolchain(lint="cargo clippy", test="cargo test"),
+        "go.mod": Toolchain(lint="go vet ./...", test="go test ./..."),
+        "gradlew": Toolchain(test="./gradlew test"),
+        "pom.xml": Toolchain(test="mvn -B test"),
+        ".rspec": Toolchain(setup="bundle install", test="bundle exec rspec"),
+    }
+    return next((toolchain for marker, toolchain in markers.items() if (root / marker).exists()), Toolchain())

@@ -1,0 +1,107 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from squid_bot.config.load import load_config
+from squid_bot.fleet.doctor.examine import examine
+from squid_bot.fleet.onboarding.init import draft_config, write_config
+from squid_bot.fleet.onboarding.toolchain import Toolchain, guess_toolchain
+from tests.support.github.world import DRAFT_AWARE
+from tests.support.repository import Repository
+from tests.support.tools import put_on_path
+
+GREEN = {"test": "success", "lint": "success"}
+
+
+def faults(repo, quick=True):
+    return [f"{it.subject}: {it.detail}" for it in examine(repo.project(), quick) if it.status == "fault"]
+
+
+@pytest.mark.parametrize(
+    ("files", "toolchain"),
+    [
+        ({"pyproject.toml": "[tool.ruff]", "tests/test_a.py": ""}, Toolchain(None, "ruff check .", "pytest -q")),
+        ({"uv.lock": "", "pyproject.toml": "pytest"}, Toolchain("uv sync", None, "uv run pytest -q")),
+        ({"Makefile": "test: all\r\n", "go.mod": ""}, Toolchain(None, "go vet ./...", "make test")),
+        ({"package.json": '\ufeff{"scripts": {"test": "jest"}}'}, Toolchain("npm install", None, "npm run test")),
+        ({"package.json": "[broken"}, Toolchain()),
+    ],
+)
+def test_commands_are_guessed_from_the_files(tmp_path, files, toolchain):
+    Repository(tmp_path).write(files)
+    assert guess_toolchain(tmp_path) == toolchain
+
+
+def test_init_writes_a_config_that_passes_the_doctor_and_never_overwrites_one(repo, monkeypatch, tmp_path):
+    put_on_path(monkeypatch, tmp_path / "bin", gemini=shutil.which("true"))
+    repo.commit({"Makefile": "test:\n\ttest -f notes.txt\n"})
+    repo.squid("init")
+    written = (repo.path / "squid-bot.toml").read_text()
+    assert load_config(repo.path / "squid-bot.toml").agent_names == ("gemini",)
+    assert "test passed on a clean checkout" in repo.squid("doctor")
+
+    again = repo.run("init")
+    assert (again.returncode, (repo.path / "squid-bot.toml").read_text()) == (1, written)
+
+
+def test_init_on_github_learns_the_checks_from_recent_merges_and_makes_the_labels(repo, github):
+    github.start(GREEN)
+    for others in ({"coverage": "failure"}, {"coverage": "success", "docs": "success"}, {}):
+        github.open_pr(checks={**GREEN, **others}, labels=()).merge()
+    project = repo.project()
+    write_config(project, draft := draft_config(project))
+    shepherd = load_config(draft.path).shepherd
+    assert (sorted(shepherd.required_checks), shepherd.ignore_checks) == (["lint", "test"], ("coverage",))
+    assert "shepherd:merge" in github.labels
+
+
+def test_doctor_finds_a_check_that_passes_only_in_the_working_copy(repo):
+    repo.configure("[checks.test]\nrun = 'cat untracked.txt'")
+    repo.write({"untracked.txt": ""})
+    (fault,) = faults(repo, quick=False)
+    assert fault.startswith("plain main: test fails on a clean checkout")
+
+
+def test_doctor_on_github_finds_misspelt_checks_and_stuck_drafts_and_replays_merges(repo, github):
+    repo.commit({".github/workflows/ci.yml": DRAFT_AWARE})
+    repo.configure(checks="", more="[shepherd]\nrequired_checks = ['test']")
+    github.host(repo, {})
+    github.workflow = None
+    for results in (GREEN, {"test": "skipped"}):
+        github.open_pr(checks=results, labels=()).merge()
+    replayed = [it.detail for it in examine(repo.project(), quick=True) if it.subject == "replay"]
+    assert replayed == [
+        "PR #2 “Change 2” would have been refused: test was skipped",
+        "the policy accepts 1 of the last 2 merged PRs",
+    ]
+
+    github.protection.checks = ("tests",)
+    assert [fault.split(" ")[:2] for fault in faults(repo)] == [
+        ["checks:", "tests"],
+        ["drafts:", ".github/workflows/ci.yml"],
+    ]
+
+
+def test_doctor_exits_1_on_a_bad_token_and_every_finding_has_a_fix(repo, github, monkeypatch):
+    monkeypatch.setenv("GH_TOKEN", "wrong")
+    assert repo.run("doctor").returncode == 1
+    assert all(it.fix for it in examine(repo.project(), quick=True) if it.status != "ok")
+
+
+def test_the_unit_survives_an_awkward_path(tmp_path):
+    repo = Repository.create(tmp_path / '100% "my" $project')
+    output = repo.squid("service", "install")
+    (unit,) = (Path.home() / ".config/systemd/user").iterdir()
+    lines = unit.read_text().splitlines()
+    assert f'WorkingDirectory={tmp_path}/100%% "my" $project' in lines
+    assert {"KillMode=process", "OOMPolicy=continue"} <= set(lines)
+    assert ("systemd-analyze accepts" in output) == bool(shutil.which("systemd-analyze"))
+
+
+def test_completion_completes(tmp_path):
+    script = 'eval "$(squid-bot completion bash)"; COMP_WORDS=(squid-bot issue re); COMP_CWORD=2; '
+    script += '_squid_bot_completion squid-bot; echo "${COMPREPLY[@]}"'
+    assert subprocess.check_output(["bash", "-c", script], env=os.environ, text=True) == "retry\n"

@@ -1,0 +1,34 @@
+"""What a user installs works outside this checkout. pip needs the machine's own settings, to find its index."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.repository import Repository
+
+ROOT = Path(__file__).parents[2]
+MACHINES_ENVIRONMENT = dict(os.environ)
+
+
+def pip(python, *arguments):
+    subprocess.run([python, "-m", "pip", "--quiet", *map(str, arguments)], env=MACHINES_ENVIRONMENT, check=True)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo(source, tmp_path, monkeypatch):
+    address = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+        address = next(tmp_path.glob("*.whl")).as_uri()
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
+    pip(tmp_path / "env/bin/python", "install", f"squid-bot[demo] @ {address}")
+    monkeypatch.setenv("PATH", os.environ["PATH"].partition(os.pathsep)[2])  # without this checkout's programs
+
+    result = Repository(tmp_path).run("demo", "--dir", "sample", program=tmp_path / "env/bin/squid-bot")
+
+    assert result.returncode == 0, result.stderr
+    assert len(Repository(tmp_path / "sample").subjects()) == 6
