@@ -3,6 +3,7 @@
 import pytest
 
 from squid_bot.clock import MINUTE
+from tests.integrase.test_red_main import issues
 from tests.support.repository import Repository
 from tests.support.waiting import eventually
 
@@ -134,3 +135,41 @@ def test_run_once_waits_for_the_screening(github, bot):
     move_main(github)
     assert Repository(bot.folder).run("run", "--once", program="integrase-bot").returncode == 0
     assert pr.merged
+
+
+def test_a_repair_of_what_only_verify_sees_is_not_followed_by_a_second(github, bot):
+    github.open_pr(checks=GREEN)
+    move_main(github, {"calls/broken": "missing\n"})
+    settle(bot)
+    (issue,) = issues(github)
+
+    github.clock.sleep(60)
+    labels = ["shepherd:merge", "shepherd:fixes-main"]
+    github.open_pr({"calls/broken": ""}, checks=GREEN, labels=labels, body=f"Closes #{issue.number}")
+    settle(bot)
+    assert len(issues(github)) == 1, bot.events("repair")
+
+
+def test_the_commit_that_broke_only_verify_is_named(github, bot):
+    bot.tick()
+    github.open_pr(checks=GREEN)
+    move_main(github, {"calls/broken": "missing\n"})
+    settle(bot)
+    (issue,) = eventually(lambda: (bot.tick(), issues(github))[1])
+    assert "This commit broke it" in issue.body
+
+
+def test_approving_a_blamed_head_again_verifies_it_again(github, bot, tmp_path):
+    bot.configure(f"verify = 'test ! -e new.txt || test -e {tmp_path}/mended'")
+    pr = github.open_pr({"new.txt": "x"}, checks=GREEN)
+    move_main(github)
+    settle(bot)
+    assert bot.state(pr) == "needs-fix"
+
+    (tmp_path / "mended").touch()
+    github.clock.sleep(60)
+    pr.unlabel("shepherd:merge")
+    pr.label("shepherd:merge")
+    github.clock.sleep(60)
+    settle(bot)
+    assert pr.merged, bot.events("verified")

@@ -2,10 +2,12 @@ import pytest
 from msgspec.structs import replace
 
 from squid_bot.config.schema import PROTECTED_PATHS, PullRequestStyle
+from squid_bot.forge.change_requests import new_requests, open_threads
 from squid_bot.forge.labels import closed_by, dependencies_in
 from squid_bot.forge.model import Comment, Issue, Label, ReviewNote
-from squid_bot.promoter import queue, scrutiny
+from squid_bot.promoter import queue
 from squid_bot.promoter.description import describe
+from squid_bot.promoter.protection import protected_among
 from squid_bot.store.work import Item
 
 TIERS = ("urgent", "ready")
@@ -43,7 +45,7 @@ def test_repairs_and_fixes_come_before_tiers_and_tiers_before_age():
 def test_protected_paths():
     protected = [".github/workflows/ci.yml", "squid-bot.toml", "pkg/Agents.md", ".claude", ".claude/a/b.json"]
     harmless = ["docs/agents.py", ".github/ISSUE_TEMPLATE.md", "my-squid-bot.toml.txt"]
-    assert scrutiny.protected_among(harmless + protected, PROTECTED_PATHS) == tuple(protected)
+    assert protected_among(harmless + protected, PROTECTED_PATHS) == tuple(protected)
 
 
 def test_only_writers_can_ask_for_changes():
@@ -53,9 +55,9 @@ def test_only_writers_can_ask_for_changes():
         Comment(3, "I might say /squid fix later", "owner", by_writer=True, ours=True),
     ]
     notes = [ReviewNote(4, "no", "stranger", False, True), ReviewNote(5, "rename", "stranger", False, path="a.py")]
-    assert scrutiny.new_requests(comments, notes, handled=()) == {"comment-2": "owner asks: use tabs"}
-    assert scrutiny.new_requests(comments, notes, handled=("comment-2",)) == {}
-    assert scrutiny.open_threads(notes) == []
+    assert new_requests(comments, notes, handled=()) == {"comment-2": "owner asks: use tabs"}
+    assert new_requests(comments, notes, handled=("comment-2",)) == {}
+    assert open_threads(notes) == []
 
 
 def test_an_editors_words_close_nothing_notify_nobody_and_leak_nothing():

@@ -132,8 +132,6 @@ def drop(numbers: tuple[int, ...]) -> None:
     queueing.drop(workspace.forge, workspace.store, numbers)
     workspace.bell.ring()
     say(f"Dropped {_named(numbers)}.")
-    if fleets := [number for number in numbers if workspace.store.item_for(number)]:
-        say(f"The fleet may approve {_named(tuple(fleets))} again; the label shepherd:hold stops that from merging.")
 
 
 command.add_command(run)

@@ -17,21 +17,32 @@ from squid_bot.text import counted
 
 @click.command("up", cls=Command)
 @click.option("--until-idle", is_flag=True, help="Exit once nothing can move without a person.")
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve Prometheus metrics on this port.")
+@click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address to serve them on.")
 @dry_run_option
-def command(until_idle: bool, dry_run: bool) -> None:
+def command(until_idle: bool, metrics_port: int | None, metrics_host: str, dry_run: bool) -> None:
     """Run the whole fleet: launch agents, screen their edits, merge."""
     project = open_project()
     if dry_run:
         introduce(project)
         say_work(fleet_status(project))
     else:
-        run_fleet(project, until_idle)
+        with _metrics(project, metrics_port, metrics_host):
+            run_fleet(project, until_idle)
 
 
 def introduce(project: Project) -> None:
     check_ready(project)
     say_table(introduction(project).items())
     say()
+
+
+def _metrics(project: Project, port: int | None, host: str) -> AbstractContextManager[object]:
+    if port is None:
+        return nullcontext()
+    from squid_bot.fleet.metrics import serving_metrics  # prometheus-client is slow to import
+
+    return serving_metrics(project, port, host)
 
 
 def _phone(project: Project) -> AbstractContextManager[None]:
@@ -43,7 +54,7 @@ def _phone(project: Project) -> AbstractContextManager[None]:
 
 
 def run_fleet(project: Project, until_idle: bool) -> None:
-    daemon = Daemon(project, [project.promoter, project.integrase, project.housekeeping], say_event)
+    daemon = Daemon(project, [project.promoter, project.integrase, project.housekeeping, project.pressure], say_event)
     with in_foreground(daemon):
         introduce(project)
         project.forge.prepare()

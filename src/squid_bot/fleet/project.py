@@ -12,6 +12,7 @@ from squid_bot.integrase.loop import Integrase
 from squid_bot.promoter.gate import Box
 from squid_bot.promoter.housekeeping import Housekeeping
 from squid_bot.promoter.loop import Promoter
+from squid_bot.report.sampler import PressureSampler
 
 
 class Project(Workspace):
@@ -32,6 +33,10 @@ class Project(Workspace):
         return Housekeeping(
             self.config.promoter, self.paths, self.forge, self.store, self.clone, self.runner, self.clock
         )
+
+    @cached_property
+    def pressure(self) -> PressureSampler:
+        return PressureSampler(self.store.database, lambda: read_box(self.host), self.clock)
 
     @cached_property
     def runner(self) -> LocalRunner:

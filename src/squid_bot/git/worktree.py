@@ -44,11 +44,23 @@ class Worktree:
         with tempfile.TemporaryDirectory(dir=self.git_dir) as scratch:
             index = {"GIT_INDEX_FILE": str(shutil.copy2(self.git_dir / "index", scratch))}
             self.git("add", "--update", "--", *tracked, env=index)
-            new_files = self.git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs, env=index)
-            # An entry that ends in a slash is another repository, which git would record as a broken submodule.
-            wanted = [name for name in new_files.split("\0") if name and not name.endswith("/")]
+            wanted = self._new_files(pathspecs, index)
             self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join([*wanted, ""]), env=index)
             return self.git("write-tree", env=index)
+
+    def _new_files(self, pathspecs: list[str], index: dict[str, str]) -> list[str]:
+        """git lists a folder with a `.git` of its own as one entry, unless the index has something inside it."""
+        listed = self.git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs, env=index).split("\0")
+        decoys = [f"{name}.squid-bot-decoy" for name in listed if name.endswith("/")]
+        if not decoys:
+            return list(filter(None, listed))
+        empty = self.git("hash-object", "-w", "--stdin")
+        self.git(
+            "update-index", "-z", "--index-info", stdin="".join(f"100644 {empty}\t{d}\0" for d in decoys), env=index
+        )
+        found = self._new_files(pathspecs, index)
+        self.git("update-index", "--force-remove", "--", *decoys, env=index)
+        return found
 
     def remove(self) -> None:
         remove_tree(self.git_dir)

@@ -21,7 +21,7 @@ def unapproved(pr: PullRequest, facts: Facts) -> Wait | None:
 
 
 def unreviewed(pr: PullRequest, facts: Facts) -> Wait | None:
-    if pr.number in facts.fleet and (flaw := flaw_in_approval(pr, facts)):
+    if pr.number in facts.fleet and (flaw := flaw_in_approval(pr, facts) or facts.objections.get(pr.number)):
         return Wait("unreviewed", flaw, patience=None if facts.fleet[pr.number].state != "in_pr" else DAY)
     return None
 

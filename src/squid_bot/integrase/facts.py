@@ -28,6 +28,8 @@ class Facts:
     dependencies: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     dependency_states: Mapping[int, DependencyState] = field(default_factory=dict)
     unverified_merges: int = 0
+    objections: Mapping[int, str] = field(default_factory=dict)  # to a fleet PR, that the promoter has yet to see
+    rechecked_on_main: tuple[str, ...] = ()  # checks that really failed there, and are being run again
     screen: Screen | None = None  # None without `verify`
 
     @property
@@ -51,7 +53,9 @@ class Facts:
     def failing_on_main(self) -> list[str]:
         """The names of those checks, and of what `verify` finds failing on main alone."""
         found_here = [failure.check for failure in self.screen.main_failures] if self.screen else []
-        return list(dict.fromkeys([*(check.name for check in self.main_failures), *found_here]))
+        return list(
+            dict.fromkeys([*(check.name for check in self.main_failures), *found_here, *self.rechecked_on_main])
+        )
 
     @property
     def main_health(self) -> Health:

@@ -10,15 +10,18 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import Shepherd
 from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
+from squid_bot.forge.change_requests import new_requests
 from squid_bot.forge.model import Base, CommitChecks, PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
 from squid_bot.integrase.facts import DependencyState, Facts
 from squid_bot.integrase.policy import is_labelled
+from squid_bot.integrase.recovery.incident import main_history
 from squid_bot.integrase.screening.screener import Screener
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.store import LIVE, Store
+from squid_bot.store.work import Item
 from squid_bot.triage.digests import Digests
 from squid_bot.triage.model import Digest
 
@@ -45,6 +48,7 @@ class Observer:
         self, settings: Shepherd, forge: Forge, store: Store, digests: Digests, screener: Screener | None, clock: Clock
     ) -> None:
         self._screener = screener
+        self._history = main_history(store)
         self._settings = settings
         self._forge = forge
         self._store = store
@@ -71,6 +75,8 @@ class Observer:
             fleet=fleet,
             digests={it.pr.number: it.digest for it in seen if it.digest},
             dependencies=dependencies,
+            objections={n: why for n in fleet if n == only and (why := self._objection(fleet[n], n))},
+            rechecked_on_main=self._history.get().rechecked(snapshot.base),
             screen=self._screener.facts(snapshot.base) if self._screener else None,
             dependency_states={number: state for it in seen for number, state in it.dependency_states.items()},
         )
@@ -81,6 +87,14 @@ class Observer:
         return Reading(
             [it.pr for it in seen], with_changes(facts, unverified_merges=unverified * main.runs_checks), main
         )
+
+    def _objection(self, item: Item, number: int) -> str | None:
+        """Read just before a merge, as the promoter may be behind, or not running."""
+        issue = self._forge.issue(item.issue)
+        if issue.state != "open" or issue.assignees:
+            return f"its issue #{item.issue} was closed or assigned"
+        requests = new_requests(self._forge.comments(number), self._forge.review_notes(number), item.feedback_handled)
+        return "changes to it were asked for" if requests else None
 
     def _see(
         self, pr: PullRequest, known: PullRecord | None, base: Base, depends: Mapping[int, tuple[int, ...]], fleet: bool

@@ -95,9 +95,17 @@ class Debrief:
     def _log(self, run: Run) -> None:
         seconds = max(0.0, (run.ended_at or 0) - run.started_at)
         cost = "cost unknown" if run.usd is None else f"{'about ' * run.estimated}${run.usd:.2f}" if run.usd else ""
+        complaint = run.detail if run.detail.startswith("exit ") and run.detail != "exit 0" else ""
         facts = ", ".join(
             filter(
-                None, [(run.outcome or "").replace("_", " "), duration(seconds), cost, run.host and f"on {run.host}"]
+                None,
+                [
+                    (run.outcome or "").replace("_", " "),
+                    complaint,
+                    duration(seconds),
+                    cost,
+                    run.host and f"on {run.host}",
+                ],
             )
         )
         level = run.handoff.level if run.handoff else None

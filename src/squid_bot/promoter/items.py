@@ -17,6 +17,7 @@ from squid_bot.promoter.steps import Ask, Queue
 from squid_bot.store.questions import GO_ON, OPTION, Question
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item
+from squid_bot.text import within
 
 FAULT_PAUSE_SECONDS = 2
 
@@ -40,6 +41,7 @@ class Items:
         if step.task.feedback:  # what has been sent back must not merge while it waits for its run
             item = replace(item, approved_head=None, reviewed_head=None)
         item = replace(item, task=step.task, setbacks=item.setbacks + step.setback)
+        item = replace(item, notes=(*item.notes, within(step.note, 4000))) if step.note else item
         not_before = self._clock.now() + step.delay
         self.move(item, "requeued", f"queued: {step.reason}", state="queued", reason="", not_before=not_before)
 
@@ -94,7 +96,7 @@ class Items:
         if item.interrupted in ("running", "in_pr"):  # a fault stopped it midway, so it goes on from there
             self.move(item, "resumed", "goes on", state=item.interrupted, reason="going on after a fault")
         else:
-            self.queue(item, Queue("the owner asked for another run", item.task))
+            self.queue(item, Queue("the owner asked for another run", replace(item.task, retried=True)))
 
     def close_pull_request(self, item: Item) -> None:
         """Its branch stays."""

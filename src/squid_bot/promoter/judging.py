@@ -61,7 +61,8 @@ def _edit(item: Item, run: Run, edit: Edit) -> Publish | Queue | Ask:
         return Ask(f"{run.agent} left conflicts in {listing(edit.unresolved)}", again)
     if not edit.differs_from_base:
         return Ask(f"{run.agent} changed nothing", again)
-    if edit.tree == run.start.tree and run.task.kind != "resolve":
+    worth_checking_again = run.task.kind == "resolve" or (run.task.retried and not run.task.feedback)
+    if edit.tree == run.start.tree and not worth_checking_again:
         return Ask(f"{run.agent} changed nothing when asked to fix PR #{item.pr}", again, bool(run.task.feedback))
     return Publish()
 

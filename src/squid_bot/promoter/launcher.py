@@ -53,6 +53,7 @@ class Launcher:
             start(ready[0], agent)
             launched, self._last_launch_at = launched + 1, self._clock.now()
         self._record(verdict, conditions, waiting=len(ready))
+        self._stalls.follow_obstacles(items)
         return self._outlook(verdict, items, ready, conditions.running)
 
     def report_outage(self, reason: str, until: float | None) -> None:

@@ -9,11 +9,13 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import Config, Review
 from squid_bot.editors.catalog import SCRIBE, editor_named
 from squid_bot.editors.runner import RunState
+from squid_bot.forge import labels
+from squid_bot.forge.change_requests import new_requests, open_threads
 from squid_bot.forge.model import Issue, PullRequest
 from squid_bot.forge.protocol import Forge
-from squid_bot.promoter import scrutiny
 from squid_bot.promoter.history import History
 from squid_bot.promoter.policy import Seen
+from squid_bot.promoter.protection import protected_among
 from squid_bot.promoter.questions import topic_of
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item
@@ -38,11 +40,13 @@ class Observer:
             return with_changes(seen, pr=None)  # just after a push, a forge can still show the old head
         verdict = self._store.pulls.get(pr.number)
         seen = with_changes(seen, verdict=verdict if verdict and verdict.head == pr.head else None)
+        if item.state == "in_pr" and item.approved_head == pr.head:
+            seen = with_changes(seen, item=replace(item, unlabelled_by_person=labels.MERGE not in pr.labels))
         seen = self._with_feedback(self._with_head(seen, pr), pr)
         if item.state != "in_pr" or item.approved_head == pr.head:
             return seen
         changed = self._history.changed_by(pr, self._forge.base_branch)
-        protected = scrutiny.protected_among(changed, self._config.promoter.protected_paths)
+        protected = protected_among(changed, self._config.promoter.protected_paths)
         return with_changes(seen, protected=protected, review=self._review_of(item))
 
     def _with_head(self, seen: Seen, pr: PullRequest) -> Seen:
@@ -53,7 +57,10 @@ class Observer:
         foreign = item.has_foreign_commits or not updated
         moved = replace(item, seen_head=pr.head, head_seen_at=seen.now, has_foreign_commits=foreign)
         return with_changes(
-            seen, item=moved, head_moved=True, only_took_in_main=updated and item.approved_head == item.seen_head
+            seen,
+            item=moved,
+            head_moved=True,
+            only_took_in_main=updated and item.approved_head == item.seen_head and not item.unlabelled_by_person,
         )
 
     def _with_feedback(self, seen: Seen, pr: PullRequest) -> Seen:
@@ -61,12 +68,14 @@ class Observer:
         if pr.updated_at == item.feedback_read_at and pr.updated_at < seen.now - 5:  # the forge counts in seconds
             return seen
         notes = self._forge.review_notes(pr.number)
-        requests = scrutiny.new_requests(self._forge.comments(pr.number), notes, item.feedback_handled)
+        requests = new_requests(self._forge.comments(pr.number), notes, item.feedback_handled)
         read = replace(item, feedback_read_at=pr.updated_at, feedback_handled=(*item.feedback_handled, *requests))
-        feedback = "\n\n".join([*requests.values(), *scrutiny.open_threads(notes)]) if requests else ""
+        feedback = "\n\n".join([*requests.values(), *open_threads(notes)]) if requests else ""
         return with_changes(seen, item=read, feedback=feedback)
 
     def _review_of(self, item: Item) -> Review:
+        if item.unlabelled_by_person:
+            return "owner"
         if item.author == SCRIBE:
             return "checks"
         by_model = editor_named(self._config.agent_names[0], self._config).is_model

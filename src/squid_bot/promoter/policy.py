@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from squid_bot.clock import DAY, MINUTE
 from squid_bot.config.schema import Promoter, Review
 from squid_bot.editors.runner import RunState
+from squid_bot.forge.labels import MERGE
 from squid_bot.forge.model import Issue, PullRequest
 from squid_bot.promoter import steps
 from squid_bot.promoter.steps import Ask, Queue, Stay, Step
@@ -14,6 +17,7 @@ from squid_bot.store.work import Item, Task
 from squid_bot.text import listing
 
 SENT_BACK = "The owner sent this back. See what the maintainers have said."
+APPROVAL = "approve"  # the key of that choice
 VERDICT_SECONDS = MINUTE  # how long a review waits for integrase's first word on a head
 CHECKS_SECONDS = 30 * MINUTE  # and for running checks, whose failure would waste it
 
@@ -43,9 +47,11 @@ def next_step(seen: Seen, settings: Promoter) -> Step:
     if item.state == "running":
         return _while_running(seen)
     if pr and seen.feedback:
-        return Queue(f"changes to PR #{pr.number} were asked for", Task("fix", feedback=_all_feedback(seen)))
-    if pr and seen.head_moved and not item.interrupted and not (item.state == "queued" and item.task.feedback):
-        return steps.Approve("it only took in main") if seen.only_took_in_main else steps.AwaitChecks("has a new head")
+        return Queue(f"changes to PR #{pr.number} were asked for", _with_feedback(seen), note=seen.feedback)
+    if pr and seen.head_moved and (step := _after_a_push(seen)):
+        return step
+    if pr and _approved_by_label(seen, pr):
+        return steps.Approve(f"{pr.labels[MERGE].by} set {MERGE}")
     if seen.question and seen.question.answer:
         return steps.ApplyAnswer(seen.question)
     if pr and item.state == "in_pr":
@@ -74,10 +80,32 @@ def _while_running(seen: Seen) -> Step:
     return steps.WatchRun(seen.item.reason)
 
 
-def _all_feedback(seen: Seen) -> str:
-    """A request that has not had its run yet is not forgotten when another comes."""
-    waiting = seen.item.task.feedback if seen.item.state == "queued" else ""
-    return f"{waiting}\n\n{seen.feedback}".strip()
+def _is_owed_a_run(item: Item) -> bool:
+    """Someone asked for a change, or a run is half done. No push and no later request makes that go away."""
+    asked_for = item.task.feedback not in ("", SENT_BACK) or (item.state == "queued" and item.task.feedback)
+    return item.state != "in_pr" and bool(asked_for or item.task.continues or item.interrupted)
+
+
+def _with_feedback(seen: Seen) -> Task:
+    task = seen.item.task if _is_owed_a_run(seen.item) and seen.item.task.kind != "review" else Task("fix")
+    return replace(task, feedback=f"{task.feedback}\n\n{seen.feedback}".strip())
+
+
+def _after_a_push(seen: Seen) -> Step | None:
+    if not _is_owed_a_run(seen.item):
+        return steps.Approve("it only took in main") if seen.only_took_in_main else steps.AwaitChecks("has a new head")
+    # An approval is for the head that the owner was asked about.
+    return Ask(seen.item.reason, seen.item.task, may_approve=True) if _offers_approval(seen) else None
+
+
+def _offers_approval(seen: Seen) -> bool:
+    return seen.question is not None and any(choice.key == APPROVAL for choice in seen.question.choices)
+
+
+def _approved_by_label(seen: Seen, pr: PullRequest) -> bool:
+    label = pr.labels.get(MERGE)
+    asked_at = seen.question.asked_at if seen.question and _offers_approval(seen) else None
+    return bool(label and label.by_writer and asked_at and (label.at or 0) > asked_at)
 
 
 def _fix_is_needless(seen: Seen) -> bool:

@@ -1,6 +1,6 @@
 """The words of the promoter's questions. They come from fixed templates, so asking spends no tokens."""
 
-from squid_bot.promoter.policy import SENT_BACK
+from squid_bot.promoter.policy import APPROVAL, SENT_BACK
 from squid_bot.promoter.steps import Ask
 from squid_bot.store.questions import GO_ON, OPTION, Choice
 from squid_bot.store.work import Item
@@ -10,7 +10,7 @@ from squid_bot.triage.redaction import redact
 RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
 DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
 PAUSE = Choice("pause", "Pause", "stop launching anything, and leave this question open")
-APPROVE = Choice("approve", "Approve", "let the PR merge once its checks pass")
+APPROVE = Choice(APPROVAL, "Approve", "let the PR merge once its checks pass")
 SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your note if you add one")
 
 

@@ -9,11 +9,14 @@ from squid_bot.clock import DAY, HOUR, Clock, duration
 from squid_bot.promoter import gate
 from squid_bot.store.launching import Gate
 from squid_bot.store.questions import Choice
-from squid_bot.store.store import Store
+from squid_bot.store.store import LIVE, Store
+from squid_bot.store.work import Item
 from squid_bot.text import counted
 
 TOPIC = "promoter:stalled"
+OBSTACLES_TOPIC = "promoter:obstacles"
 PATIENCE_SECONDS = HOUR
+MOST_TRIALS = 7  # of an unreachable service, which take about as long
 RESUME = Choice("resume", "Resume", "undo any pause or stop file, and try the agents again now")
 KEEP_WAITING = Choice("wait", "Keep waiting", "change nothing, and ask again in a day")
 _ENDS_BY_THE_CLOCK = ("usage-limit", "max-usage", "day-budget")
@@ -30,11 +33,27 @@ class Stalls:
         stalled_for = now - (verdict.starved_since or now)
         far_off = (verdict.until or now) > now + 8 * DAY  # a monthly allowance
         overdue = stalled_for >= PATIENCE_SECONDS and (verdict.cause not in _ENDS_BY_THE_CLOCK or far_off)
-        logged_out = any((a := self._store.agents.get(name)) and a.trouble == "logged_out" for name in agent_names)
-        if waiting and (overdue or verdict.cause in (gate.FAILURES, gate.LOGGED_OUT)):
+        troubled = [
+            it for it in map(self._store.agents.get, agent_names) if it and it.trouble not in (None, "usage_limit")
+        ]
+        unreachable = verdict.cause in ("offline", "overloaded") and any(it.setbacks >= MOST_TRIALS for it in troubled)
+        if waiting and (overdue or unreachable or verdict.cause in (gate.FAILURES, gate.LOGGED_OUT)):
             self._ask(verdict, waiting, stalled_for)
-        elif not (waiting and logged_out):  # a login is tried again now and then, which is no reason to ask anew
-            self._store.questions.withdraw(TOPIC, "the fleet is no longer stalled")
+        elif not (troubled and self._store.items.on(LIVE)):  # a trial now and then is no reason to ask anew
+            self._withdraw(TOPIC)
+
+    def follow_obstacles(self, items: Sequence[Item]) -> None:
+        """When all that is left are issues that may not launch, nothing that the fleet does will free them."""
+        if not items or any(item.state != "queued" or not item.reason for item in items):
+            self._withdraw(OBSTACLES_TOPIC)
+        elif self._clock.now() >= self._store.controls.get().snoozed_until:
+            question = f"{counted(len(items), 'queued issue')} cannot launch, and nothing else is left. Can you look?"
+            context = "\n".join(f"#{item.issue}: {item.reason}" for item in items[:10])
+            self._store.questions.ask(OBSTACLES_TOPIC, question, (KEEP_WAITING,), context=context)
+
+    def _withdraw(self, topic: str) -> None:
+        if topic in self._store.questions.live():
+            self._store.questions.withdraw(topic, "the fleet is no longer stalled")
 
     def _ask(self, verdict: Gate, waiting: int, stalled_for: float) -> None:
         if self._clock.now() >= self._store.controls.get().snoozed_until:
@@ -43,15 +62,14 @@ class Stalls:
             self._store.questions.ask(TOPIC, question, (RESUME, KEEP_WAITING), context=verdict.described())
 
     def apply_answers(self) -> None:
-        question = self._store.questions.live().get(TOPIC)
-        if question is None or question.answer is None:
-            return
-        with self._store.transaction():
-            if question.answer.key == RESUME.key:
-                _resume(self._store, self._stop_files)
-            else:
-                self._store.controls.snooze(self._clock.now() + DAY)
-            self._store.questions.mark_applied(question, question.answer.effect)
+        for topic, question in self._store.questions.live().items():
+            if topic in (TOPIC, OBSTACLES_TOPIC) and question.answer:
+                with self._store.transaction():
+                    if question.answer.key == RESUME.key:
+                        _resume(self._store, self._stop_files)
+                    else:
+                        self._store.controls.snooze(self._clock.now() + DAY)
+                    self._store.questions.mark_applied(question, question.answer.effect)
 
 
 def _resume(store: Store, stop_files: Sequence[Path]) -> None:

@@ -48,6 +48,7 @@ class Queue:
     task: Task
     setback: bool = False  # it counts toward asking the owner
     delay: float = 0
+    note: str = ""  # a person's request, which every later run and review must know of too
 
 
 @dataclass(frozen=True)

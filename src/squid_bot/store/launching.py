@@ -77,7 +77,7 @@ class Controls:
                 if despite_limits:
                     self._agents.put(replace(standing, until=0, windows=()))
                 elif standing.trouble != "usage_limit":
-                    self._agents.put(replace(standing, until=0))
+                    self._agents.put(replace(standing, until=0, setbacks=0))
 
     def snooze(self, until: float) -> None:
         self._change(None, snoozed_until=until)

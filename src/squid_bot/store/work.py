@@ -18,6 +18,7 @@ class Task(Struct, frozen=True):
     digest: str | None = None  # JSON, as `ci-digest --json` prints it
     report: str = ""  # the same for reading
     feedback: str = ""  # what a reviewer wants changed
+    retried: bool = False  # by the owner, so the checks get another go even if the run changes nothing
     continues: int | None = None  # an unfinished run, whose worktree this one takes over
     tree: str | None = None  # the files as that run left them, should the worktree be gone
 
@@ -43,6 +44,7 @@ class Item(Struct, frozen=True):
     head_seen_at: float = 0
     reviewed_head: str | None = None  # by an agent
     approved_head: str | None = None
+    unlabelled_by_person: bool = False  # then no later head is approved without the owner
     has_foreign_commits: bool = False
     feedback_read_at: float = 0  # the pull request's `updated_at` then
     feedback_handled: tuple[str, ...] = ()

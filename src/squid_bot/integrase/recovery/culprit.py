@@ -23,7 +23,7 @@ class CulpritFinder:
         self._trials = trials
         self._clone = clone
 
-    def search(self, green: str | None, red: str, failures: Sequence[Failure]) -> Search:
+    def search(self, green: str | None, red: str, failures: Sequence[Failure], seen_by_ci: bool) -> Search:
         """Takes one step, and is called again until it has finished."""
         self._trials.collect()
         self._clone.bring(red)
@@ -33,10 +33,11 @@ class CulpritFinder:
         line = history[history.index(green) :]
         if self._trials.running():
             return Search(line[1:], finished=False)
-        for commands in self._ways_to_test(failures) if len(line) > 2 else ():
+        # CI has judged both ends. A failure that only `verify` sees may be older than the green one.
+        for commands in self._ways_to_test(failures) if len(line) > 2 or not seen_by_ci else ():
             if search := self._bisect(line, commands):
                 return search
-        return Search(line[1:])
+        return Search(line[1:] if seen_by_ci else ())
 
     def stop(self) -> None:
         self._trials.abandon()

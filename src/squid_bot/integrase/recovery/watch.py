@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from squid_bot.clock import HOUR, Clock, duration
@@ -11,33 +10,18 @@ from squid_bot.forge.model import CommitChecks
 from squid_bot.forge.protocol import Forge
 from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.recovery.culprit import CulpritFinder
+from squid_bot.integrase.recovery.incident import Incident, MainHistory, main_history
 from squid_bot.integrase.recovery.noise import sort_failures
 from squid_bot.integrase.recovery.remedies import REVERTED, Remedies
 from squid_bot.integrase.recovery.reruns import MainReruns
 from squid_bot.outlook import Outlook
 from squid_bot.store.store import Store
-from squid_bot.store.table import Cell
 from squid_bot.text import listing
 from squid_bot.triage.digests import Digests
 from squid_bot.triage.model import Digest
 
 MOST_REPAIRS = 3  # in one incident; after that the waiting pull requests ask the owner
 WATCH_SECONDS = 30
-
-
-class Incident(Struct, frozen=True):
-    started_at: float
-    digest: Digest  # of the red commit that the remedy in hand is for
-    culprit: str | None = None
-    revert: int | None = None  # a pull request
-    reverted: bool = False
-    issue: int | None = None
-    repairs: int = 0
-
-
-class MainHistory(Struct, frozen=True):
-    last_green: str | None = None
-    incident: Incident | None = None
 
 
 @dataclass
@@ -52,15 +36,15 @@ class MainWatch:
     clock: Clock
 
     def __post_init__(self) -> None:
-        self._cell = Cell(self.store.database, "main_history", MainHistory)
+        self._cell = main_history(self.store)
 
     def tend(self, facts: Facts) -> Outlook:
         digest, rerunning = self._real_failures(facts)
         history = self._cell.get()
         if history.incident and history.incident.revert and not history.incident.reverted:
             history = self._keep(self._follow_revert(history.incident))
-        if green := _newest_green(facts):
-            self._cell.put(history := replace(history, last_green=green))
+        if (green := _newest_green(facts)) and green not in history.greens:
+            self._cell.put(history := replace(history, greens=(green, *history.greens[:1])))
         if digest:
             return Outlook.joined([rerunning, self._remedy(history, digest, facts)])
         if history.incident and facts.main_health != "red" and _has_recovered(facts, history.incident):
@@ -81,14 +65,17 @@ class MainWatch:
         )
         if failures.real and failing:
             return Digest(None, commit.sha, failures.real), outlook
-        on_main_alone = facts.screen.main_failures if facts.screen else ()
-        return (Digest(None, tip.sha, on_main_alone) if on_main_alone else None), outlook
+        if facts.screen and facts.screen.main_failures:
+            return Digest(None, facts.screen.main_failed_at, facts.screen.main_failures), outlook
+        return None, outlook
 
     def _remedy(self, history: MainHistory, digest: Digest, facts: Facts) -> Outlook:
         incident = history.incident or self._open(digest, facts.base.name)
         if self.settings.on_red_main == "wait" or not self._needs_remedy(incident, digest, facts):
-            return Outlook()
-        search = self.finder.search(history.last_green, digest.head_sha or facts.base.tip, digest.failed)
+            return self._recheck_if_stuck(incident, digest)
+        red = digest.head_sha or facts.base.tip
+        green = next((green for green in history.greens if green != red), None)
+        search = self.finder.search(green, red, digest.failed, seen_by_ci=bool(facts.main_failures))
         if not search.finished:
             return Outlook(True, self.clock.now() + WATCH_SECONDS)
         culprit = search.suspects[0] if len(search.suspects) == 1 and not incident.repairs else None
@@ -101,6 +88,18 @@ class MainWatch:
             incident = replace(incident, issue=number, repairs=incident.repairs + 1)
             self._record(incident, "repair", number, f"#{number} opened to repair {facts.base.name}")
         return Outlook(True, self.clock.now())
+
+    def _recheck_if_stuck(self, incident: Incident, digest: Digest) -> Outlook:
+        """An agent that finds nothing to repair suggests a flake that nobody has met before."""
+        item = self.store.items.get(incident.issue) if incident.issue else None
+        runs = {failure.run_id for failure in digest.failed if failure.run_id}
+        if item is None or item.state != "asking" or item.run == incident.rechecked_after or not runs:
+            return Outlook()
+        message = "the repair is stuck, so main's failed checks are run again"
+        self._record(replace(incident, rechecked_after=item.run), "rerunning", item.issue, message)
+        for run_id in runs:
+            self.forge.rerun_failed(run_id)
+        return Outlook(True, self.clock.now() + WATCH_SECONDS)
 
     def _needs_remedy(self, incident: Incident, digest: Digest, facts: Facts) -> bool:
         """The first, or the next when the last has had its chance and main's newest commit is red all the same."""

@@ -44,5 +44,6 @@ class Screen:
     cleared: tuple[Link, ...] = ()  # verified on main as it stands, in the order in which they must merge
     blames: Mapping[int, Blame] = field(default_factory=dict)
     main_failures: tuple[Failure, ...] = ()  # of `verify` on main alone
+    main_failed_at: str | None = None  # the commit that those were seen on
     has_priority: bool = False  # the batch has had to start over, so no other merge may move main under it
     trouble: str | None = None  # why `verify` cannot run

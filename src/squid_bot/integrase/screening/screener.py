@@ -31,6 +31,7 @@ class Batch(Struct, frozen=True):
     chain: tuple[Link, ...] = ()
     started_over: bool = False
     main_failures: tuple[Failure, ...] = ()  # stay until `verify` passes on main again
+    main_failed_at: str | None = None
     trouble: str | None = None
 
 
@@ -57,6 +58,7 @@ class Screener:
             cleared=self._cleared(batch.chain, base.tip),
             blames={blame.number: blame for blame in self._blames.all()},
             main_failures=batch.main_failures if still_red else (),
+            main_failed_at=batch.main_failed_at,
             has_priority=batch.started_over,
             trouble=batch.trouble,
         )
@@ -78,16 +80,25 @@ class Screener:
     def tend(self, base: Base, waiting: Sequence[PullRequest], heads: dict[int, str]) -> Outlook:
         """Brings the batch up to date with those that wait, and starts the trial that tells the most."""
         batch = self._noticing_tip(self._batch.get(), base.tip)
-        for blame in self._blames.all():
-            if heads.get(blame.number) != blame.head:
-                self._blames.delete(blame.number)
         if waiting or batch.main_failures:
-            batch, outlook = self._advance(replace(batch, chain=self._chain(batch, base.tip, waiting)), waiting)
+            batch = replace(batch, chain=self._chain(batch, base.tip, waiting))
+            self._lift_blames(batch.chain)
+            batch, outlook = self._advance(batch, waiting)
         else:
             self._trials.abandon()
             batch, outlook = Batch(batch.tip, batch.tip_seen_at), Outlook()
+        for blame in self._blames.all():
+            if heads.get(blame.number) != blame.head:
+                self._blames.delete(blame.number)
         self._batch.put(batch)
         return Outlook(True, self._clock.now() + WATCH_SECONDS) if self.is_running else outlook
+
+    def _lift_blames(self, chain: Sequence[Link]) -> None:
+        """One that is back in the batch was approved again, so it gets a fresh trial."""
+        for link in chain[1:]:
+            if self._blames.get(link.number):
+                self._trials.forget(link.tree, self._commands)
+                self._blames.delete(link.number)
 
     def _noticing_tip(self, batch: Batch, tip: str) -> Batch:
         if tip == batch.tip:
@@ -149,7 +160,9 @@ class Screener:
         if self._clock.now() >= retry_at:
             self._start(batch.chain, 0)
         if last.verdict == "failed":
-            return replace(batch, main_failures=last.failures, trouble=None), Outlook(wake_at=retry_at)
+            return replace(batch, main_failures=last.failures, main_failed_at=batch.tip, trouble=None), Outlook(
+                wake_at=retry_at
+            )
         evidence = next((text for failure in last.failures for text in (*failure.errors, failure.reason)), "")
         return replace(batch, trouble=f"verify cannot run here: {evidence}"), Outlook(wake_at=retry_at)
 

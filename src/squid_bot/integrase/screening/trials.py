@@ -64,6 +64,9 @@ class Trials:
         results = self._results.get(_key(tree, commands))
         return results.attempts if results else ()
 
+    def forget(self, tree: str, commands: Commands) -> None:
+        self._results.delete(_key(tree, commands))
+
     def running(self) -> Trial | None:
         return self._trials.get(self._owner)
 

@@ -1,22 +1,11 @@
-"""What people and the config ask of a fleet pull request before it may merge."""
+"""What people with write access have asked to have changed in a pull request."""
 
 import re
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 
 from squid_bot.forge.model import Comment, ReviewNote
 
 _FIX_COMMAND = re.compile(r"\s*/squid\s+fix\b[:\s]*(.*)", re.IGNORECASE | re.DOTALL)
-
-
-def protected_among(paths: Iterable[str], patterns: Sequence[str]) -> tuple[str, ...]:
-    return tuple(path for path in paths if any(_matches(path.casefold(), pattern.casefold()) for pattern in patterns))
-
-
-def _matches(path: str, pattern: str) -> bool:
-    """At any depth, and a folder's name covers what is in it, or a link in its place."""
-    stem = pattern.removesuffix("/*").strip("/")
-    return any(fnmatchcase(f"/{path}", form) for form in (f"*/{stem}", f"*/{stem}/*"))
 
 
 def new_requests(comments: Iterable[Comment], notes: Sequence[ReviewNote], handled: Sequence[str]) -> dict[str, str]:

@@ -1,0 +1,122 @@
+"""What people ask for is not forgotten, and no wait is without a way out."""
+
+from tests.support.fleet import answer, only_question, settle
+
+SAYS_PLEASE = 'grep -q "say [p]lease" "$SQUID_BOT_BRIEF"'
+
+
+def held_back(repo, script, file="new.txt"):
+    """Issue 1 with its approved PR 2, which an uncommitted file of the owner's keeps from merging."""
+    repo.queue(script)
+    repo.write({file: "in the way of the merge"})
+    settle(repo)
+    assert repo.project().forge.state_of(2) == "open"
+
+
+def test_a_push_does_not_make_the_fleet_forget_a_change_that_was_asked_for(repo):
+    repo.configure()
+    held_back(repo, "echo hi > new.txt")
+    repo.squid("pr", "comment", 2, "/squid fix this drops the customers table")
+    (repo.path / "new.txt").unlink()
+    settle(repo)
+    assert "changed nothing" in only_question(repo).context
+
+    repo.commit_on("squid/issue-1", {"formatted.txt": "by a formatter bot"})
+    output = settle(repo)
+    assert repo.project().forge.state_of(2) == "open", output
+
+
+def test_an_edit_made_afresh_keeps_the_changes_that_were_asked_for(repo):
+    repo.configure()
+    edit = f"if {SAYS_PLEASE}; then echo please; else echo rude; fi > new.txt; echo mine > notes.txt"
+    held_back(repo, f'[ "$SQUID_BOT_TASK" = resolve ] || {{ {edit}; }}')
+    repo.squid("pr", "comment", 2, "/squid fix say please")
+    settle(repo)
+    assert repo.show("new.txt", "squid/issue-1") == "please"
+
+    (repo.path / "new.txt").unlink()
+    repo.commit({"notes.txt": "theirs\n"})
+    output = settle(repo)
+    assert repo.show("new.txt") == "please", output
+
+
+def test_a_pull_request_that_the_owner_took_out_of_the_queue_stays_out(repo):
+    repo.configure()
+    held_back(repo, "echo hi > new.txt; echo mine > notes.txt")
+    assert repo.run("drop", 2, program="integrase-bot").returncode == 0
+    (repo.path / "new.txt").unlink()
+    settle(repo)
+    assert repo.project().forge.state_of(2) == "open"
+
+    repo.commit({"notes.txt": "theirs\n"})
+    output = settle(repo)
+    assert repo.project().forge.state_of(2) == "open", output
+
+
+def test_the_pull_request_of_a_closed_issue_does_not_merge_before_the_promoter_has_looked(repo):
+    repo.configure()
+    held_back(repo, "echo hi > new.txt")
+    repo.squid("issue", "close", 1)
+    (repo.path / "new.txt").unlink()
+    output = repo.run("run", "--once", program="integrase-bot").stdout
+    assert repo.project().forge.state_of(2) != "merged", output
+
+
+def test_one_failed_read_does_not_let_a_pull_request_merge_past_a_fix_command(repo, github):
+    repo.configure(checks="")
+    github.host(repo, {"test": "true"})
+    github.protection.approvals = 1
+    github.open_issue(body="RUN echo line >> new.txt", labels=["squid:ready"])
+    settle(repo)
+    (pr,) = github.pulls
+    pr.comment("/squid fix this drops the customers table")
+    github.protection.approvals = 0
+    head = pr.head
+    github.fail("issues/2/comments", times=4)
+    output = settle(repo)
+    assert not (pr.merged and pr.head == head), output
+
+
+def test_try_again_gets_a_pull_request_through_once_main_has_what_it_lacked(repo):
+    repo.configure(checks='[checks.test]\nrun = "test ! -e new.txt || test -e helper.txt"')
+    repo.queue("echo hi > new.txt")
+    settle(repo)
+    assert "changed nothing" in only_question(repo).context
+
+    repo.commit({"helper.txt": "what the edit needed"})
+    output = answer(repo, "retry")
+    assert repo.project().forge.state_of(2) == "merged", output
+
+
+def test_a_check_that_failed_once_on_main_does_not_stop_the_fleet_for_ever(repo, tmp_path):
+    once = tmp_path / "failed-once"
+    repo.configure(checks=f'[checks.test]\nrun = "test -e {once} || {{ touch {once}; echo AssertionError; exit 1; }}"')
+    number = repo.queue("echo hi > new.txt")
+    output = settle(repo)
+    assert "the repair is stuck, so main's failed checks are run again" in output
+    assert repo.project().forge.state_of(number) == "closed", output
+
+
+def test_issues_that_can_never_launch_are_asked_about(repo):
+    repo.configure()
+    repo.queue("touch a.txt", body="Depends on #2")
+    repo.queue("touch b.txt", body="Depends on #1")
+    repo.queue("touch c.txt", body="Depends on #99")
+    output = settle(repo)
+    assert repo.project().store.questions.open(), output
+
+
+def test_a_new_folder_with_a_repository_of_its_own_is_not_silently_lost(repo):
+    repo.configure()
+    repo.queue("git init -q app; echo work > app/main.txt; echo 'see app/' >> notes.txt")
+    output = settle(repo)
+    assert repo.git("ls-files", "app") == "app/main.txt", output
+
+
+def test_setting_the_label_answers_a_request_for_approval(repo):
+    repo.configure(promoter="review = 'owner'")
+    repo.queue("echo hi > new.txt")
+    settle(repo)
+    repo.project().forge.add_label(2, "shepherd:merge")
+    settle(repo)
+    assert (repo.show("new.txt"), repo.project().store.questions.open()) == ("hi", [])
