@@ -49,3 +49,10 @@ class ServiceError(SquidError):
     def __init__(self, message: str, *, retry_at: float | None = None) -> None:
         super().__init__(message)
         self.retry_at = retry_at
+
+
+class NoRoom(ServiceError):
+    """The disk is full. Like an outage, that is the fault of no issue or pull request, and it passes."""
+
+    def __init__(self, path: object = None) -> None:
+        super().__init__(f"the disk is full{f' at {path}' if path else ''}; free some space")

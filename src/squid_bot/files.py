@@ -1,5 +1,6 @@
 """File operations that survive a kill at any instant."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -8,12 +9,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+NEARLY_FULL_BYTES = 1 << 20  # a writer that fails often gives back the little that it had taken
+
+
+def is_nearly_full(path: Path) -> bool:
+    """About the disk that holds this path, or would."""
+    for place in (path, *path.parents):
+        with suppress(OSError):
+            usage = shutil.disk_usage(place)
+            return usage.free < NEARLY_FULL_BYTES < usage.total
+    return False
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old content or the new, never a part."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
-        draft.write(content)
-    os.replace(draft.name, path)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        os.replace(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise
 
 
 def open_lock(path: Path) -> int:

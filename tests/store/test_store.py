@@ -77,3 +77,12 @@ def test_a_withdrawn_question_says_why_it_takes_no_answer(store):
     store.questions.withdraw("a", "the pull request has a new head")
     with pytest.raises(Refused, match="new head"):
         store.questions.answer(question.id, "retry")
+
+
+def test_only_questions_that_were_closed_long_ago_are_forgotten(store, clock):
+    old, still_open, recent = (store.questions.ask(topic, "Again?", CHOICES) for topic in "abc")
+    store.questions.withdraw("a", "over")
+    clock.sleep(100)
+    store.questions.withdraw("c", "over")
+    store.questions.prune(before=clock.now() - 50)
+    assert [bool(store.questions.get(it.id)) for it in (old, still_open, recent)] == [False, True, True]

@@ -24,6 +24,7 @@ from squid_bot.store.work import Run
 from squid_bot.text import one_line
 
 KILLED = 137
+DISK_WAS_FULL = "the disk was full"
 
 
 class LocalRunner:
@@ -112,6 +113,8 @@ class LocalRunner:
 
 def _outcome(editor: Editor, folder: RunFolder, progress: Progress) -> Outcome:
     setup, edit = progress.step(SETUP), progress.step(EDITOR)
+    if setup and setup.status == "no_room":
+        return Outcome("killed", DISK_WAS_FULL)
     if setup and not setup.ok:
         last_words = one_line(" ".join(tail(folder.path / "setup.log").splitlines()[-2:]), 200)
         return Outcome("failed", f"setup failed with exit {setup.exit_code}: {last_words}")
@@ -119,6 +122,8 @@ def _outcome(editor: Editor, folder: RunFolder, progress: Progress) -> Outcome:
         return Outcome("killed", "it was killed before it began")
     ended_at = edit.ended_at if edit else folder.output.stat().st_mtime
     outcome = editor.outcome(Ended(edit.exit_code if edit else KILLED, folder.output, folder.errors, ended_at))
+    if edit and edit.status == "no_room":
+        return replace(outcome, kind="killed", detail=DISK_WAS_FULL)
     if edit is None or edit.status == "killed" or not progress.finished:
         return replace(outcome, kind="killed", detail="it was killed before it finished")
     if edit.status in ("timed_out", "silent"):

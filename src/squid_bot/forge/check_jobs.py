@@ -28,6 +28,9 @@ class CheckJobs:
     def job(self, name: str) -> Job:
         return Job(self._paths.checks / name)
 
+    def is_taken(self, name: str) -> bool:
+        return (self._paths.checks / name).exists()
+
     def start(self, name: str, commit: str, checks: Mapping[str, schema.Check], label: str) -> None:
         job, checkout = self.job(name), self._checkout(name)
         job.folder.mkdir(parents=True, exist_ok=True)
@@ -92,6 +95,8 @@ def _heading(command: schema.Command) -> str:
 def _ending(step: Step, result: StepResult | None) -> str:
     if result is None:
         return "\n##[error]The runner has received a shutdown signal. The job was killed, or the machine restarted.\n"
+    if result.status == "no_room":
+        return "\n##[error]No space left on device\n"
     if result.status == "timed_out":
         return f"\n##[error]The step '{step.name}' has timed out after {step.timeout_seconds:g} seconds.\n"
     return "" if result.ok else f"\n##[error]Process completed with exit code {result.exit_code}.\n"

@@ -2,14 +2,16 @@
 
 import re
 import shutil
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from squid_bot.errors import ServiceError
+from squid_bot.files import write_atomically
 from squid_bot.git.checkout import Identity
-from squid_bot.git.command import Git, GitError, failure, require_recent_git
+from squid_bot.git.command import Git, GitError, require_recent_git
 from squid_bot.text import one_line
 
 # What running a Python project leaves behind, whether or not its .gitignore says so.
@@ -18,7 +20,14 @@ _CONFLICT_MARKER = "^(<{7}|>{7})( |\r?$)"
 _OUTAGE = re.compile(
     r"Could not resolve|Failed to connect|Couldn't connect|Connection (refused|timed out|reset)|Network is unreachable"
     r"|returned error: (5\d\d|429)|hung up unexpectedly|early EOF|Empty reply|did not finish in"
+    r"|RPC failed; (HTTP (5\d\d|429)|curl)|expected flush after|unexpected disconnect|Recv failure|Send failure"
 )
+READ_ATTEMPTS = 3
+QUICK_SECONDS = 30
+
+
+class Unreachable(ServiceError):
+    """The remote did not answer. What was asked of it may have been done all the same."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ class Clone:
         if not exclude.exists():
             git("init", "--quiet", "--bare", "--template=", f"--object-format={self.remote.object_format}")
             exclude.parent.mkdir(exist_ok=True)
-            exclude.write_text("\n".join(ALWAYS_IGNORED) + "\n", encoding="utf-8")
+            write_atomically(exclude, "".join(f"{pattern}\n" for pattern in ALWAYS_IGNORED).encode())
         return git
 
     def fetch(self, branch: str) -> str:
@@ -65,15 +74,18 @@ class Clone:
         self.fetch_ref(f"refs/heads/{branch}", tracking)
         return self.git("rev-parse", tracking)
 
+    def forget_branch(self, branch: str) -> None:
+        self.git("update-ref", "-d", f"refs/remotes/origin/{branch}")
+
     def last_fetched(self, branch: str) -> str | None:
         return self.git.maybe("rev-parse", "--verify", "--quiet", f"refs/remotes/origin/{branch}")
 
     def fetch_ref(self, remote_ref: str, local_ref: str) -> None:
         options = ("--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules")
-        self._remotely("fetch", *options, "--", self.remote.url, f"+{remote_ref}:{local_ref}")
+        self._read_remote("fetch", *options, "--", self.remote.url, f"+{remote_ref}:{local_ref}")
 
     def remote_tip(self, branch: str) -> str | None:
-        found = self._remotely("ls-remote", "--", self.remote.url, f"refs/heads/{branch}")
+        found = self._read_remote("ls-remote", "--", self.remote.url, f"refs/heads/{branch}")
         return found.split()[0] if found else None
 
     def push(self, commit: str, branch: str) -> None:
@@ -87,7 +99,8 @@ class Clone:
         self._push(f"+{commit}:{ref}")
 
     def remote_refs(self, pattern: str) -> list[str]:
-        return [line.split()[1] for line in self._remotely("ls-remote", "--", self.remote.url, pattern).splitlines()]
+        listed = self._read_remote("ls-remote", "--", self.remote.url, pattern)
+        return [line.split()[1] for line in listed.splitlines()]
 
     def delete_remote_refs(self, refs: Sequence[str]) -> None:
         if refs:
@@ -104,12 +117,23 @@ class Clone:
     def _push(self, refspec: str, *options: str) -> None:
         self._remotely("push", "--quiet", "--no-follow-tags", *options, "--", self.remote.url, refspec)
 
+    def _read_remote(self, *arguments: str) -> str:
+        """A read that fails quickly is repeated. A write never is."""
+        began = time.monotonic()
+        for _ in range(READ_ATTEMPTS - 1):
+            try:
+                return self._remotely(*arguments)
+            except Unreachable:
+                if time.monotonic() - began > QUICK_SECONDS:
+                    raise
+        return self._remotely(*arguments)
+
     def _remotely(self, *arguments: str) -> str:
         try:
             return self.git(*arguments, env=self.remote.env)
         except GitError as error:
             if _OUTAGE.search(str(error)):
-                raise ServiceError(f"cannot reach the repository: {error}") from None
+                raise Unreachable(f"cannot reach the repository: {error}") from None
             raise
 
     def bring(self, commit: str) -> None:
@@ -143,7 +167,7 @@ class Clone:
         """Merges in memory: no branch or worktree is touched."""
         result = self.git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
         if result.returncode > 1 or not result.stdout:
-            raise failure("merge-tree", result)
+            raise self.git.failure("merge-tree", result)
         tree, *paths = filter(None, result.stdout.split("\0"))
         # Some conflicts, such as those of a renamed folder, name no file.
         return Merged(tree, tuple(paths) or (("(renamed folders)",) if result.returncode else ()))
@@ -193,7 +217,7 @@ class Clone:
     def _count_markers(self, tree: str) -> dict[str, int]:
         result = self.git.attempt("grep", "-I", "--count", "-z", "--no-color", "-E", _CONFLICT_MARKER, tree)
         if result.returncode > 1:
-            raise failure("grep", result)
+            raise self.git.failure("grep", result)
         rows = (line.rpartition("\0") for line in result.stdout.split("\n") if "\0" in line)
         return {name.removeprefix(f"{tree}:"): int(count) for name, _, count in rows}
 

@@ -8,12 +8,13 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from squid_bot.errors import SquidError, UsageError
-from squid_bot.files import locked
+from squid_bot.errors import NoRoom, SquidError, UsageError
+from squid_bot.files import is_nearly_full, locked
 
 OLDEST_GIT = (2, 38)  # for `merge-tree --write-tree`
 TIMEOUT_SECONDS = 1800
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.autoDetach=false", "core.quotePath=false")
+_NO_ROOM = re.compile(r"^(fatal|error): .*(No space left on device|Disk quota exceeded|Out of diskspace)", re.M)
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
@@ -38,8 +39,14 @@ class Git:
         """The output, without its last newline. Raises GitError on failure."""
         result = self.attempt(*arguments, stdin=stdin, env=env)
         if result.returncode != 0:
-            raise failure(arguments[0], result)
+            raise self.failure(arguments[0], result)
         return result.stdout.removesuffix("\n")
+
+    def failure(self, action: str, result: subprocess.CompletedProcess[str]) -> SquidError:
+        """git has many ways to say that it could not write, and not all of them give the cause."""
+        if is_nearly_full(self.cwd) or _NO_ROOM.search(result.stderr):
+            return NoRoom(self.cwd)
+        return failure(action, result)
 
     def maybe(self, *arguments: str) -> str | None:
         """The output, or None where git's answer is no."""

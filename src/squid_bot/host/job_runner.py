@@ -13,7 +13,7 @@ import psutil
 from msgspec.structs import replace
 
 from squid_bot.config.supervisor import load_host_settings
-from squid_bot.files import is_locked
+from squid_bot.files import NO_ROOM_ERRORS, is_locked, is_nearly_full
 from squid_bot.host import processes
 from squid_bot.host.bell import Bell
 from squid_bot.host.heavy import heavy_slot
@@ -24,6 +24,7 @@ from squid_bot.host.pulse import Pulse
 COMMAND_NOT_FOUND = 127
 TIMED_OUT = 124
 WATCH_SECONDS = 0.2
+ROOM_PATIENCE_SECONDS = 3600
 
 
 class Runner:
@@ -33,6 +34,7 @@ class Runner:
         self.env = {**os.environ, **self.spec.env}
         self.progress = Progress(os.getpid())
         self.stopping = False
+        self.met_full_disk = False  # during the step in hand
 
     def run(self) -> None:
         processes.adopt_orphans()
@@ -53,8 +55,19 @@ class Runner:
         self.stopping = True
 
     def _report(self, **changes: object) -> None:
+        """Waits for room on a full disk, as to give up would turn a finished job into a lost one."""
         self.progress = replace(self.progress, **changes)
-        self.job.report(self.progress)
+        deadline = time.monotonic() + ROOM_PATIENCE_SECONDS
+        while True:
+            try:
+                return self.job.report(self.progress)
+            except OSError as error:
+                if error.errno not in NO_ROOM_ERRORS or self.stopping or time.monotonic() > deadline:
+                    raise
+            time.sleep(WATCH_SECONDS)
+
+    def _disk_is_full(self) -> bool:
+        return is_nearly_full(self.job.folder) or is_nearly_full(Path(self.spec.cwd))
 
     def _run_steps(self) -> None:
         prepared = True
@@ -67,7 +80,10 @@ class Runner:
     def _run_step(self, step: Step) -> StepResult:
         started_at = time.time()
         earlier = set(processes.descendants())
+        self.met_full_disk = self._disk_is_full()
         status, exit_code = self._execute(step)
+        if status == "exited" and exit_code and (self.met_full_disk or self._disk_is_full()):
+            status = "no_room"  # no verdict on the code, though its log had no room to say so
         if step.role != "prepare" or status != "exited":
             processes.end_all(lambda: _descendants_apart_from(earlier))
         return StepResult(step.name, status, exit_code, started_at, time.time())
@@ -96,6 +112,7 @@ class Runner:
         waiter = threading.Thread(target=child.wait, daemon=True)  # `wait` with a time limit would poll
         waiter.start()
         while _still_runs(waiter):
+            self.met_full_disk |= self._disk_is_full()
             if time.monotonic() >= deadline:
                 return "timed_out", TIMED_OUT
             if step.silence_seconds and pulse.has_stopped_for(step.silence_seconds):

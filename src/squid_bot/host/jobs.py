@@ -23,7 +23,7 @@ from squid_bot.host.bell import Bell
 
 JOB_TAG = "SQUID_BOT_JOB"
 JobState = Literal["unstarted", "running", "finished", "lost"]
-StepStatus = Literal["exited", "killed", "timed_out", "silent", "not_started"]
+StepStatus = Literal["exited", "killed", "timed_out", "silent", "not_started", "no_room"]
 
 
 class Step(Struct, frozen=True):

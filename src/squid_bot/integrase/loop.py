@@ -83,6 +83,7 @@ class Integrase:
     def tick(self, only: Collection[int] | None = None) -> Outlook:
         """A pass over every pull request, or just over some."""
         self.faults.clear()
+        self._deadlines.discount_sleep()
         self._keep_house()
         if self.screener:
             self.screener.collect()

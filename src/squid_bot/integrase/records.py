@@ -58,6 +58,7 @@ class Records:
                 if not record.live and record.since < now - KEEP_RECORDS:
                     self._store.pulls.delete(record.number)
                     self._store.dependencies.delete(record.number)
+            self._store.questions.prune(before=now - KEEP_RECORDS)
             self._store.ledger.prune(before=now - KEEP_LEDGER)
 
     def _close(self, record: PullRecord, pr: PullRequest | None) -> None:

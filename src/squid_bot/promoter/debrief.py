@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from squid_bot.clock import Clock, duration
 from squid_bot.config.schema import Config
 from squid_bot.editors.catalog import editor_named
+from squid_bot.editors.local_runner import DISK_WAS_FULL
 from squid_bot.editors.outcome import SERVICE_TROUBLE, Cost
 from squid_bot.editors.runner import Report
 from squid_bot.memory import handoffs
@@ -49,7 +50,7 @@ class Debrief:
             self._log(run)
             standing = self._store.agents.get(run.agent) or AgentStanding(run.agent)
             self._store.agents.put(agents.after_run(standing, report.outcome, run.started_at, self._clock.now()))
-            if run.outcome not in SERVICE_TROUBLE and run.stopped_for != ABANDONED:
+            if run.outcome not in SERVICE_TROUBLE and run.stopped_for != ABANDONED and run.detail != DISK_WAS_FULL:
                 self._store.controls.count_run(failed=is_failure(run, by_model))
             return self._store.runs.put(run)
 

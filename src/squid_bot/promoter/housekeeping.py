@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Promoter
 from squid_bot.editors.local_runner import LocalRunner
 from squid_bot.editors.run_job import container_project
-from squid_bot.errors import SquidError
+from squid_bot.errors import NoRoom, SquidError
 from squid_bot.files import remove_tree
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
@@ -56,11 +57,15 @@ class Housekeeping:
             "container": self._containers,
         }
         for noun, chore in chores.items():
-            try:
-                if removed := chore():
-                    self.store.ledger.add("housekeeping", None, f"cleared away {counted(removed, noun)}")
-            except (SquidError, OSError, subprocess.SubprocessError) as error:
-                self.store.ledger.add_unless_repeated("fault", None, f"could not clear away each {noun}: {error}")
+            with suppress(NoRoom):  # for its line in the ledger; the next chore may make some
+                self._do(noun, chore)
+
+    def _do(self, noun: str, chore: Callable[[], int]) -> None:
+        try:
+            if removed := chore():
+                self.store.ledger.add("housekeeping", None, f"cleared away {counted(removed, noun)}")
+        except (SquidError, OSError, subprocess.SubprocessError) as error:
+            self.store.ledger.add_unless_repeated("fault", None, f"could not clear away each {noun}: {error}")
 
     def _old_logs(self) -> int:
         in_use = {str(item.run) for item in self.store.items.on(LIVE)}

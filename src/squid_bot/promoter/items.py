@@ -99,10 +99,12 @@ class Items:
             self.queue(item, Queue("the owner asked for another run", replace(item.task, retried=True)))
 
     def close_pull_request(self, item: Item) -> None:
-        """Its branch stays."""
-        if item.pr and self._forge.state_of(item.pr) == "open":
-            self._forge.remove_label(item.pr, labels.MERGE)
-            self._forge.close_pull_request(item.pr)
+        """Its branch stays. One that was opened just before an error or a kill is known only by that branch."""
+        unrecorded = self._forge.find_pull_request(item.branch) if item.branch and not item.pr else None
+        number = unrecorded.number if unrecorded else item.pr
+        if number and self._forge.state_of(number) == "open":
+            self._forge.remove_label(number, labels.MERGE)
+            self._forge.close_pull_request(number)
 
     def unqueue(self, item: Item) -> None:
         self._remove_labels(item, *self._settings.tiers)

@@ -1,14 +1,14 @@
 """One tick of the promoter: follow each item, then launch what the gate allows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from squid_bot.clock import Clock
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.editors.runner import Runner
-from squid_bot.errors import ServiceError, SquidError
+from squid_bot.errors import ServiceError
 from squid_bot.forge.model import Issue, PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
@@ -17,6 +17,7 @@ from squid_bot.outlook import Outlook
 from squid_bot.promoter import steps
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.debrief import Debrief
+from squid_bot.promoter.faults import Faults
 from squid_bot.promoter.gate import Box
 from squid_bot.promoter.history import History
 from squid_bot.promoter.intake import Intake
@@ -64,7 +65,9 @@ class Promoter:
         briefs = Briefs(settings, forge, store, clone, inbox)
         debrief = Debrief(config, store, history, self.lessons, paths.handoffs, clock)
         publisher = Publisher(config.pull_request, forge, store, clone)
-        self._runs = Runs(settings, forge, store, runner, self._items, history, briefs, debrief, publisher, clock)
+        self._runs = Runs(
+            settings, paths, forge, store, runner, self._items, history, briefs, debrief, publisher, clock
+        )
 
     def queue(self) -> list[Item]:
         """The live items as a tick would find them now."""
@@ -77,23 +80,28 @@ class Promoter:
             return Gate("offline", str(outage), paused=True)
 
     def tick(self) -> Outlook:
+        faults = Faults(self._items, self._store)
         try:
-            return self._tick(self._read_box())
+            outlook = self._tick(self._read_box(), faults)
         except ServiceError as outage:
             self._launcher.report_outage(str(outage), outage.retry_at)
             raise
+        if faults.outage:  # for the daemon, which comes back soon, and asks the owner if it lasts
+            raise faults.outage
+        return outlook
 
-    def _tick(self, box: Box) -> Outlook:
+    def _tick(self, box: Box, faults: Faults) -> Outlook:
         issues = self._intake.labelled()
-        self.lessons.propose_if_due(issues.values())
+        with faults.outlasting_a_blip():
+            self.lessons.propose_if_due(issues.values())
         items = self._take_in(issues)
         # Read after the issues: a merge closes its issue, and must not be mistaken for a person doing so.
         open_prs = {pr.number: pr for pr in self._forge.snapshot().pull_requests} if any(i.pr for i in items) else {}
         outlooks = []
         for item in items:
-            with self._guarding(item):
+            with faults.outlasting_a_blip(), faults.charged_to(item):
                 outlooks.append(self._follow(item, issues.get(item.issue), open_prs, box))
-        return Outlook.joined([*outlooks, self._launcher.launch(box, self._launch)])
+        return Outlook.joined([*outlooks, self._launcher.launch(box, partial(self._launch, faults))])
 
     def _take_in(self, issues: dict[int, Issue]) -> list[Item]:
         known = {item.issue: item for item in self._store.items.on(LIVE)}
@@ -106,18 +114,8 @@ class Promoter:
                     self._store.items.put(item)
         return items
 
-    @contextmanager
-    def _guarding(self, item: Item) -> Iterator[None]:
-        """A fault with one item does not stop the others. An outage is no item's fault."""
-        try:
-            yield
-        except ServiceError:
-            raise
-        except (SquidError, OSError) as error:
-            self._items.set_back(self._store.items.get(item.issue) or item, str(error))
-
-    def _launch(self, item: Item, agent: str) -> None:
-        with self._guarding(item):
+    def _launch(self, faults: Faults, item: Item, agent: str) -> None:
+        with faults.charged_to(item):
             self._runs.launch(item, agent)
 
     def _follow(self, item: Item, issue: Issue | None, open_prs: Mapping[int, PullRequest], box: Box) -> Outlook:
@@ -129,12 +127,13 @@ class Promoter:
             if seen.item != item:
                 self._store.items.put(seen.item)
             return Outlook(step.until is not None, step.until)
-        self._apply(step, seen, box)
+        self._apply(step, seen, box, open_prs)
         if isinstance(step, steps.Collect) and (after := self._store.items.get(item.issue)) and after.state == "in_pr":
-            return self._follow(after, issue, {}, box)  # so that integrase's next pass finds it approved
+            others = {number: pr for number, pr in open_prs.items() if number != after.pr}
+            return self._follow(after, issue, others, box)  # so that integrase's next pass finds it approved
         return Outlook()
 
-    def _apply(self, step: steps.Step, seen: Seen, box: Box) -> None:
+    def _apply(self, step: steps.Step, seen: Seen, box: Box, open_prs: Mapping[int, PullRequest]) -> None:
         item = seen.item
         match step:
             case steps.StartRun():
@@ -161,6 +160,9 @@ class Promoter:
                 dropping = seen.question if seen.question and seen.question.answer == DROP else None
                 self._drop(item, reason, unqueue=bool(seen.pr and seen.pr.state == "closed"), answered=dropping)
             case steps.Finish(reason):
+                # To delete a branch would close the pull requests that are aimed at it.
+                if seen.pr and all(other.base != seen.pr.branch for other in open_prs.values()):
+                    self._runs.publisher.delete_branch(seen.pr)
                 self._finish(item, reason)
 
     def _drop(self, item: Item, reason: str, unqueue: bool, answered: Question | None) -> None:

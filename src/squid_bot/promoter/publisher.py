@@ -1,5 +1,6 @@
 """Takes a finished edit to a draft pull request. Each step can be repeated after a crash."""
 
+from contextlib import suppress
 from itertools import count
 
 from msgspec.structs import replace
@@ -7,8 +8,10 @@ from msgspec.structs import replace
 from squid_bot.config.schema import PullRequestStyle
 from squid_bot.errors import SquidError
 from squid_bot.forge import labels
+from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
+from squid_bot.git.command import GitError
 from squid_bot.promoter.description import describe
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item, Run
@@ -44,6 +47,13 @@ class Publisher:
         return replace(
             item, pr=number, seen_head=head, approved_head=None, author=run.agent, has_foreign_commits=foreign
         )
+
+    def delete_branch(self, merged: PullRequest) -> None:
+        """It stays if someone has pushed to it since, or if the repository's rules say so."""
+        if self._clone.remote_tip(merged.branch) == merged.head:
+            with suppress(GitError):
+                self._clone.delete_remote_branch(merged.branch, merged.head)
+        self._clone.forget_branch(merged.branch)
 
     def _unused_branch(self, issue: int) -> str:
         stem = f"{labels.FLEET_BRANCH_PREFIX}issue-{issue}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from squid_bot.clock import DAY, MINUTE, Clock, duration
+from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Promoter
 from squid_bot.editors.runner import RED_NOTICE, Runner, RunState
 from squid_bot.forge.protocol import Forge
@@ -33,6 +34,7 @@ _DOING = {
 @dataclass(frozen=True)
 class Runs:
     settings: Promoter
+    paths: StatePaths
     forge: Forge
     store: Store
     runner: Runner
@@ -62,12 +64,13 @@ class Runs:
             self.forge.add_label(item.issue, WORKING_LABEL)
         doing = f"{agent} is {_DOING[task.kind]}" + (f" PR #{item.pr}" if item.pr else "")
         with self.store.transaction():
-            run = self.store.runs.put(
-                Run(self.store.database.next_number("run"), item.issue, task, agent, start, now, resumes)
-            )
+            run = self.store.runs.put(Run(self._unused_id(), item.issue, task, agent, start, now, resumes))
             message = f"run {run.id} started: {doing}" + ("" if item.pr else f" for “{one_line(item.title, 80)}”")
             item = self.items.move(item, "launched", message, state="running", run=run.id, reason=doing)
         self.start(item)
+
+    def _unused_id(self) -> int:
+        return self.store.database.next_number("run", taken=lambda number: (self.paths.runs / str(number)).exists())
 
     def start(self, item: Item) -> None:
         run = self._run_of(item)

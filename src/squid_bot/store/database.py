@@ -2,13 +2,15 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from squid_bot.errors import UsageError
-from squid_bot.files import locked
+from squid_bot.errors import NoRoom, SquidError, UsageError
+from squid_bot.files import is_nearly_full, locked
+from squid_bot.store import damage
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 BUSY_SECONDS = 60
@@ -20,20 +22,20 @@ class Database:
     def __init__(self, path: Path, repository: str) -> None:
         self.path = path
         self._local = threading.local()
+        self._refusal: str | None = None
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.require_usable()
             self._migrate()
             self._claim(repository)
         except (OSError, sqlite3.OperationalError) as error:
-            raise UsageError(f"cannot open {path}: {error}. Set SQUID_BOT_HOME to a writable folder.") from error
-        except sqlite3.DatabaseError as error:
-            raise UsageError(
-                f"{path} is damaged ({error}) and was left as it is. "
-                "Restore a copy, salvage it with sqlite3's `.recover`, or move it away to start afresh."
-            ) from error
+            raise self._unopenable(error) from error
 
     def execute(self, sql: str, *parameters: object) -> list[Any]:
-        return self._connection.execute(sql, parameters).fetchall()
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's own message can quote the damaged bytes
+            self._explain(error)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -42,24 +44,73 @@ class Database:
             yield
             return
         self.execute("BEGIN IMMEDIATE")
-        with self._connection:
+        try:
             yield
+            self.execute("COMMIT")
+        finally:
+            if connection := vars(self._local).get("connection"):
+                connection.rollback()  # does nothing after a commit
 
-    def next_number(self, counter: str) -> int:
-        """1, 2, 3 and so on, never repeated."""
+    def next_number(self, counter: str, taken: Callable[[int], bool] = lambda _: False) -> int:
+        """1, 2, 3 and so on, never repeated.
+
+        A database that was restored or begun afresh counts from behind. So a number that names a folder passes over
+        those that are `taken`, or an old job's result would be read as the new one's.
+        """
         with self.transaction():
-            self.execute(
-                "INSERT INTO counters VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET value = value + 1", counter
-            )
-            return int(self.execute("SELECT value FROM counters WHERE name = ?", counter)[0][0])
+            last = self.execute("SELECT coalesce(max(value), 0) FROM counters WHERE name = ?", counter)[0][0]
+            number = next(number for number in count(int(last) + 1) if not taken(number))
+            self.execute("INSERT OR REPLACE INTO counters VALUES (?, ?)", counter, number)
+            return number
+
+    def require_usable(self) -> None:
+        """Raises if any process has found damage that is still there, or a newer squid-bot has taken it over."""
+        self._version()
+        if (suspicion := damage.suspicion_of(self.path)).exists():
+            self.check(thoroughly=True)
+            suspicion.unlink(missing_ok=True)
+
+    def check(self, thoroughly: bool = False) -> None:
+        """Reads every page. To be thorough is to compare each index with its table and parse each event too."""
+        verdict = self.execute(f"PRAGMA {'integrity_check' if thoroughly else 'quick_check'}(1)")[0][0]
+        if verdict != "ok":
+            self.refuse_as_damaged(verdict.splitlines()[-1])
+        documents = {"records": "body", **({"ledger": "data"} if thoroughly else {})} if self._version() else {}
+        for table, column in documents.items():
+            if self.execute(f"SELECT 1 FROM {table} WHERE NOT json_valid({column}) LIMIT 1"):
+                self.refuse_as_damaged(f"a row of {table} is garbled")
+
+    def refuse_as_damaged(self, cause: object) -> NoReturn:
+        self._refuse(damage.damaged(self.path, cause))
 
     def close(self) -> None:
         """Closes the calling thread's connection."""
         if connection := vars(self._local).pop("connection", None):
             connection.close()
 
+    def _refuse(self, refusal: damage.Unusable) -> NoReturn:
+        """For good, so that a caller which carries on after an error cannot write."""
+        self._refusal = str(refusal)
+        damage.keep_unchanged(self.path)
+        self.close()
+        raise refusal from None
+
+    def _explain(self, error: sqlite3.Error | UnicodeDecodeError) -> NoReturn:
+        if isinstance(error, UnicodeDecodeError) or damage.is_damage(error):
+            self.refuse_as_damaged(error)
+        if isinstance(error, sqlite3.OperationalError) and ("is full" in str(error) or is_nearly_full(self.path)):
+            raise NoRoom(self.path) from error
+        raise error
+
+    def _unopenable(self, error: Exception) -> SquidError:
+        if is_nearly_full(self.path):
+            return NoRoom(self.path)
+        return UsageError(f"cannot open {self.path}: {error}. Set SQUID_BOT_HOME to a writable folder.")
+
     @property
     def _connection(self) -> sqlite3.Connection:
+        if self._refusal:
+            raise damage.Unusable(self._refusal)
         if not hasattr(self._local, "connection"):
             self._local.connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
         connection: sqlite3.Connection = self._local.connection
@@ -68,13 +119,16 @@ class Database:
     def _version(self) -> int:
         version = int(self.execute("PRAGMA user_version")[0][0])
         if version > len(MIGRATIONS):
-            raise UsageError(f"{self.path} was written by a newer squid-bot and was left as it is. Upgrade squid-bot.")
+            self._refuse(damage.newer(self.path))
         return version
 
     def _migrate(self) -> None:
         if self._version() == len(MIGRATIONS):
             return
         with locked(self.path.with_suffix(".migrating")):
+            if self._version() < 1 and self.execute("SELECT 1 FROM sqlite_master"):
+                self._refuse(damage.foreign(self.path))
+            self.check()
             self.execute("PRAGMA journal_mode = WAL")
             for version in range(self._version(), len(MIGRATIONS)):
                 script = MIGRATIONS[version].read_text(encoding="utf-8")

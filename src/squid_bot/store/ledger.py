@@ -60,4 +60,7 @@ class Ledger:
 
     def _select(self, clauses: str, *parameters: object) -> list[Event]:
         rows = self._database.execute(f"SELECT id, at, kind, number, message, data FROM ledger {clauses}", *parameters)
-        return [Event(row[0], row[1], row[2], row[3], row[4], msgspec.json.decode(row[5])) for row in rows]
+        try:
+            return [Event(row[0], row[1], row[2], row[3], row[4], msgspec.json.decode(row[5])) for row in rows]
+        except (ValueError, TypeError, msgspec.DecodeError) as error:
+            self._database.refuse_as_damaged(f"an event in the ledger: {error}")

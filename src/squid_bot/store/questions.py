@@ -108,6 +108,13 @@ class Questions:
             if question := self.live().get(topic):
                 self._close(question, "withdrawn", why)
 
+    def prune(self, before: float) -> None:
+        """Forgets those that were closed before then. The ledger keeps their words."""
+        with self._database.transaction():
+            for question in (*self._table.on("applied"), *self._table.on("withdrawn")):
+                if (question.closed_at or question.asked_at) < before:
+                    self._table.delete(question.id)
+
     def _close(self, question: Question, state: QuestionState, outcome: str) -> None:
         self._table.put(replace(question, state=state, outcome=outcome, closed_at=self._clock.now()))
         self._ledger.add(state, question.number, f"question {question.id} {state}: {outcome}", question=question.id)

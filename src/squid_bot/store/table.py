@@ -59,7 +59,11 @@ class Table(Generic[T]):
 
     def _select(self, condition: str, *parameters: object) -> list[T]:
         sql = f"SELECT body FROM records WHERE kind = ? {condition} ORDER BY key"
-        return [self._decode(body) for (body,) in self._database.execute(sql, self._kind, *parameters)]
+        rows = self._database.execute(sql, self._kind, *parameters)
+        try:
+            return [self._decode(body) for (body,) in rows]
+        except (ValueError, TypeError, msgspec.DecodeError) as error:
+            self._database.refuse_as_damaged(f"a record of the kind {self._kind!r}: {error}")
 
 
 class Cell(Generic[T]):

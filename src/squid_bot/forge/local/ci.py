@@ -5,18 +5,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from squid_bot.clock import Clock
+from squid_bot.clock import DAY, Clock
 from squid_bot.config import schema
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.local.branches import Branches
 from squid_bot.forge.local.records import JobLog, LocalPull, LocalRun, Records
-from squid_bot.forge.model import Check, CheckState, CommitChecks, WorkflowRun
+from squid_bot.forge.model import BASE_HISTORY, Check, CheckState, CommitChecks, WorkflowRun
 from squid_bot.host.jobs import StepResult
 from squid_bot.store.ledger import Ledger
 from squid_bot.text import listing
 
 WORKFLOW = "checks"
+KEEP_RUNS = 400 * DAY  # reports look back a year at most
 
 
 class LocalCi:
@@ -36,6 +37,7 @@ class LocalCi:
         self._jobs = jobs
         self._ledger = ledger
         self._clock = clock
+        self._prune_at = 0.0
         self._width = width  # runs at once; the rest wait here, to be tested against the newest base
 
     def results(self, commit: str, pr: int | None) -> CommitChecks:
@@ -54,6 +56,18 @@ class LocalCi:
             if not self._branches.merged(base_tip, pull.head).conflicts:
                 self._queue_if_due(pull.head, pull)
         self._launch(base_tip)
+        if self._clock.now() >= self._prune_at:
+            self._prune_at = self._clock.now() + DAY
+            self._prune(in_use={*heads.values(), *self._branches.history(base_tip, BASE_HISTORY)})
+
+    def _prune(self, in_use: set[str]) -> None:
+        cutoff = self._clock.now() - KEEP_RUNS
+        with self._records.transaction():
+            for record in self._records.runs.all():
+                if record.run.finished and record.run.created_at < cutoff and record.run.head not in in_use:
+                    self._records.runs.delete(record.run.id)
+                    for job in record.jobs:
+                        self._records.logs.delete(job.job_id or 0)
 
     def rerun_failed(self, run_id: int) -> None:
         with self._records.transaction():
@@ -80,7 +94,7 @@ class LocalCi:
             return
         with self._records.transaction():
             run = WorkflowRun(
-                id=self._records.next_number("local_run"),
+                id=self._records.next_number("local_run", taken=lambda it: self._jobs.is_taken(f"{it}.1")),
                 workflow=WORKFLOW,
                 head=head,
                 created_at=self._clock.now(),

@@ -47,7 +47,11 @@ class Trial(Struct, frozen=True):
 
     @property
     def job(self) -> str:
-        return f"verify-{self.serial}"
+        return _job_name(self.serial)
+
+
+def _job_name(serial: int) -> str:
+    return f"verify-{serial}"
 
 
 class Trials:
@@ -71,7 +75,7 @@ class Trials:
         return self._trials.get(self._owner)
 
     def start(self, commit: str, tree: str, commands: Commands, subject: str) -> None:
-        serial = self._store.database.next_number("trial")
+        serial = self._store.database.next_number("trial", taken=lambda it: self._jobs.is_taken(_job_name(it)))
         self._launch(self._trials.put(Trial(self._owner, serial, commit, tree, dict(commands), subject)))
 
     def _launch(self, trial: Trial) -> None:
