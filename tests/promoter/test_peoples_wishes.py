@@ -120,3 +120,49 @@ def test_setting_the_label_answers_a_request_for_approval(repo):
     repo.project().forge.add_label(2, "shepherd:merge")
     settle(repo)
     assert (repo.show("new.txt"), repo.project().store.questions.open()) == ("hi", [])
+
+
+def test_a_persons_push_during_a_run_survives_an_edit_made_afresh(repo, tmp_path):
+    repo.configure()
+    push = tmp_path / "push.sh"  # stands for a person who pushes while the fix run is going
+    push.write_text(
+        f"git clone -q -b squid/issue-1 '{repo.path}' {tmp_path}/theirs && cd {tmp_path}/theirs && touch by-hand.txt"
+        " && git add . && git -c user.name=P -c user.email=p@example.com commit -qm 'By hand' && git push -q"
+    )
+    repo.queue(f'if [ "$SQUID_BOT_TASK" = fix ]; then sh {push}; else echo hi > new.txt; echo mine > notes.txt; fi')
+    repo.write({"new.txt": "in the way of the merge"})
+    settle(repo)
+    repo.squid("pr", "comment", 2, "/squid fix tidy it")
+    (repo.path / "new.txt").unlink()
+    repo.commit({"notes.txt": "theirs\n"})
+    output = settle(repo)
+    assert (tmp_path / "theirs/by-hand.txt").exists()
+    assert repo.project().forge.state_of(2) != "merged" or "by-hand.txt" in repo.git("ls-files"), output
+
+
+def waiting_for_a_review(repo, github):
+    repo.configure(checks="")
+    github.host(repo, {"test": "true"})
+    github.protection.approvals = 1
+    issue = github.open_issue(body="RUN echo hi > new.txt", labels=["squid:ready"])
+    settle(repo)
+    return issue, github.pulls[0]
+
+
+def test_a_pull_request_that_a_person_closed_and_reopened_has_lost_the_fleets_approval(repo, github):
+    _, pr = waiting_for_a_review(repo, github)
+    pr.close()
+    settle(repo)
+    github.protection.approvals = 0
+    pr.reopen()
+    pr.push({".github/workflows/extra.yml": "work in progress"})
+    output = settle(repo)
+    assert not pr.merged, output
+
+
+def test_assigning_an_issue_leaves_its_finished_pull_request_open(repo, github):
+    issue, pr = waiting_for_a_review(repo, github)
+    issue.assignees.append("writer")
+    issue.touch()
+    output = settle(repo)
+    assert pr.state == "open", output

@@ -96,7 +96,7 @@ def planned_prs(project: Project) -> list[Entry]:
 
 
 def entry_of(item: Item, gate: Gate, fleet_is_up: bool, now: float) -> Entry:
-    turn = (gate.described() or "it is next") if fleet_is_up or gate.paused else "the fleet is not running"
+    turn = (gate.described() or "it is next") if fleet_is_up or gate.paused else "it launches when the fleet runs"
     rest = f"it is tried again at {local_time(item.not_before)}" if item.not_before > now else ""
     return Entry(item.issue, item.title, item.state, item.reason or rest or turn)
 

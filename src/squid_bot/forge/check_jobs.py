@@ -1,5 +1,6 @@
 """Runs the configured checks on a clean checkout of one commit, as a detached job in a heavy slot."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,6 +31,12 @@ class CheckJobs:
 
     def is_taken(self, name: str) -> bool:
         return (self._paths.checks / name).exists()
+
+    def recipe(self, checks: Mapping[str, schema.Check]) -> str:
+        """Stands for all that the config says about running these, so that a result does not outlive a change to it."""
+        commands = [(name, check.run, float(check.timeout_seconds)) for name, check in checks.items()]
+        preparation = (self._promoter.setup, self._promoter.copy_files, self._promoter.pass_env)
+        return hashlib.sha256(repr((commands, preparation, self._promoter.sandbox_writable)).encode()).hexdigest()[:12]
 
     def start(self, name: str, commit: str, checks: Mapping[str, schema.Check], label: str) -> None:
         job, checkout = self.job(name), self._checkout(name)

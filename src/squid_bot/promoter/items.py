@@ -98,13 +98,14 @@ class Items:
         else:
             self.queue(item, Queue("the owner asked for another run", replace(item.task, retried=True)))
 
-    def close_pull_request(self, item: Item) -> None:
-        """Its branch stays. One that was opened just before an error or a kill is known only by that branch."""
-        unrecorded = self._forge.find_pull_request(item.branch) if item.branch and not item.pr else None
-        number = unrecorded.number if unrecorded else item.pr
-        if number and self._forge.state_of(number) == "open":
-            self._forge.remove_label(number, labels.MERGE)
-            self._forge.close_pull_request(number)
+    def give_up_pull_request(self, item: Item, close: bool) -> None:
+        """Its branch stays. Its labels go even if it is closed: reopened, it would pass for a person's, and merge."""
+        state = self._forge.state_of(item.pr) if item.pr else None
+        if item.pr and state != "merged":
+            for label in (labels.MERGE, labels.FIXES_MAIN):
+                self._forge.remove_label(item.pr, label)
+            if close and state == "open":
+                self._forge.close_pull_request(item.pr)
 
     def unqueue(self, item: Item) -> None:
         self._remove_labels(item, *self._settings.tiers)

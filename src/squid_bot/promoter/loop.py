@@ -153,25 +153,25 @@ class Promoter:
             case steps.Approve(reason):
                 self._items.approve(item, reason)
             case steps.ApplyAnswer(question) if question.answer == DROP:
-                self._drop(item, "the owner dropped it", unqueue=True, answered=question)
+                self._drop(item, steps.Drop("the owner dropped it", unqueue=True), question)
             case steps.ApplyAnswer(question):
                 self._items.apply_answer(item, question)
-            case steps.Drop(reason):
+            case steps.Drop():
                 dropping = seen.question if seen.question and seen.question.answer == DROP else None
-                self._drop(item, reason, unqueue=bool(seen.pr and seen.pr.state == "closed"), answered=dropping)
+                self._drop(item, step, dropping)
             case steps.Finish(reason):
                 # To delete a branch would close the pull requests that are aimed at it.
                 if seen.pr and all(other.base != seen.pr.branch for other in open_prs.values()):
                     self._runs.publisher.delete_branch(seen.pr)
                 self._finish(item, reason)
 
-    def _drop(self, item: Item, reason: str, unqueue: bool, answered: Question | None) -> None:
+    def _drop(self, item: Item, step: steps.Drop, answered: Question | None) -> None:
         self._runs.abandon(item)
-        self._items.close_pull_request(item)
-        if unqueue:
+        self._items.give_up_pull_request(item, close=not step.handed_over)
+        if step.unqueue:
             self._items.unqueue(item)
         self.lessons.settle(item)
-        self._items.end(item, "dropped", reason, answered)
+        self._items.end(item, "dropped", step.reason, answered)
 
     def _finish(self, item: Item, reason: str) -> None:
         self._runs.abandon(item)

@@ -63,11 +63,11 @@ def _ending(seen: Seen) -> steps.Finish | steps.Drop | None:
     if seen.pr and seen.pr.state == "merged":
         return steps.Finish(f"merged as PR #{seen.pr.number}")
     if seen.pr and seen.pr.state == "closed":
-        return steps.Drop(f"PR #{seen.pr.number} was closed")
+        return steps.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
     if seen.issue is None:
         return steps.Drop("it was closed, or lost its label")
-    if seen.issue.assignees:
-        return steps.Drop(f"it was assigned to {seen.issue.assignees[0]}")
+    if seen.issue.assignees and seen.item.state != "in_pr":  # teams assign an issue to whoever reviews its PR
+        return steps.Drop(f"it was assigned to {seen.issue.assignees[0]}", handed_over=True)
     return None
 
 

@@ -56,6 +56,13 @@ class Runs:
         now, task = self.clock.now(), item.task
         earlier = self.store.runs.get(task.continues) if task.continues else None
         start = earlier.start if earlier else self.history.start_for(item, self.forge.base_branch)
+        if task.kind == "redo" and not earlier and (item.has_foreign_commits or start.parents[0] != item.seen_head):
+            # Making the edit afresh would undo what someone has pushed meanwhile.
+            self.items.queue(
+                replace(item, has_foreign_commits=True),
+                Queue("someone else has pushed to it", replace(task, kind="resolve")),
+            )
+            return
         # A session that has just failed may be the cause, so the next run starts a new one.
         resumes = earlier.session if earlier and earlier.agent == agent and earlier.outcome != "failed" else None
         charged = (now,) if task.kind in ("fix", "resolve") and not earlier else ()

@@ -85,6 +85,8 @@ class Finish:
 @dataclass(frozen=True)
 class Drop:
     reason: str
+    unqueue: bool = False  # or it would launch again
+    handed_over: bool = False  # to a person, for whom its pull request stays open
 
 
 Step = (

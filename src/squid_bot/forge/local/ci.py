@@ -37,11 +37,12 @@ class LocalCi:
         self._jobs = jobs
         self._ledger = ledger
         self._clock = clock
+        self._recipe = jobs.recipe(checks)
         self._prune_at = 0.0
         self._width = width  # runs at once; the rest wait here, to be tested against the newest base
 
     def results(self, commit: str, pr: int | None) -> CommitChecks:
-        runs = [record for record in self._records.runs_on(commit) if record.pr == pr]
+        runs = [record for record in self._records.runs_on(commit) if (record.pr, record.recipe) == (pr, self._recipe)]
         if not runs:
             return CommitChecks(commit)
         checks = tuple(job for job in runs[-1].latest_jobs if job.name in self._checks)
@@ -50,7 +51,8 @@ class LocalCi:
     def advance(self, base_tip: str, pulls: list[LocalPull]) -> None:
         heads = {pull.number: pull.head for pull in pulls}
         for record in self._records.active_runs():
-            self._follow(record, current=record.run.head == (heads.get(record.pr) if record.pr else base_tip))
+            head = heads.get(record.pr) if record.pr else base_tip
+            self._follow(record, current=(record.run.head, record.recipe) == (head, self._recipe))
         self._queue_if_due(base_tip, None)
         for pull in pulls:
             if not self._branches.merged(base_tip, pull.head).conflicts:
@@ -106,7 +108,7 @@ class LocalCi:
                 tests_draft=True,
             )
             jobs = tuple(self._new_job(run, name, "pending" if name in applies else "skipped") for name in self._checks)
-            self._records.runs.put(LocalRun(run, pull.number if pull else None, jobs))
+            self._records.runs.put(LocalRun(run, pull.number if pull else None, jobs, self._recipe))
 
     def _new_job(self, run: WorkflowRun, name: str, state: CheckState) -> Check:
         job_id = self._records.next_number("local_job")

@@ -128,7 +128,8 @@ class LocalForge(Tracker):
             if pull.draft:
                 raise Refused(f"#{number} is still a draft")
             parents = (base_tip, head) if method == "merge" else (base_tip,)
-            commit = self._clone.commit(tree, parents, f"{title}\n\n{message}".strip())
+            adds_nothing = tree == self._clone.tree_of(base_tip)  # another one has made the same edit
+            commit = base_tip if adds_nothing else self._clone.commit(tree, parents, f"{title}\n\n{message}".strip())
             pull = self._change(number, head=head, merge_commit=commit, merged_onto=base_tip)
             self._branches.advance_base(base_tip, commit)
             self._conclude_merge(pull)

@@ -32,6 +32,7 @@ class LocalRun(Struct, frozen=True):
     run: WorkflowRun
     pr: int | None  # None for a run on the base
     jobs: tuple[Check, ...]  # of every attempt
+    recipe: str = ""  # which commands they are
     tested: str | None = None  # the head merged into the base, as made when the first attempt began
     launched: bool = False  # this attempt has been handed to a job
 

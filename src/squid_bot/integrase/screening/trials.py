@@ -1,6 +1,5 @@
 """Runs commands on commits, one trial at a time in a heavy slot, and remembers the results by tree."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -65,11 +64,11 @@ class Trials:
         self._trials = Table(store.database, "trial", Trial, key=lambda trial: trial.owner)
 
     def attempts(self, tree: str, commands: Commands) -> tuple[Attempt, ...]:
-        results = self._results.get(_key(tree, commands))
+        results = self._results.get(self._key(tree, commands))
         return results.attempts if results else ()
 
     def forget(self, tree: str, commands: Commands) -> None:
-        self._results.delete(_key(tree, commands))
+        self._results.delete(self._key(tree, commands))
 
     def running(self) -> Trial | None:
         return self._trials.get(self._owner)
@@ -104,7 +103,7 @@ class Trials:
             self._trials.delete(self._owner)
             if not (trial.abandoned and attempt.verdict == "unknown"):
                 attempts = (*self.attempts(trial.tree, trial.commands), attempt)[-MOST_ATTEMPTS_KEPT:]
-                self._results.put(Results(_key(trial.tree, trial.commands), attempts))
+                self._results.put(Results(self._key(trial.tree, trial.commands), attempts))
             verdict = {"unknown": "was stopped" if trial.abandoned else "could not run"}.get(attempt.verdict)
             self._store.ledger.add("verified", None, f"verify {verdict or attempt.verdict} on {trial.subject}")
 
@@ -116,6 +115,9 @@ class Trials:
             return Attempt("failed" if real else "passed", trial.serial, self._clock.now(), real)
         return Attempt("unknown", trial.serial, self._clock.now(), tuple(failure for failure, _ in failures))
 
+    def _key(self, tree: str, commands: Commands) -> str:
+        return f"{tree}:{self._jobs.recipe(commands)}"
+
     def prune(self) -> None:
         for results in self._results.all():
             if results.attempts[-1].at < self._clock.now() - KEEP_SECONDS:
@@ -126,8 +128,3 @@ def _is_about_the_code(failure: Failure, result: StepResult | None) -> bool:
     if result is None or result.name == SETUP or failure.triage == "infra":
         return False
     return result.status == "timed_out" or (result.status == "exited" and result.exit_code not in (126, 127, 137, 143))
-
-
-def _key(tree: str, commands: Commands) -> str:
-    described = repr([(name, check.run, float(check.timeout_seconds)) for name, check in commands.items()])
-    return f"{tree}:{hashlib.sha256(described.encode()).hexdigest()[:12]}"
