@@ -8,10 +8,13 @@ from contextlib import closing, suppress
 
 import pytest
 
+from squid_bot.errors import Refused
 from squid_bot.fleet.daemon import Daemon
+from squid_bot.fleet.recovery import recover
 from squid_bot.outlook import Outlook
 from squid_bot.store.damage import Unusable, suspicion_of
 from squid_bot.store.store import Store
+from squid_bot.store.work import Item
 from tests.support.fleet import settle
 
 # Its last write is still in the write-ahead log, which the next connection to close would copy into the file.
@@ -60,8 +63,8 @@ def assert_refused(repo, path, words, *command):
 def test_a_command_that_meets_a_wrecked_page_refuses_and_so_does_one_that_would_not_meet_it(repo, path):
     wreck_page_of(path, b"A findable title")
     write_and_die(path, A_WRITE)
-    assert_refused(repo, path, ".recover", "status")
-    assert_refused(repo, path, ".recover", "promoter-bot", "pause")
+    assert_refused(repo, path, "squid-bot recover", "status")
+    assert_refused(repo, path, "squid-bot recover", "promoter-bot", "pause")
 
 
 def test_up_does_not_start_on_damage_in_a_part_that_it_would_never_read(repo, path):
@@ -133,6 +136,52 @@ def test_a_running_daemon_stops_when_a_newer_version_takes_the_database(repo, pa
     loop = Forgiving(project, lambda: write_and_die(path, "PRAGMA user_version = 999"))
     with pytest.raises(Unusable, match="newer"):
         Daemon(project, [loop], print).run(until_idle=True)
+
+
+def test_recover_saves_all_but_the_wrecked_page_and_keeps_the_original(repo, path):
+    wreck_page_of(path, b"event 100 of")
+    write_and_die(path, "DELETE FROM counters")
+    before = bytes_of(path)
+
+    printed = repo.squid("recover")
+
+    project = repo.project()
+    project.store.database.check(thoroughly=True)
+    numbers = [event.number for event in project.store.ledger.after(0)]
+    assert (numbers[0], numbers[-1], 100 in numbers, len(numbers) > 200) == (0, 299, False, True)
+    assert (project.forge.issue(1).title, project.forge.create_issue("Next", "", [])) == ("A findable title", 2)
+    (original,) = path.parent.glob("damaged-*/state.db")
+    assert (bytes_of(original), str(original.parent) in printed) == (before, True)
+
+
+@pytest.mark.parametrize(("old", "new", "events"), [(b'"title":', b'"tytle":', 300), (b"SQLite format", b"?" * 13, 0)])
+def test_recover_leaves_out_what_cannot_be_read(repo, path, old, new, events):
+    garble(path, old, new)
+    with pytest.raises(Unusable):
+        repo.project().forge.issues()
+    assert (recover(repo.project()).events, repo.project().forge.issues()) == (events, [])
+
+
+def test_recover_saves_the_files_of_a_run_whose_record_is_lost_and_queues_its_issue(repo, path):
+    project = repo.project()
+    project.runner.worktree(1).create(project.clone.fetch("main"))
+    (project.runner.worktree(1).path / "new.txt").write_text("half done")
+    project.store.items.put(Item(1, "Running", "", 0, 0, state="running", run=7))
+    project.store.database.close()
+    wreck_page_of(path, b"event 100 of")
+
+    recover(repo.project())
+
+    assert repo.project().store.items.get(1).state == "queued"
+    assert project.clone.read("refs/squid/work/issue-1/recovered", "new.txt") == "half done"
+
+
+def test_recover_leaves_a_sound_or_a_newer_database_alone(repo, path):
+    with pytest.raises(Refused, match="not damaged"):
+        recover(repo.project())
+    write_and_die(path, "PRAGMA user_version = 999")
+    with pytest.raises(Unusable, match="newer"):
+        recover(repo.project())
 
 
 def test_a_restored_copy_is_accepted(repo, path, tmp_path):

@@ -24,6 +24,7 @@ COMMANDS = {
     "handoff": "handoff",
     "lesson": "lesson",
     "doctor": "doctor",
+    "recover": "recover",
     "worker": "worker",
     "promoter-bot": "promoter_bot",
     "integrase-bot": "integrase_bot",

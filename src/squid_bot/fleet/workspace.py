@@ -67,11 +67,15 @@ class Workspace:
             )
         return address
 
+    @property
+    def database_path(self) -> Path:
+        chosen = self.config.shepherd.state_path
+        return Path(chosen).with_suffix(".db") if chosen else self.paths.database
+
     @cached_property
     def store(self) -> Store:
-        chosen = self.config.shepherd.state_path
         self.paths.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return Store(Path(chosen).with_suffix(".db") if chosen else self.paths.database, self.identity, self.clock)
+        return Store(self.database_path, self.identity, self.clock)
 
     @cached_property
     def clone(self) -> Clone:

@@ -1,7 +1,7 @@
 """A database that cannot be trusted or understood is refused, and not one byte of it is changed."""
 
-import shlex
 import sqlite3
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,10 @@ class Unusable(UsageError):
     """The database is damaged, or is not one that this version can read. Trying again does not help."""
 
 
+class Damaged(Unusable):
+    pass
+
+
 def is_damage(error: sqlite3.Error) -> bool:
     return type(error) is sqlite3.DatabaseError or str(error).startswith(_SIGNS)
 
@@ -26,14 +30,19 @@ def suspicion_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.suspect")
 
 
-def damaged(path: Path, cause: object) -> Unusable:
+def undecodable_records(path: Path) -> set[str]:
+    """Those that the last command found to be sound JSON of the wrong shape, which only their reader can tell."""
     with suppress(OSError):
-        suspicion_of(path).touch()
-    return Unusable(
+        return set(filter(None, suspicion_of(path).read_text("utf-8", "replace").split("\n")))
+    return set()
+
+
+def damaged(path: Path, cause: object, records: Iterable[object] = ()) -> Damaged:
+    with suppress(OSError), suspicion_of(path).open("a", encoding="utf-8") as suspicion:
+        suspicion.writelines(f"{record}\n" for record in records)
+    return Damaged(
         f"{path} is damaged ({str(cause)[:120]}) and was left as it is.\n"
-        f"Move it and its -wal and -shm files to another folder. Then restore a copy, or salvage it there with "
-        f"`sqlite3 {shlex.quote(path.name)} .recover | sqlite3 {shlex.quote(str(path))}`, or start afresh: "
-        "branches and saved work are in git."
+        "Run `squid-bot recover` to rebuild it from what can still be read; branches and saved work are safe in git."
     )
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -80,8 +80,8 @@ class Database:
             if self.execute(f"SELECT 1 FROM {table} WHERE NOT json_valid({column}) LIMIT 1"):
                 self.refuse_as_damaged(f"a row of {table} is garbled")
 
-    def refuse_as_damaged(self, cause: object) -> NoReturn:
-        self._refuse(damage.damaged(self.path, cause))
+    def refuse_as_damaged(self, cause: object, records: Iterable[object] = ()) -> NoReturn:
+        self._refuse(damage.damaged(self.path, cause, records))
 
     def close(self) -> None:
         """Closes the calling thread's connection."""

@@ -1,6 +1,7 @@
 """Typed records in the database. A field added with a default needs no migration."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import msgspec
@@ -9,6 +10,7 @@ from squid_bot.store.database import Database
 
 T = TypeVar("T")
 Key = int | str
+_UNDECODABLE = (ValueError, TypeError, msgspec.DecodeError)
 
 
 class Table(Generic[T]):
@@ -62,8 +64,15 @@ class Table(Generic[T]):
         rows = self._database.execute(sql, self._kind, *parameters)
         try:
             return [self._decode(body) for (body,) in rows]
-        except (ValueError, TypeError, msgspec.DecodeError) as error:
-            self._database.refuse_as_damaged(f"a record of the kind {self._kind!r}: {error}")
+        except _UNDECODABLE as error:
+            undecodable = [body for (body,) in rows if not self._can_decode(body)]
+            self._database.refuse_as_damaged(f"a record of the kind {self._kind!r}: {error}", undecodable)
+
+    def _can_decode(self, body: str) -> bool:
+        with suppress(*_UNDECODABLE):
+            self._decode(body)
+            return True
+        return False
 
 
 class Cell(Generic[T]):
