@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from squid_bot.errors import Refused
+from squid_bot.forge.local.ci import KEEP_RUNS
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.forge.protocol import Stale
 from squid_bot.host.jobs import Job
@@ -164,3 +165,18 @@ def test_only_its_own_merge_of_main_is_a_branch_update(repo, forge):
     assert forge.is_branch_update(old, updated)
     repo.commit_on("topic", {"new.txt": "more"})
     assert not forge.is_branch_update(updated, forge.pull_request(number).head)
+
+
+def test_old_runs_are_forgotten_unless_their_commit_is_still_judged(repo, clock):
+    repo.configure(CHECKS)
+    forge = repo.project(clock).forge
+    number, _ = open_ready(repo, forge, {"new.txt": "one"})
+    settle(forge)
+    head = repo.commit_on("topic", {"new.txt": "two"})
+    settle(forge)
+    assert len(forge.workflow_runs(0, clock.now() + 1)) == 3
+
+    clock.sleep(KEEP_RUNS + 1)
+
+    assert results(forge, number) == {"lint": "success", "test": "success"}
+    assert {run.head for run in forge.workflow_runs(0, clock.now())} == {head, repo.git("rev-parse", "main")}

@@ -112,6 +112,17 @@ class TestChecks:
         bot.tick(after=30 * MINUTE)
         assert bot.questions[0].context == "test has not reported"
 
+    def test_a_deadline_does_not_count_the_hours_for_which_the_machine_slept(self, github, bot, clock):
+        github.open_pr()
+        bot.tick()
+        clock.suspend(8 * 60 * MINUTE)
+        bot.tick()
+        bot.restart()
+        bot.tick(after=5 * MINUTE)
+        assert bot.questions == []
+        bot.tick(after=35 * MINUTE)
+        assert len(bot.questions) == 1
+
     @pytest.mark.parametrize("old", [{"test": "cancelled"}, RED, {"test (${{ matrix.os }})": "skipped"}])
     def test_a_superseded_run_beside_a_newer_success_does_not_block(self, github, bot, old):
         pr = github.open_pr(checks=old)

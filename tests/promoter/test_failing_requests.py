@@ -5,6 +5,7 @@ import errno
 import pytest
 
 from squid_bot.errors import NoRoom, ServiceError
+from squid_bot.forge import labels
 from squid_bot.host.jobs import Job
 
 QUEUED = ["squid:ready"]
@@ -93,3 +94,9 @@ def test_git_reads_again_after_a_server_error_and_never_repeats_a_push(repo, git
         clone.push(tip, "topic")
 
     assert (clone.remote_tip("topic"), github.count("POST .*git-receive-pack")) == (tip, 1)
+
+
+def test_a_label_that_cannot_be_made_just_now_does_not_keep_the_fleet_from_starting(project, github):
+    github.fail("POST .*/labels$")
+    project.forge.prepare()
+    assert len(github.labels) == len(labels.APPEARANCE) - 1

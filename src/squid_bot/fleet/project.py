@@ -1,35 +1,43 @@
 """A workspace with the fleet's loops wired to it."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from squid_bot.editors.local_runner import LocalRunner
-from squid_bot.fleet import cluster
 from squid_bot.fleet.workspace import Workspace
 from squid_bot.forge.check_jobs import OWN_CHECKS
 from squid_bot.host.box import read_box
 from squid_bot.host.sandbox import Sandbox
-from squid_bot.integrase.loop import Integrase
 from squid_bot.promoter.gate import Box
-from squid_bot.promoter.housekeeping import Housekeeping
-from squid_bot.promoter.loop import Promoter
 from squid_bot.report.sampler import PressureSampler
+
+if TYPE_CHECKING:  # the loops are slow to import, and a command that only reads the store needs none
+    from squid_bot.integrase.loop import Integrase
+    from squid_bot.promoter.housekeeping import Housekeeping
+    from squid_bot.promoter.loop import Promoter
 
 
 class Project(Workspace):
     @cached_property
-    def integrase(self) -> Integrase:
+    def integrase(self) -> "Integrase":
         return self.make_integrase()
 
     @cached_property
-    def promoter(self) -> Promoter:
+    def promoter(self) -> "Promoter":
+        from squid_bot.promoter.loop import Promoter
+
         stop_files = [self.paths.stop_file, *([self.checkout.root / ".squid-bot" / "stop"] if self.checkout else [])]
         parts = (self.config, self.paths, self.forge, self.store, self.clone)
         if self.config.temporal.address:
-            return Promoter(*parts, *cluster.coordinate(self), stop_files, self.clock)
+            from squid_bot.fleet.cluster import coordinate
+
+            return Promoter(*parts, *coordinate(self), stop_files, self.clock)
         return Promoter(*parts, self.runner, self.box_for_launching, stop_files, self.clock)
 
     @cached_property
-    def housekeeping(self) -> Housekeeping:
+    def housekeeping(self) -> "Housekeeping":
+        from squid_bot.promoter.housekeeping import Housekeeping
+
         return Housekeeping(
             self.config.promoter, self.paths, self.forge, self.store, self.clone, self.runner, self.clock
         )

@@ -28,6 +28,8 @@ _CLOSES = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[ \t:]+{_NUMB
 
 def dependencies_in(body: str) -> tuple[int, ...]:
     """The numbers in `Depends on #3` and `Depends on #3, #4 and #5`."""
+    if "depends" not in body.lower():  # far quicker than the pattern, over thousands of issues
+        return ()
     return tuple(dict.fromkeys(int(n) for numbers in _DEPENDS_ON.findall(body) for n in re.findall(_NUMBER, numbers)))
 
 

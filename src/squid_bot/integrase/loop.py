@@ -26,6 +26,7 @@ from squid_bot.integrase.decisions import (
 from squid_bot.integrase.effects import Effects
 from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.fixers import Fixers
+from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.observer import Observer, Reading
 from squid_bot.integrase.policy import after_refusal, awaiting_screening, decide, plan
 from squid_bot.integrase.records import KEEP_RECORDS, Records
@@ -38,7 +39,6 @@ from squid_bot.integrase.screening.trials import Trials, verify_commands
 from squid_bot.outlook import Outlook
 from squid_bot.store.pulls import Refusal
 from squid_bot.store.store import LIVE, Store
-from squid_bot.triage.digests import Digests
 
 MERGE_PAUSES = (0, 1, 2, 3, 4)  # seconds before each reading, while mergeability is unknown or the base keeps moving
 RETRY_SECONDS = 30
@@ -54,7 +54,7 @@ class Integrase:
         self._store = store
         self._clock = clock
         self._fixers = fixers
-        verify, digests = verify_commands(config, forge.runs_checks_here), Digests(forge, store, config, clock)
+        verify, digests = verify_commands(config, forge.runs_checks_here), LazyDigests(forge, store, config, clock)
         trials = Trials("screening", config, jobs, store, clock)
         self.screener = Screener(verify, trials, clone, store, clock) if verify else None
         self._observer = Observer(config.shepherd, forge, store, digests, self.screener, clock)

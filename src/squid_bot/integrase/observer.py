@@ -16,13 +16,13 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
 from squid_bot.integrase.facts import DependencyState, Facts
+from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.recovery.incident import main_history
 from squid_bot.integrase.screening.screener import Screener
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import Item
-from squid_bot.triage.digests import Digests
 from squid_bot.triage.model import Digest
 
 
@@ -45,7 +45,13 @@ class Seen:
 
 class Observer:
     def __init__(
-        self, settings: Shepherd, forge: Forge, store: Store, digests: Digests, screener: Screener | None, clock: Clock
+        self,
+        settings: Shepherd,
+        forge: Forge,
+        store: Store,
+        digests: LazyDigests,
+        screener: Screener | None,
+        clock: Clock,
     ) -> None:
         self._screener = screener
         self._history = main_history(store)

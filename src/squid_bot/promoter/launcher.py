@@ -114,9 +114,10 @@ class Launcher:
         self._stalls.follow(verdict, waiting, self._config.agent_names)
 
     def _log_change(self, before: Gate, verdict: Gate) -> None:
+        was_blip = before.cause == "offline" and before.until is None  # of which no pause was logged
         if verdict.paused and (verdict.cause != before.cause or not before.paused):
             self._store.ledger.add("paused", None, f"launches wait: {verdict.described()}", cause=verdict.cause)
-        elif before.paused and not verdict.paused and before.cause != BACKLOG:
+        elif before.paused and not verdict.paused and before.cause != BACKLOG and not was_blip:
             self._store.ledger.add("resumed", None, "launches go on")
 
     def _book_time(self, now: float, conditions: Conditions, cause: str) -> None:

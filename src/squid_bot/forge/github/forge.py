@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 from squid_bot.clock import MINUTE, Clock
@@ -15,7 +15,7 @@ from squid_bot.forge.github.address import Address
 from squid_bot.forge.github.client import Client
 from squid_bot.forge.github.people import People, login_of
 from squid_bot.forge.github.reader import Reader
-from squid_bot.forge.github.replies import Json, instant
+from squid_bot.forge.github.replies import Json, Unavailable, instant
 from squid_bot.forge.github.tracker import Tracker, about
 from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.model import PullRequest, ReviewNote, Snapshot
@@ -50,7 +50,8 @@ class GitHubForge(Tracker, Actions):
             slug = self._client.address.slug
             raise Denied(f"{self._people.me} cannot write to {slug}; use the token of someone with write access")
         for label in labels.APPEARANCE:
-            self._create_label(label)
+            with suppress(Unavailable):  # no reason not to start: it is made when it is first used
+                self._create_label(label)
 
     def poll(self) -> bool:
         with self._client.for_merging():

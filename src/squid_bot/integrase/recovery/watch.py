@@ -9,6 +9,7 @@ from squid_bot.config.schema import Shepherd
 from squid_bot.forge.model import CommitChecks
 from squid_bot.forge.protocol import Forge
 from squid_bot.integrase.facts import Facts
+from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.recovery.culprit import CulpritFinder
 from squid_bot.integrase.recovery.incident import Incident, MainHistory, main_history
 from squid_bot.integrase.recovery.noise import sort_failures
@@ -17,7 +18,6 @@ from squid_bot.integrase.recovery.reruns import MainReruns
 from squid_bot.outlook import Outlook
 from squid_bot.store.store import Store
 from squid_bot.text import listing
-from squid_bot.triage.digests import Digests
 from squid_bot.triage.model import Digest
 
 MOST_REPAIRS = 3  # in one incident; after that the waiting pull requests ask the owner
@@ -29,7 +29,7 @@ class MainWatch:
     settings: Shepherd
     forge: Forge
     store: Store
-    digests: Digests
+    digests: LazyDigests
     reruns: MainReruns
     finder: CulpritFinder
     remedies: Remedies

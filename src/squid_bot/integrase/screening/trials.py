@@ -14,7 +14,6 @@ from squid_bot.host.preparation import SETUP
 from squid_bot.integrase.screening.model import Attempt
 from squid_bot.store.store import Store
 from squid_bot.store.table import Table
-from squid_bot.triage.log_file import digest_log
 from squid_bot.triage.model import Failure
 
 Commands = Mapping[str, Check]
@@ -108,6 +107,8 @@ class Trials:
             self._store.ledger.add("verified", None, f"verify {verdict or attempt.verdict} on {trial.subject}")
 
     def _attempt(self, trial: Trial, outcomes: Mapping[str, tuple[StepResult | None, Path]]) -> Attempt:
+        from squid_bot.triage.log_file import digest_log  # slow to import, and `status` does not need it
+
         bad = {name: (result, log) for name, (result, log) in outcomes.items() if not (result and result.ok)}
         failures = [(digest_log(log, name, self._config), result) for name, (result, log) in bad.items()]
         real = tuple(failure for failure, result in failures if _is_about_the_code(failure, result))
