@@ -96,8 +96,9 @@ class Observer:
 
     def _objection(self, item: Item, number: int) -> str | None:
         """Read just before a merge, as the promoter may be behind, or not running."""
-        if self._forge.state_of(item.issue) != "open":
-            return f"its issue #{item.issue} was closed"
+        issue = self._forge.issue(item.issue)
+        if issue.state != "open" or not issue.labels.keys() & self._tiers:
+            return f"its issue #{item.issue} was closed, or lost its label"
         requests = new_requests(self._forge.comments(number), self._forge.review_notes(number), item.feedback_handled)
         return "changes to it were asked for" if requests else None
 

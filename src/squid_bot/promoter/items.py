@@ -100,12 +100,15 @@ class Items:
 
     def give_up_pull_request(self, item: Item, close: bool) -> None:
         """Its branch stays. Its labels go even if it is closed: reopened, it would pass for a person's, and merge."""
-        state = self._forge.state_of(item.pr) if item.pr else None
-        if item.pr and state != "merged":
+        # One that was opened just before an error or a kill is known only by its branch.
+        unrecorded = self._forge.find_pull_request(item.branch) if item.branch and not item.pr else None
+        number = unrecorded.number if unrecorded else item.pr
+        state = self._forge.state_of(number) if number else None
+        if number and state != "merged":
             for label in (labels.MERGE, labels.FIXES_MAIN):
-                self._forge.remove_label(item.pr, label)
+                self._forge.remove_label(number, label)
             if close and state == "open":
-                self._forge.close_pull_request(item.pr)
+                self._forge.close_pull_request(number)
 
     def unqueue(self, item: Item) -> None:
         self._remove_labels(item, *self._settings.tiers)
@@ -116,7 +119,8 @@ class Items:
         with self._store.transaction():
             if answered:
                 self._store.questions.mark_applied(answered, f"#{item.issue} is dropped, and its work is kept")
-            message = f"{'done' if state == 'merged' else state}: {reason}"
+            kept = f"; any work is in the fleet's clone, under refs/squid/work/issue-{item.issue}" * bool(item.run)
+            message = f"done: {reason}" if state == "merged" else f"{state}: {reason}{kept}"
             self.move(item, f"issue-{state}", message, state=state, reason=reason, ended_at=self._clock.now())
 
     def _remove_labels(self, item: Item, *names: str) -> None:
