@@ -1,0 +1,56 @@
+"""The database of each release opens whole in this one."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import msgspec
+import pytest
+
+from squid_bot import __version__
+from squid_bot.store.store import Store
+from tests.store.keep_release import RELEASES
+from tests.store.kinds import declared_kinds
+
+
+@pytest.fixture(scope="module")
+def kinds():
+    return declared_kinds()
+
+
+def opened(dump, folder, clock):
+    """The store, and how many records and events it held before any migration."""
+    with closing(sqlite3.connect(folder / "state.db")) as old:
+        old.executescript(dump.read_text(encoding="utf-8"))
+        (owner,) = old.execute("SELECT repository FROM owner").fetchone()
+        counts = [old.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("records", "ledger")]
+    return Store(folder / "state.db", owner, clock), counts
+
+
+def lost(stored, read, place):
+    """Where a stored value did not come through. A field that is new is no loss."""
+    if isinstance(stored, dict) and isinstance(read, dict):
+        return [it for key, value in stored.items() for it in lost(value, read.get(key, ...), f"{place}.{key}")]
+    if isinstance(stored, list) and isinstance(read, list) and len(stored) == len(read):
+        return [it for pair in zip(stored, read, strict=True) for it in lost(*pair, place)]
+    return [] if stored == read else [place]
+
+
+@pytest.mark.parametrize("dump", sorted(RELEASES.glob("*.sql")), ids=lambda path: path.stem)
+def test_every_record_and_event_is_read_with_nothing_lost(dump, tmp_path, clock, kinds):
+    store, counts = opened(dump, tmp_path, clock)
+    store.database.check(thoroughly=True)
+
+    rows = store.database.execute("SELECT kind, body FROM records")
+    for kind, body in rows:
+        record = msgspec.json.decode(body, type=kinds[kind][0])
+        assert lost(json.loads(body), json.loads(msgspec.json.encode(record)), kind) == [], "this needs a migration"
+    assert [len(rows), len(store.ledger.after(0))] == counts
+    assert (store.items.get(1).state, [question.number for question in store.questions.open()]) == ("merged", [2])
+
+
+def test_this_versions_database_is_kept_with_every_kind_of_record(tmp_path, clock, kinds):
+    advice = "raise the version if it is released, then run `python -m tests.store.keep_release`"
+    assert (RELEASES / f"{__version__}.sql").exists(), advice
+    store, _ = opened(RELEASES / f"{__version__}.sql", tmp_path, clock)
+    assert {kind for (kind,) in store.database.execute("SELECT kind FROM records")} == set(kinds), advice
