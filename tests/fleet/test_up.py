@@ -2,6 +2,9 @@
 
 import signal
 
+import httpx
+
+from tests.support.cluster import free_port
 from tests.support.repository import Repository
 from tests.support.waiting import eventually
 
@@ -178,3 +181,15 @@ def test_up_runs_once_stops_cleanly_and_its_successor_adopts_the_run(repo, tmp_p
     (tmp_path / "go").touch()
     repo.up()
     assert (repo.show("new.txt"), len(repo.json("logs", 1))) == ("hi", 1)
+
+
+def test_up_serves_metrics(repo):
+    repo.configure()
+    port = free_port()
+    up = repo.start("up", "--metrics-port", str(port))
+    try:
+        assert any(line.startswith("caps") for line in iter(up.stdout.readline, ""))
+        assert "squid_bot_workers_max 2" in httpx.get(f"http://127.0.0.1:{port}/metrics", timeout=None).text
+    finally:
+        up.terminate()
+        up.communicate()

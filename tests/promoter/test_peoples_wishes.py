@@ -166,3 +166,25 @@ def test_assigning_an_issue_leaves_its_finished_pull_request_open(repo, github):
     issue.touch()
     output = settle(repo)
     assert pr.state == "open", output
+
+
+def test_a_label_from_an_older_head_does_not_approve_a_protected_change(repo):
+    repo.configure()
+    repo.queue("echo hi > new.txt")
+    repo.write({"new.txt": "in the way of the merge"})
+    settle(repo)
+    repo.commit_on("squid/issue-1", {"AGENTS.md": "pushed after the approval"})
+    (repo.path / "new.txt").unlink()
+    output = settle(repo)
+    assert repo.project().forge.state_of(2) == "open", output
+
+
+def test_the_pull_request_of_an_unlabelled_issue_does_not_merge_before_the_promoter_has_looked(repo):
+    repo.configure()
+    repo.queue("echo hi > new.txt")
+    repo.write({"new.txt": "in the way of the merge"})
+    settle(repo)
+    repo.project().forge.remove_label(1, "squid:ready")
+    (repo.path / "new.txt").unlink()
+    output = repo.run("run", "--once", program="integrase-bot").stdout
+    assert repo.project().forge.state_of(2) != "merged", output

@@ -57,7 +57,7 @@ class Integrase:
         verify, digests = verify_commands(config, forge.runs_checks_here), LazyDigests(forge, store, config, clock)
         trials = Trials("screening", config, jobs, store, clock)
         self.screener = Screener(verify, trials, clone, store, clock) if verify else None
-        self._observer = Observer(config.shepherd, forge, store, digests, self.screener, clock)
+        self._observer = Observer(config, forge, store, digests, self.screener, clock)
         reruns, remedies = (
             MainReruns(config.shepherd, forge, store, clock),
             Remedies(config.promoter, forge, store, clone),

@@ -7,7 +7,7 @@ from dataclasses import replace as with_changes
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock
-from squid_bot.config.schema import Shepherd
+from squid_bot.config.schema import Config
 from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
 from squid_bot.forge.change_requests import new_requests
@@ -46,7 +46,7 @@ class Seen:
 class Observer:
     def __init__(
         self,
-        settings: Shepherd,
+        config: Config,
         forge: Forge,
         store: Store,
         digests: LazyDigests,
@@ -55,7 +55,8 @@ class Observer:
     ) -> None:
         self._screener = screener
         self._history = main_history(store)
-        self._settings = settings
+        self._settings = config.shepherd
+        self._tiers = config.promoter.tiers
         self._forge = forge
         self._store = store
         self._digests = digests

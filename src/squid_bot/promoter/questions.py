@@ -29,5 +29,6 @@ def wording(item: Item, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choi
     details = ask.task.report or ask.task.feedback.removeprefix(SENT_BACK)
     context = "\n".join(filter(None, [ask.reason, within(details, 3000), last_words]))
     if ask.may_approve:
+        context += f"\n`squid-bot pr diff {item.pr}` shows the change."
         return f"May PR #{item.pr} {title} merge?", context, (APPROVE, SEND_BACK, DROP)
     return f"Issue #{item.issue} {title} is stuck. Try again, or drop it?", context, (RETRY, DROP, PAUSE)

@@ -77,7 +77,10 @@ def sensors(project: Project) -> Iterator[Finding]:
         detail = "this kernel reports no pressure (PSI), so the box is judged by load and memory alone"
         yield Finding("sensors", "warning", detail, "boot Linux 4.20 or later with psi=1")
     else:
-        yield Finding("sensors", "ok", f"PSI is readable, and the box is {box.verdict}")
+        yield Finding("sensors", "ok", "PSI is readable")
+    if box.verdict == "RED":
+        detail = f"it is RED, so nothing launches: {'; '.join(box.reasons)}"
+        yield Finding("box", "warning", detail, "`box-status` names what is busiest")
 
 
 def cluster(project: Project) -> Iterator[Finding]:
