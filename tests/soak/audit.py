@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 
 from squid_bot.files import is_locked
+from tests.soak.drive import CRASH
 from tests.support.github.ci import Workflow
 
 MOST_MEMORY_GROWTH = 1.1
@@ -100,8 +101,7 @@ class Audit:
 
     def crashes(self):
         yield from (f"the stand-in for GitHub failed: {bug}" for bug in self.github.bugs)
-        lines = self.drive.log.read_text(errors="replace").splitlines()
-        yield from (line for line in lines if re.search("the traceback is in|unexpected \\w+:|^Traceback", line))
+        yield from CRASH.findall(self.drive.log.read_text(errors="replace"))
         if (verdict := self.project.store.database.execute("PRAGMA integrity_check")) != [("ok",)]:
             yield f"the database is damaged: {verdict}"
 

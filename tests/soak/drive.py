@@ -21,7 +21,9 @@ LIFE_SECONDS = (1, 15)
 # As shares of the issues merged.
 DISK_FILLS_AT = 0.15
 SPARED = (0.4, 0.65)  # one `up` lives through these, as a leak would not show in a process that is soon killed
+FEWEST_SAMPLES = 30  # of its memory, should one batch of merges leap over those shares
 STALL_SECONDS = 600  # with no merge; longer than any pause that the fleet takes by itself here
+CRASH = re.compile(r"^.*(?:the traceback is in|unexpected \w+:|Traceback \().*$", re.MULTILINE)
 _EVENT = re.compile(r"^\d\d:\d\d:\d\d  ", re.MULTILINE)
 
 
@@ -60,13 +62,17 @@ class Drive:
             if now > asked_at + 5 and not self.disk.is_full:
                 asked_at = now
                 self._answer_questions()
+                self.faults += CRASH.findall(self.log.read_text(errors="replace")) if self.log.exists() else []
             if merged >= DISK_FILLS_AT * total and not self.disk.has_filled and self._is_at_work():
                 self.disk.fill()
                 self._dies_at = now + FULL_SECONDS / 2  # so that one `up` runs into it, and the next starts on it
-            self._tend_up(spared=SPARED[0] <= merged / total < SPARED[1])
+            self._tend_up(spared=self._is_spared(merged / total))
             self.disk.tend()
             self.workers.tend()
             time.sleep(STEP_SECONDS)
+
+    def _is_spared(self, share):
+        return share >= SPARED[0] and (share < SPARED[1] or len(self.memory) < FEWEST_SAMPLES)
 
     def _is_at_work(self):
         jobs = map(Job, (*self._paths.runs.glob("*"), *self._paths.checks.glob("*")))
