@@ -150,7 +150,7 @@ class Simulation:
         self.checks[name] = (self.clock.now(), log, list(checks))
 
     def job_checks(self, name):
-        return SimpleNamespace(state=lambda: "finished" if name in self.checks else "unstarted")
+        return SimpleNamespace(state=lambda: "finished" if name in self.checks else "unstarted", ask_to_stop=lambda: 0)
 
     def finish_checks(self, name):
         at, log, names = self.checks[name]

@@ -1,6 +1,8 @@
 """`squid-bot demo`."""
 
 import shlex
+import shutil
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -41,6 +43,8 @@ def _close(project: Project, folder: Path) -> None:
     say(project.clone.git("log", "--format=  %h %s", project.clone.fetch("main")))
     stuck = next((question.number for question in questions if question.number), 1)
     say("\nWhat to try next:", bold=True)
+    if not shutil.which("squid-bot"):  # as after `make demo`
+        say(f'  PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"')
     say(f"  cd {shlex.quote(str(folder))}")
     suggestions = [
         (f"squid-bot why {stuck}", "# where that issue stands, and what happens next"),

@@ -45,7 +45,6 @@ class Runner:
             else:
                 lower_session()  # agents skip wrappers, so their whole tree yields to the owner's work
             signal.signal(signal.SIGTERM, self._stop)
-            self._report(working_since=time.time())
             self._run_steps()
             processes.end_all(processes.descendants)
         self._report(finished=True)

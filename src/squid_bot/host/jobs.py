@@ -63,7 +63,6 @@ class StepResult(Struct, frozen=True):
 
 class Progress(Struct, frozen=True):
     pid: int
-    working_since: float | None = None  # None while it waits for a slot
     steps: tuple[StepResult, ...] = ()
     finished: bool = False
 
