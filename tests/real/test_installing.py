@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -20,7 +21,7 @@ def pip(python, *arguments):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo(source, tmp_path, monkeypatch):
-    address = f"git+{ROOT.as_uri()}"
+    address = f"git+file://localhost{quote(str(ROOT))}"  # older pips refuse an address with no host
     if source == "wheel":
         pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
         address = next(tmp_path.glob("*.whl")).as_uri()
