@@ -42,12 +42,12 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 # Pins the newest versions that the oldest supported Python can use: make constraints PYTHON=python3.10
-# What needs a newer Python is pinned in the file's last line, which is kept. The plotting libraries' old versions
+# What needs a newer Python is pinned in the file's last line, which is kept. Some compiled libraries' old versions
 # have no builds for the newest Pythons, so those get the latest.
 constraints:
 	dir=$$(mktemp -d) && $(PYTHON) -m venv $$dir && $$dir/bin/pip install -q -e '.[dev]' \
 	&& { $$dir/bin/pip freeze --exclude-editable \
-	| sed -E '/^(contourpy|matplotlib|numpy)==/s/$$/; python_version < "3.14"/'; tail -n 1 constraints.txt; } > $$dir/pins && cp $$dir/pins constraints.txt; rm -rf $$dir
+	| sed -E '/^(contourpy|matplotlib|numpy|rpds-py)==/s/$$/; python_version < "3.14"/'; tail -n 1 constraints.txt; } > $$dir/pins && cp $$dir/pins constraints.txt; rm -rf $$dir
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
