@@ -51,7 +51,7 @@ constraints:
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q --prefer-binary -c constraints.txt -e '.[dev]'
 	touch $@
 
 .tools/%/installed: tests/real/install/%.sh
