@@ -47,7 +47,7 @@ def test_twelve_issues_merge_once_each_whatever_happens_to_the_boxes(cluster, re
         cluster.start_worker(box)
     cluster.start_coordinator()
     eventually(lambda: all(agents_on(box) and is_checkpointed(box) for box in ("killed", "frozen", "red")))
-    assert [host["name"] for host in repo.json("status")["hosts"]] == ["frozen", "killed", "red"]
+    eventually(lambda: [host["name"] for host in repo.json("status")["hosts"]] == ["frozen", "killed", "red"])
 
     config = cluster.box("red").path / "squid-bot.toml"
     config.write_text(config.read_text().replace("memory_available_red = 0", "memory_available_red = 101"))
@@ -55,6 +55,7 @@ def test_twelve_issues_merge_once_each_whatever_happens_to_the_boxes(cluster, re
     cluster.processes["frozen"].send_signal(signal.SIGSTOP)
     eventually(lambda: not is_running(agents_on("killed")[0][0]))
     eventually(lambda: "no worker can take a run: red is RED" in cluster.log("up"))
+    eventually(lambda: cluster.has_given_up_on(agents_on("frozen")[0][1]))
     cluster.processes["frozen"].send_signal(signal.SIGCONT)
     eventually(lambda: not is_running(agents_on("frozen")[0][0]))
     runs_on_red = len(agents_on("red"))

@@ -75,6 +75,12 @@ class Cluster:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
+    def has_given_up_on(self, issue):
+        """Whether the server has timed out an attempt at that issue. A box's presence may lapse before that."""
+        command = [tool("temporal/env/bin/temporal"), "workflow", "show", "--address", f"127.0.0.1:{self.port}"]
+        command += ["--workflow-id", f"shared#{issue}", "--output", "json"]
+        return "ACTIVITY_TASK_TIMED_OUT" in subprocess.run(command, capture_output=True, text=True).stdout
+
     def start_tls_proxy(self, certificate, key):
         port = free_port()
         arguments = map(str, (port, self.port, certificate, key))
