@@ -46,6 +46,21 @@ def test_one_flaw_is_enough_to_stop_a_merge(change, state):
     assert decide(pull_request(**change), facts()).state == state
 
 
+@pytest.mark.parametrize(
+    ("change", "approved_head", "state"),
+    [
+        ({}, HEAD, "enqueued"),
+        ({"labels": []}, HEAD, "dequeuing"),
+        ({"review": "changes_requested"}, HEAD, "dequeuing"),
+        ({}, None, "dequeuing"),
+    ],
+)
+def test_a_fleet_pull_request_leaves_the_merge_queue_with_its_approval(change, approved_head, state):
+    pr = pull_request(enqueued=True, **change)
+    item = Item(9, "Title", "", 0, NOW, state="in_pr", pr=pr.number, approved_head=approved_head)
+    assert decide(pr, facts(known=record(was_enqueued=True), fleet={pr.number: item})).state == state
+
+
 def test_a_fork_labelled_after_its_push_merges():
     assert isinstance(decide(pull_request(fork=True), facts()), Merge)
 

@@ -30,8 +30,13 @@ def wrongly_enqueued(pr: PullRequest, facts: Facts) -> Dequeue | None:
     """The queue would merge it whatever its labels say by then."""
     if not (pr.enqueued and facts.record(pr).was_enqueued) or pr.checks.unreadable:
         return None
-    objection = approval_rules.held(pr, facts) or approval_rules.unapproved(pr, facts)
-    return Dequeue(objection.reason) if objection else None
+    rules = (
+        approval_rules.held,
+        approval_rules.unapproved,
+        approval_rules.unreviewed,
+        approval_rules.changes_requested,
+    )
+    return next((Dequeue(objection.reason) for rule in rules if (objection := rule(pr, facts))), None)
 
 
 def wrong_base(pr: PullRequest, facts: Facts) -> Wait | None:
