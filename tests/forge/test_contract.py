@@ -147,3 +147,8 @@ def test_only_the_forges_own_merge_of_main_is_a_branch_update(site):
     forge.update_branch(number, second)
     updated = forge.pull_request(number).head
     assert [forge.is_branch_update(*pair) for pair in ((second, updated), (first, second))] == [True, False]
+
+
+def test_a_diff_keeps_its_line_endings(site):
+    number, _ = site.open_ready({"new.txt": "one\r\ntwo\r\n"})
+    assert site.forge.diff(number).endswith("+one\r\n+two\r")

@@ -37,3 +37,8 @@ def test_only_new_conflict_markers_count(worktree):
     (worktree.path / "title.rst").write_text("Heading\n=======\n")
     (worktree.path / "notes.txt").write_text(markers)
     assert worktree.clone.new_conflict_markers(worktree.snapshot(), [before]) == ["notes.txt"]
+
+
+def test_a_carriage_return_in_a_name_survives(worktree):
+    (worktree.path / "Icon\r").write_text("as macOS leaves it")
+    assert worktree.clone.paths(worktree.snapshot()) == ["Icon\r", "notes.txt"]

@@ -187,7 +187,8 @@ class Clone:
 
     def read(self, commit: str, path: str) -> str | None:
         content = self.git.maybe("cat-file", "blob", f"{commit}:{path}")
-        return content and content.encode(errors="surrogateescape").decode("utf-8-sig", errors="replace")
+        text = content and content.encode(errors="surrogateescape").decode("utf-8-sig", errors="replace")
+        return text and text.replace("\r\n", "\n")
 
     def paths(self, commit: str) -> list[str]:
         return self.git.entries("ls-tree", "-r", "-z", "--name-only", commit)

@@ -64,12 +64,10 @@ class Git:
         inherited = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
         with locked(self.lock) if self.lock else nullcontext() as descriptor:
             try:
-                return subprocess.run(
+                done = subprocess.run(
                     ["git", "-C", str(self.cwd), *settings, *self.options, *arguments],
-                    input=stdin,
+                    input=stdin.encode(errors="surrogateescape"),
                     capture_output=True,
-                    encoding="utf-8",
-                    errors="surrogateescape",
                     env={**inherited, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **self.env, **(env or {})},
                     pass_fds=() if descriptor is None else (descriptor,),
                     start_new_session=True,
@@ -79,6 +77,9 @@ class Git:
                 raise UsageError("git is not on PATH; install it") from None
             except subprocess.TimeoutExpired:
                 raise GitError(f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} s") from None
+        # Decoded here, as text mode would turn each carriage return in a diff or a file's name into a newline.
+        stdout, stderr = (stream.decode(errors="surrogateescape") for stream in (done.stdout, done.stderr))
+        return subprocess.CompletedProcess(done.args, done.returncode, stdout, stderr)
 
 
 def failure(action: str, result: subprocess.CompletedProcess[str]) -> GitError:

@@ -40,8 +40,8 @@ def _diff(before: Snapshot, after: Snapshot, *options: str) -> bytes:
         git = Git(Path(folder))
         git("init", "--quiet", "--bare", "--template=")
         trees = [_store(git, {path: snapshot[path] for path in differing}) for snapshot in (before, after)]
-        git("diff-tree", "--patch", "--output=patch", *options, *trees)  # to a file, so that CRLF arrives as it is
-        return Path(folder, "patch").read_bytes()
+        patch = git("diff-tree", "--patch", *options, *trees)
+        return f"{patch}\n".encode(errors="surrogateescape") if patch else b""
 
 
 def _store(git: Git, snapshot: Snapshot) -> str:
