@@ -55,7 +55,7 @@ def test_init_on_github_learns_the_checks_from_recent_merges_and_makes_the_label
     write_config(project, draft := draft_config(project))
     shepherd = load_config(draft.path).shepherd
     assert (sorted(shepherd.required_checks), shepherd.ignore_checks) == (["lint", "test"], ("coverage",))
-    assert "shepherd:merge" in github.labels
+    assert {"shepherd:merge", "squid:ready", "squid:urgent"} <= set(github.labels)
 
 
 def test_doctor_finds_a_check_that_passes_only_in_the_working_copy(repo):

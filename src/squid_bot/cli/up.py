@@ -57,7 +57,7 @@ def run_fleet(project: Project, until_idle: bool) -> None:
     daemon = Daemon(project, [project.promoter, project.integrase, project.housekeeping, project.pressure], say_event)
     with in_foreground(daemon):
         introduce(project)
-        project.forge.prepare()
+        project.forge.prepare(project.config.promoter.tiers)
         with _phone(project):
             daemon.run(until_idle)
         daemon.show_news()

@@ -20,6 +20,7 @@ APPEARANCE = {
     NEEDS_FIX: ("d93f0b", "Set by the bot: a real failure or a conflict"),
     WAITING_ON_MAIN: ("fbca04", "Set by the bot: the base branch is at fault"),
 }
+TIER_APPEARANCE = ("006b75", "Queues this issue for the fleet")
 
 _NUMBER = r"#(\d{1,9})\b"
 _DEPENDS_ON = re.compile(r"\bdepends[ \t]+on[ \t:]+(#\d{1,9}\b(?:(?:[ \t,&]|and\b){1,9}#\d{1,9}\b)*)", re.IGNORECASE)

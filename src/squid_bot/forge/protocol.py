@@ -51,7 +51,7 @@ class Forge(Protocol):
     def poll_seconds(self) -> float:
         """How long to leave between two calls of `poll`."""
 
-    def prepare(self) -> None:
+    def prepare(self, tiers: Sequence[str] = ()) -> None:
         """Before a loop starts: raises Denied if it could not merge here, and creates the labels that people set."""
 
     def poll(self) -> bool:

@@ -25,7 +25,7 @@ def access(project: Project) -> Iterator[Finding]:
     """Each call needs another permission. Making the labels is the only honest test of writing."""
     forge, now = project.forge, project.clock.now()
     base = forge.snapshot().base
-    forge.prepare()
+    forge.prepare(project.config.promoter.tiers)
     forge.issues(project.config.promoter.tiers)
     forge.workflow_runs(now - HOUR, now)
     project.clone.fetch(base.name)

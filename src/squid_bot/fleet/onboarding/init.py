@@ -58,7 +58,7 @@ def write_config(workspace: Workspace, draft: Draft) -> None:
         file.write(draft.text)
     if workspace.github:
         try:
-            workspace.forge.prepare()
+            workspace.forge.prepare(workspace.config.promoter.tiers)
             draft.advice.append("The shepherd: and squid: labels are on GitHub.")
         except ServiceError as error:
             draft.advice.append(f"The labels are not made yet: {error}")

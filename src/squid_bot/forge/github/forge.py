@@ -1,7 +1,7 @@
 """GitHub's pull requests and merges."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
@@ -45,13 +45,13 @@ class GitHubForge(Tracker, Actions):
     def poll_seconds(self) -> float:
         return 2 * MINUTE if self._client.quota.low else POLL_SECONDS
 
-    def prepare(self) -> None:
+    def prepare(self, tiers: Sequence[str] = ()) -> None:
         if not self._people.may_write:
             slug = self._client.address.slug
             raise Denied(f"{self._people.me} cannot write to {slug}; use the token of someone with write access")
-        for label in labels.APPEARANCE:
+        for label, appearance in (dict.fromkeys(tiers, labels.TIER_APPEARANCE) | labels.APPEARANCE).items():
             with suppress(Unavailable):  # no reason not to start: it is made when it is first used
-                self._create_label(label)
+                self._create_label(label, *appearance)
 
     def poll(self) -> bool:
         with self._client.for_merging():

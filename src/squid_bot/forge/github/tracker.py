@@ -67,7 +67,8 @@ class Tracker:
         self._client.write("PATCH", f"issues/{number}", state=state)
 
     def add_label(self, number: int, label: str) -> None:
-        self._create_label(label)
+        if label in known_labels.APPEARANCE:  # GitHub makes any other by itself, in grey
+            self._create_label(label, *known_labels.APPEARANCE[label])
         with about(f"issue or pull request #{number}"):
             self._client.write("POST", f"issues/{number}/labels", labels=[label])
 
@@ -93,12 +94,10 @@ class Tracker:
         with about(f"issue or pull request #{number}"):
             return dict(self._client.get(f"issues/{number}"))
 
-    def _create_label(self, name: str) -> None:
-        """One of our own, with its colour and meaning. GitHub makes any other when it is first used."""
+    def _create_label(self, name: str, colour: str, description: str) -> None:
         present = {label["name"].lower() for label in self._people.access["repository"]["labels"]["nodes"]}
-        if name in known_labels.APPEARANCE and name not in present | self._labels_made:
-            colour, description = known_labels.APPEARANCE[name]
-            with suppress(Refused):  # someone made it meanwhile
+        if name not in present | self._labels_made:
+            with suppress(Refused):  # it is there already
                 self._client.write("POST", "labels", name=name, color=colour, description=description)
             self._labels_made.add(name)
 

@@ -1,6 +1,6 @@
 """The local forge's pull requests and merges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -59,7 +59,7 @@ class LocalForge(Tracker):
         self._last_seen: object = None
         self._watch_uncommitted = False
 
-    def prepare(self) -> None:
+    def prepare(self, tiers: Sequence[str] = ()) -> None:
         self._branches.tips()  # raises if there is no base branch
 
     def poll(self) -> bool:
