@@ -217,10 +217,10 @@ def test_a_config_reads_the_same_however_it_was_saved_and_reaches_children(tmp_p
         ("heavy_slots = 0", "1 or more"),
         ("heavy_slots = true", "whole number"),
         ("heavy_slots = 99999999", "at most 1024"),
-        ("heavy_slot = 2", "nearest known one is `heavy_slots`"),
+        ("heavy_slot = 2", "line 2: .*nearest known one is `heavy_slots`"),
         ("lock_dir = 3", "path of a folder"),
         ("thresholds = 3", "must be a table"),
-        ("thresholds.load_yelow = 3", "nearest known one is `load_yellow`"),
+        ("\nthresholds.load_yelow = 3", "line 3: .*nearest known one is `load_yellow`"),
         ("thresholds.load_yellow = nan", "must be a number"),
     ],
 )

@@ -44,9 +44,10 @@ def load_host_settings(config_path: str | None) -> HostSettings:
     document = parse_toml(read_text(config_path), config_path) if config_path else {}
     origin = f"{config_path}: supervisor"
     section = _table(origin, _table(origin, document).get("supervisor", {}))
-    for key in section:
-        _check_known(origin, key, KEYS)
-    in_file = _thresholds(f"{origin}.thresholds", section.get("thresholds", {}))
+    _check_known(section, KEYS, config_path, ("supervisor",))
+    given = _table(f"{origin}.thresholds", section.get("thresholds", {}))
+    _check_known(given, tuple(DEFAULT_THRESHOLDS), config_path, ("supervisor", "thresholds"))
+    in_file = {name: _amount(f"{origin}.thresholds.{name}", value) for name, value in given.items()}
     return HostSettings(
         _lock_dir(section.get("lock_dir"), config_path),
         _heavy_slots(section.get("heavy_slots"), config_path),
@@ -60,12 +61,14 @@ def _table(origin: str, value: object) -> dict[str, object]:
     return {key.strip().lower().replace("-", "_"): item for key, item in value.items()}
 
 
-def _check_known(origin: str, key: str, known: tuple[str, ...]) -> None:
-    if key not in known:
-        import difflib
+def _check_known(table: dict[str, object], known: tuple[str, ...], path: str | None, at: tuple[str, ...]) -> None:
+    """Without a path, `at` is the variable that the table came from."""
+    for key in table:
+        if key not in known:
+            from squid_bot.config.key_paths import dotted, error_at, unknown_key  # only a mistake pays for these
 
-        nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
-        raise UsageError(f"{origin}.{key}: unknown key; the nearest known one is `{nearest}`")
+            here, problem = (*at, key), unknown_key(key, known)
+            raise error_at(path, read_text(path), here, problem) if path else UsageError(f"{dotted(here)}: {problem}")
 
 
 def _lock_dir(configured: object, path: str | None) -> str:
@@ -87,15 +90,9 @@ def _heavy_slots(configured: object, path: str | None) -> int | None:
 
 def _thresholds_in_environment() -> dict[str, float]:
     pairs = (pair.partition("=") for pair in os.environ.get(THRESHOLDS_VARIABLE, "").split(",") if pair.strip())
-    return _thresholds(THRESHOLDS_VARIABLE, {name: value for name, _, value in pairs})
-
-
-def _thresholds(origin: str, table: object) -> dict[str, float]:
-    thresholds = {}
-    for name, value in _table(origin, table).items():
-        _check_known(origin, name, tuple(DEFAULT_THRESHOLDS))
-        thresholds[name] = _amount(f"{origin}.{name}", value)
-    return thresholds
+    given = _table(THRESHOLDS_VARIABLE, {name: value for name, _, value in pairs})
+    _check_known(given, tuple(DEFAULT_THRESHOLDS), None, (THRESHOLDS_VARIABLE,))
+    return {name: _amount(f"{THRESHOLDS_VARIABLE}.{name}", value) for name, value in given.items()}
 
 
 def _amount(origin: str, value: object) -> float:

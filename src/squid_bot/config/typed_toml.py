@@ -1,8 +1,5 @@
 """Reads a TOML file into a msgspec type, forgiving case and stray spaces, with errors that name the line."""
 
-import difflib
-import re
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -10,14 +7,11 @@ from typing import TypeVar
 import msgspec
 from msgspec import inspect
 
+from squid_bot.config.key_paths import KeyPath, dotted, error_at, plain, unknown_key
 from squid_bot.config.source import parse_toml, read_text
 from squid_bot.errors import UsageError
 
 T = TypeVar("T")
-KeyPath = tuple[str | int, ...]  # a number is a place in an array of tables
-
-_TABLE_HEADER = re.compile(r"\s*\[\[?([^\]]+)\]")
-_ASSIGNMENT = re.compile(r"\s*([^=#]+)=")
 
 
 def read_typed(path: Path, shape: type[T], aliases: Mapping[str, str] | None = None) -> T:
@@ -45,7 +39,7 @@ class _Reader:
                 case inspect.VarTupleType(item_type=inspect.StructType()), list():
                     return [self.tidy(item, option.item_type, (*at, index)) for index, item in enumerate(value)]
                 case inspect.VarTupleType(item_type=inspect.StructType()), dict():
-                    raise self._error(at, f"is a list of tables; head each one with [[{_dotted(at)}]]")
+                    raise self._error(at, f"is a list of tables; head each one with [[{dotted(at)}]]")
                 case inspect.VarTupleType(item_type=inspect.StrType(min_length=1)), list():
                     return [self.tidy(item, option.item_type, at) for item in value]
                 case inspect.LiteralType(), str():
@@ -60,11 +54,10 @@ class _Reader:
         types = {field.encode_name: field.type for field in msgspec.structs.fields(shape.cls)}
         tidied: dict[str, object] = {}
         for key, value in table.items():
-            name, here = _plain(key), (*at, key)
+            name, here = plain(key), (*at, key)
             name = name if at else self.aliases.get(name, name)
             if name not in fields:
-                nearest = difflib.get_close_matches(name, fields, n=1, cutoff=0)
-                raise self._error(here, f"unknown key; the nearest known one is `{nearest[0]}`")
+                raise self._error(here, unknown_key(name, fields))
             if name in tidied:
                 raise self._error(here, f"`{name}` is given twice; keep one")
             tidied[name] = self._checked(self.tidy(value, fields[name].type, here), types[name], here)
@@ -88,41 +81,4 @@ class _Reader:
         return choice
 
     def _error(self, at: KeyPath, problem: str) -> UsageError:
-        if not at:
-            return UsageError(f"{self.path}: {problem}")
-        return UsageError(f"{self.path}, line {_line_of(self.text, at)}: {_dotted(at)}: {problem}")
-
-
-def _plain(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
-
-
-def _dotted(at: KeyPath) -> str:
-    return ".".join(part for part in at if isinstance(part, str))
-
-
-def _parts(dotted: str) -> KeyPath:
-    return tuple(_plain(part.strip().strip("\"'")) for part in dotted.split("."))
-
-
-def _line_of(text: str, at: KeyPath) -> int:
-    """The first line that spells the most of this key path. TOML parsers keep no positions."""
-    wanted = tuple(piece for part in at for piece in (_parts(part) if isinstance(part, str) else (part,)))
-    seen: Counter[KeyPath] = Counter()
-    table: KeyPath = ()
-    best_line, best_depth = 1, 0
-    for number, line in enumerate(text.split("\n"), 1):
-        if header := _TABLE_HEADER.match(line):
-            table = _parts(header[1])
-            if line.lstrip().startswith("[["):
-                seen[table] += 1
-                table = (*table, seen[table] - 1)
-            found = table
-        elif assignment := _ASSIGNMENT.match(line):
-            found = table + _parts(assignment[1])
-        else:
-            continue
-        depth = min(len(found), len(wanted))
-        if depth > best_depth and found[:depth] == wanted[:depth]:
-            best_line, best_depth = number, depth
-    return best_line
+        return error_at(self.path, self.text, at, problem)
