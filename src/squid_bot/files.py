@@ -22,6 +22,16 @@ def is_nearly_full(path: Path) -> bool:
     return False
 
 
+@contextmanager
+def even_on_a_full_disk() -> Iterator[None]:
+    """For a write that the work can do without."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM_ERRORS:
+            raise
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old content or the new, never a part."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

@@ -4,8 +4,7 @@ import click
 
 from squid_bot.cli.common import NUMBER, Command, Text, open_project
 from squid_bot.cli.output import say
-from squid_bot.fleet.status import running_loops
-from squid_bot.store.questions import FOR_THE_RECORD
+from squid_bot.fleet.status import promise_of
 
 
 @click.command("answer", cls=Command)
@@ -17,8 +16,4 @@ def command(question_id: int, choice: tuple[str, ...], note: str) -> None:
     project = open_project()
     answered = project.store.questions.answer(question_id, " ".join(choice), note)
     project.bell.ring()
-    if answered.topic.startswith(FOR_THE_RECORD):
-        say("Recorded.")
-        return
-    who = "The fleet" if running_loops(project) else "The next `squid-bot up`"
-    say(f"{who} will {answered.answer.effect if answered.answer else 'act on it'}.")
+    say(promise_of(answered, project))

@@ -19,6 +19,7 @@ from squid_bot.text import counted, one_line
 
 if TYPE_CHECKING:
     from squid_bot.comms.channel import Channel
+    from squid_bot.fleet.news import News
     from squid_bot.fleet.project import Project
 
 MOST_BUTTONS = 3
@@ -67,6 +68,7 @@ def run_channel(once: bool, dry_run: bool) -> None:
     """Send questions, alerts and the digest; take answers and commands."""
     from squid_bot.comms.service import serving
     from squid_bot.fleet import phone
+    from squid_bot.fleet.news import News
 
     project = open_project()
     channel = _channel(project)
@@ -75,10 +77,10 @@ def run_channel(once: bool, dry_run: bool) -> None:
         return
     if phone.is_served(project):
         raise Refused("the phone channel is already running on this repository, in `up` or `comms-bot run`")
-    shown = project.store.ledger.last_id()
+    news = News(project.store.ledger, project.clock, say_event)
     with phone.held(project), serving(channel):
         if not once:
-            _say_events_until_stopped(project, shown)
+            _say_events_until_stopped(project, news)
     if once:
         _require_link(channel)
 
@@ -112,15 +114,13 @@ def _say_plan(channel: "Channel") -> None:
     say_table(rows or [["Nothing to tell."]])
 
 
-def _say_events_until_stopped(project: "Project", shown: int) -> None:
+def _say_events_until_stopped(project: "Project", news: "News") -> None:
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
     say(f"Serving the phone channel of {project.identity}.")
     while not stopped.is_set():
-        for event in project.store.ledger.after(shown):
-            say_event(event)
-            shown = event.id
+        news.show()
         project.clock.sleep(LOOK_SECONDS)
 
 

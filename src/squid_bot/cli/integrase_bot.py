@@ -53,7 +53,7 @@ def run(every: float | None, once: bool, dry_run: bool) -> None:
             try:
                 _pass_once(workspace, integrase)
             finally:
-                daemon.show_news()
+                daemon.news.show()
         else:
             _prepare_to_watch(workspace)
             daemon.run()

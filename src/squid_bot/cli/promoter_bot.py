@@ -47,7 +47,7 @@ def _run_loops(dry_run: bool, once: bool) -> None:
         if once:
             project.promoter.tick()
             project.housekeeping.tick()
-            daemon.show_news()
+            daemon.news.show()
         else:
             daemon.run()
 

@@ -60,7 +60,7 @@ def run_fleet(project: Project, until_idle: bool) -> None:
         project.forge.prepare(project.config.promoter.tiers)
         with _phone(project):
             daemon.run(until_idle)
-        daemon.show_news()
+        daemon.news.show()
     if daemon.stopping:
         say("Stopped. Runs and checks in progress go on, and the next `squid-bot up` takes them over.")
         return

@@ -1,30 +1,23 @@
 """Runs loops until told to stop, waking them when a bell rings, the forge changes, or their time comes."""
 
-import fcntl
-import os
-import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
-from squid_bot.clock import HOUR, MINUTE, duration
-from squid_bot.errors import Refused, ServiceError, SquidError
-from squid_bot.files import NO_ROOM_ERRORS, open_lock
+from squid_bot.clock import MINUTE
+from squid_bot.errors import ServiceError, SquidError
+from squid_bot.fleet.loop_locks import holding
+from squid_bot.fleet.news import News
+from squid_bot.fleet.outage import OutageWatch
 from squid_bot.fleet.workspace import Workspace
 from squid_bot.outlook import Outlook
 from squid_bot.store.damage import Unusable
 from squid_bot.store.ledger import Event
-from squid_bot.store.questions import Choice
-from squid_bot.text import one_line
 
 LISTEN_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 5 * MINUTE
 FAULTS_BEFORE_GIVING_UP = 5  # with `until_idle` only; otherwise the daemon outlives any fault
-
-OUTAGE_SECONDS = 1.5 * HOUR  # of nothing but faults, before the owner is asked; longer than any rate limit lasts
-OUTAGE_TOPIC = "daemon:outage"
-NOTED = Choice("ok", "Noted", "keep trying, and do not ask again about this outage")
 
 
 class Loop(Protocol):
@@ -36,19 +29,15 @@ class Loop(Protocol):
 class Daemon:
     def __init__(self, project: Workspace, loops: Sequence[Loop], show: Callable[[Event], None]) -> None:
         self._project = project
-        self.folder = project.folder
         self._loops = loops
+        self._clock = project.clock
+        self._outage = OutageWatch((loop.name for loop in loops), project.store.questions, project.clock)
         self._polled_at = 0.0  # when the last poll began
         self._woken_by_poll = False
-        self._faulty_since: float | None = None
-        self._show = show
-        self._clock = project.clock
-        self._ledger = project.store.ledger
-        self._shown = self._ledger.last_id()
         self._faults_in_a_row = 0  # passes that met a fault and got nothing done
-        self._outage_noted = False
-        self._told_directly: set[str] = set()
         self._fault: Exception | None = None
+        self.folder = project.folder
+        self.news = News(project.store.ledger, project.clock, show)
         self.longest_gap = project.config.shepherd.poll_interval_seconds
         # One loop's action is another's work, so a pass that did something is followed by another at once.
         self.follows_up = True
@@ -60,11 +49,7 @@ class Daemon:
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Refuses to run a loop that another process runs on this repository."""
-        with ExitStack() as held:
-            for loop in self._loops:
-                lock = open_lock(self._project.paths.loop_lock(loop.name))
-                held.callback(os.close, lock)
-                _take_or_refuse(lock, loop.name)
+        with holding(self._project.paths, (loop.name for loop in self._loops)):
             self._project.store.database.check()  # before a loop writes to a file that is damaged elsewhere
             yield
 
@@ -72,7 +57,7 @@ class Daemon:
         while not self.stopping:
             heard = self._project.bell.last_ring()
             outlook = self._pass()
-            acted = self.show_news()
+            acted = self.news.show()
             if self._fault:
                 self._faults_in_a_row = 1 if acted else self._faults_in_a_row + 1
                 if until_idle and self._faults_in_a_row >= FAULTS_BEFORE_GIVING_UP:
@@ -85,15 +70,6 @@ class Daemon:
                     return
                 self._wait(outlook, heard)
 
-    def show_news(self) -> bool:
-        """Whether there was any, other than of faults."""
-        events = self._ledger.after(self._shown)
-        for event in events:
-            with _even_on_a_full_disk():  # where the output may go too
-                self._show(event)
-            self._shown = event.id
-        return any(event.kind != "fault" for event in events)
-
     def _pass(self) -> Outlook:
         self._fault = None
         self._survive("the store", self._check_store)
@@ -101,29 +77,12 @@ class Daemon:
         for loop in self._loops:
             outlooks.append(self._survive(loop.name, loop.tick))
         with suppress(Exception):  # the fault may be the store's
-            self._follow_outage()
+            self._outage.follow(self._fault)
         return Outlook.joined(outlooks)
 
     def _check_store(self) -> Outlook:
         self._project.store.database.require_usable()
         return Outlook()
-
-    def _follow_outage(self) -> None:
-        questions = self._project.store.questions
-        topic = f"{OUTAGE_TOPIC}:{'+'.join(loop.name for loop in self._loops)}"
-        asked = questions.live().get(topic)
-        if asked and asked.answer:
-            questions.mark_applied(asked, NOTED.effect)
-            self._outage_noted = True
-        if self._fault is None:
-            self._faulty_since, self._outage_noted = None, False
-            if asked:
-                questions.withdraw(topic, "it works again")
-        elif self._faulty_since is None:
-            self._faulty_since = self._clock.awake()
-        elif self._clock.awake() - self._faulty_since >= OUTAGE_SECONDS and not self._outage_noted:
-            question = f"Every pass has failed for {duration(OUTAGE_SECONDS)}. Can you look?"
-            questions.ask(topic, question, (NOTED,), context=one_line(str(self._fault), 600))
 
     def _advance_forge(self) -> Outlook:
         just_polled, self._woken_by_poll = self._woken_by_poll, False
@@ -139,20 +98,8 @@ class Daemon:
         except Exception as error:
             self._fault = error
             message = str(error) if isinstance(error, SquidError | OSError) else self._keep_traceback(name, error)
-            self._tell_fault(message)
+            self.news.tell_fault(message)
             return Outlook(busy=True)
-
-    def _tell_fault(self, message: str) -> None:
-        """Shown directly when the ledger cannot take it, or a full disk would stop the fleet without a word."""
-        try:
-            self._ledger.add_unless_repeated("fault", None, message)
-        except Exception:
-            if message not in self._told_directly:
-                self._told_directly.add(message)
-                with _even_on_a_full_disk():
-                    self._show(Event(0, self._clock.now(), "fault", None, one_line(message), {}))
-        else:
-            self._told_directly.clear()
 
     def _keep_traceback(self, name: str, error: Exception) -> str:
         path = self._project.paths.root / "last-crash.txt"
@@ -189,25 +136,3 @@ class Daemon:
     def _poll(self) -> bool:
         self._polled_at = self._clock.awake()
         return self._project.forge.poll()
-
-
-@contextmanager
-def _even_on_a_full_disk() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in NO_ROOM_ERRORS:
-            raise
-
-
-def _take_or_refuse(lock: int, loop: str) -> None:
-    for _ in range(10):  # `status` holds it for an instant, to see whether anyone does
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            os.ftruncate(lock, 0)
-            with _even_on_a_full_disk():  # which housekeeping may be able to clear
-                os.write(lock, str(os.getpid()).encode())
-            return
-        time.sleep(0.05)
-    holder = os.pread(lock, 16, 0).decode()
-    raise Refused(f"{loop} is already running on this repository (process {holder}); see `squid-bot status`")

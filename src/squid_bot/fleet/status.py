@@ -4,13 +4,13 @@ from msgspec import Struct
 
 from squid_bot.clock import local_time
 from squid_bot.editors.run_folder import RunFolder
-from squid_bot.files import is_locked
 from squid_bot.fleet.logs import editor_of
+from squid_bot.fleet.loop_locks import running_loops
 from squid_bot.fleet.project import Project
 from squid_bot.host.box import read_box
 from squid_bot.promoter.queue import in_order
 from squid_bot.store.launching import Gate, Host
-from squid_bot.store.questions import Question
+from squid_bot.store.questions import FOR_THE_RECORD, Question
 from squid_bot.store.store import LIVE
 from squid_bot.store.work import Item
 from squid_bot.text import one_line
@@ -65,12 +65,16 @@ class Status(Struct, frozen=True):
     hosts: tuple[Host, ...] = ()  # empty on one machine
 
 
-def running_loops(project: Project) -> list[str]:
-    return [loop for loop in ("promoter", "integrase") if is_locked(project.paths.loop_lock(loop))]
+def promise_of(answered: Question, project: Project) -> str:
+    """What to tell the owner who has just answered."""
+    if answered.topic.startswith(FOR_THE_RECORD):
+        return "Recorded."
+    who = "The fleet" if running_loops(project.paths) else "The next `squid-bot up`"
+    return f"{who} will {answered.answer.effect if answered.answer else 'act on it'}."
 
 
 def fleet_status(project: Project) -> Status:
-    store, running = project.store, running_loops(project)
+    store, running = project.store, running_loops(project.paths)
     items = in_order(store.items.on(LIVE)) if "promoter" in running else project.promoter.queue()
     gate = store.gate.get() if "promoter" in running else project.promoter.gate(items)
     prs = stored_prs(project) if "integrase" in running else planned_prs(project)

@@ -4,8 +4,9 @@ from msgspec import Struct
 
 from squid_bot.clock import local_time
 from squid_bot.errors import NotFound
+from squid_bot.fleet.loop_locks import running_loops
 from squid_bot.fleet.project import Project
-from squid_bot.fleet.status import Entry, OpenQuestion, entry_of, running_loops
+from squid_bot.fleet.status import Entry, OpenQuestion, entry_of
 from squid_bot.forge import labels
 from squid_bot.integrase.decisions import Decision, NeedsFix, Wait
 from squid_bot.store.ledger import Event
@@ -36,7 +37,7 @@ class Explanation(Struct, frozen=True):
 
 def explain(project: Project, number: int) -> Explanation:
     project.forge.state_of(number)  # an unknown number ends here
-    up = running_loops(project)
+    up = running_loops(project.paths)
     queue = project.promoter.queue()
     live = next((item for item in queue if number in (item.issue, item.pr)), None)
     item = live or project.store.item_for(number)

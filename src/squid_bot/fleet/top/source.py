@@ -10,8 +10,9 @@ from squid_bot.editors.outcome import Cost
 from squid_bot.editors.run_folder import RunFolder
 from squid_bot.errors import Refused
 from squid_bot.fleet.logs import editor_of, heading, runs_of, transcript
+from squid_bot.fleet.loop_locks import running_loops
 from squid_bot.fleet.project import Project
-from squid_bot.fleet.status import Status, fleet_status, running_loops
+from squid_bot.fleet.status import Status, fleet_status, promise_of
 from squid_bot.store.scorecard import spent_since
 from squid_bot.triage.digests import Digests
 from squid_bot.triage.render import render
@@ -52,7 +53,7 @@ class Source:
     def _read_status(self) -> Status:
         """Without its loops the status comes from the forge, and on GitHub that spends the hourly quota."""
         project, now = self._project, self._project.clock.awake()
-        costs_requests = project.github and not {"promoter", "integrase"} <= set(running_loops(project))
+        costs_requests = project.github and not {"promoter", "integrase"} <= set(running_loops(project.paths))
         with self._forge_lock:
             if not (costs_requests and self._status and now - self._status[0] < FORGE_SECONDS):
                 self._status = (now, fleet_status(project))
@@ -85,8 +86,7 @@ class Source:
 
     def answer(self, question_id: int, choice: str, note: str) -> str:
         answered = self._project.store.questions.answer(question_id, choice, note)
-        who = "The fleet" if running_loops(self._project) else "The next `squid-bot up`"
-        return self._done(f"{who} will {answered.answer.effect if answered.answer else 'act on it'}.")
+        return self._done(promise_of(answered, self._project))
 
     def pause(self) -> str:
         self._project.store.controls.pause()
