@@ -57,7 +57,7 @@ def test_full_swap_with_memory_to_spare_and_a_tenth_of_a_huge_disk_are_green():
 def test_every_reason_is_given_and_the_worst_comes_first():
     status = box(memory_pressure=6, disks=(Disk("/w", TB, 0),))._replace(holders=(Holder(1), Holder(2)))
     assert [reason.split()[1] for reason in status.reasons] == ["disk", "pressure", "heavy"]
-    assert (status.verdict, status.disk_almost_full, box(cpu_pressure=99).disk_almost_full) == ("RED", True, False)
+    assert status.verdict == "RED"
 
 
 @given(st.sampled_from(["cpu_pressure", "memory_pressure", "io_pressure"]), st.floats(0, 100), st.floats(0, 100))
@@ -170,7 +170,7 @@ def test_the_box_can_be_judged_as_if_some_holders_had_gone(tools):
 def test_the_disk_of_a_working_folder_counts_before_the_folder_is_made(tools):
     tools.thresholds("disk_free_red=101,disk_free_red_gb=1e9")
     status = read_box(load_host_settings(None), [tools.folder / "home" / "worktrees"])
-    assert status.disk_almost_full
+    assert status.verdict == "RED"
     assert f"the disk of {tools.folder / 'home'} is almost full" in status.reasons[0]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_project, run
-from squid_bot.cli.output import say, say_json
+from squid_bot.cli.output import say_either
 from squid_bot.config.load import load_config
 from squid_bot.config.source import find_config
 from squid_bot.errors import UsageError
@@ -31,7 +31,7 @@ def command(number: int | None, log: str | None, check: str | None, as_json: boo
         digest = _of_pull_request(number)
     else:
         raise click.UsageError("Give either a pull request's number, or --log FILE with an optional --check NAME.")
-    say_json(digest) if as_json else say(render(digest))
+    say_either(as_json, digest, render(digest))
     return int(bool(digest.failed))
 
 

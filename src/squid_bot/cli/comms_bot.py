@@ -4,13 +4,12 @@ import hashlib
 import shlex
 import signal
 import threading
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from squid_bot.cli.common import Group, Text, dry_run_option, json_option, open_project, run
-from squid_bot.cli.output import say, say_event, say_json, say_table
+from squid_bot.cli.output import say, say_either, say_event, say_table
 from squid_bot.errors import Refused, UsageError
 from squid_bot.memory.outbox import Outbox
 from squid_bot.store.questions import FOR_THE_RECORD, OPTION, Choice
@@ -49,7 +48,7 @@ def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) ->
     project = open_project()
     settings = with_phone_url(project.config.comms, phone_url)
     listening = Address.parse(address or settings.server or "127.0.0.1")
-    config_path = project.config_path or (project.checkout.root if project.checkout else Path()) / "squid-bot.toml"
+    config_path = project.config_path or project.root / "squid-bot.toml"
     files = ServerFiles(settings.secret_paths(config_path))
     files.write(settings, listening, ios, replace=force)
     point_config_at(config_path, f"http://{listening}", settings.phone_url)
@@ -170,7 +169,7 @@ def digest(send: bool, as_json: bool) -> None:
     channel, fleet = _channel(project) if send else None, phone.fleet_of(project)
     digests = Digests(fleet, outbox.Outbox(fleet.settings, fleet.store, fleet.clock))
     composed = digests.compose()
-    say_json(composed) if as_json else say(composed.text())
+    say_either(as_json, composed, composed.text())
     if channel:
         digests.send(composed)
         if not phone.is_served(project):  # else whoever serves it finds the digest in the outbox

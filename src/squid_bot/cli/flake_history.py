@@ -17,7 +17,10 @@ def command(filing: bool, as_json: bool) -> None:
     """Show which jobs and tests failed and then passed on a rerun, in the last 14 days."""
     project = open_project()
     learned = FlakeHistory(project.forge, project.store, project.config, project.clock).refresh()
-    say_json(learned.jobs) if as_json else _show(learned)
+    if as_json:
+        say_json(learned.jobs)
+    else:
+        _show(learned)
     for number, title in file_issues(learned, project.forge, project.store) if filing else ():
         click.echo(f"opened #{number}: {title}", err=as_json)
 

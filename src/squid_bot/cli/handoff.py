@@ -7,7 +7,7 @@ from typing import get_args
 import click
 
 from squid_bot.cli.common import NUMBER, Group, Text, json_option, open_project
-from squid_bot.cli.output import say, say_json
+from squid_bot.cli.output import say, say_either
 from squid_bot.errors import Refused, UsageError
 from squid_bot.memory import handoffs
 from squid_bot.memory.outbox import LAST_HANDOFF, Outbox
@@ -48,8 +48,8 @@ def show(number: int | None, as_json: bool) -> None:
     """Show an issue's latest handoff. Inside a run, the one before it."""
     if outbox := Outbox.of_this_run():
         text = outbox.paper(LAST_HANDOFF)
-        say_json({"issue": int(os.environ["SQUID_BOT_ISSUE"]), "text": text}) if as_json else say(
-            text or "This is the first run."
+        say_either(
+            as_json, {"issue": int(os.environ["SQUID_BOT_ISSUE"]), "text": text}, text or "This is the first run."
         )
         return
     store = open_project().store
@@ -59,4 +59,4 @@ def show(number: int | None, as_json: bool) -> None:
     if run is None:
         raise Refused(f"no run has left a handoff{f' on #{number}' if number else ''}")
     text = handoffs.render(run).rstrip()
-    say_json({"issue": run.issue, "text": text, "run": run.id, "handoff": run.handoff}) if as_json else say(text)
+    say_either(as_json, {"issue": run.issue, "text": text, "run": run.id, "handoff": run.handoff}, text)

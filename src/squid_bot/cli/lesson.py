@@ -3,7 +3,7 @@
 import click
 
 from squid_bot.cli.common import Group, Text, json_option, open_project
-from squid_bot.cli.output import say, say_json
+from squid_bot.cli.output import say, say_either
 from squid_bot.memory.lessons import LONGEST_LESSON, as_bullets, bullets_in
 from squid_bot.memory.outbox import KNOWN_LESSONS, Outbox
 from squid_bot.text import one_line
@@ -34,7 +34,7 @@ def list_lessons(as_json: bool) -> None:
     """List the lessons that are not yet in the repository's rules."""
     outbox = Outbox.of_this_run()
     lessons = bullets_in(outbox.paper(KNOWN_LESSONS)) if outbox else open_project().promoter.lessons.inbox.read()
-    say_json(lessons) if as_json else say(as_bullets(lessons).rstrip() or "No lessons.")
+    say_either(as_json, lessons, as_bullets(lessons).rstrip() or "No lessons.")
 
 
 @command.command()

@@ -33,6 +33,13 @@ def say_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
+def say_either(as_json: bool, value: object, text: str) -> None:
+    if as_json:
+        say_json(value)
+    else:
+        say(text)
+
+
 def say_event(event: "Event", pattern: str = "%H:%M:%S") -> None:
     colour = next((colour for colour, kinds in _COLOURS.items() if event.kind in kinds), None)
     say(f"{local_time(event.at, pattern)}  {event.message}", colour)

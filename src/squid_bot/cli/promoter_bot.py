@@ -57,7 +57,10 @@ def _run_loops(dry_run: bool, once: bool) -> None:
 def queue(as_json: bool) -> None:
     """List the issues in the order in which they launch."""
     entries = fleet_status(open_project()).queue
-    say_json(entries) if as_json else say_entries("Issues", entries)
+    if as_json:
+        say_json(entries)
+    else:
+        say_entries("Issues", entries)
 
 
 @command.command()
@@ -87,7 +90,7 @@ def workers(count: int | None) -> None:
     project = open_project()
     project.store.controls.set_workers(count)
     project.bell.ring()
-    say(f"Workers: {project.config.promoter.max_workers if count is None else count}.")
+    say(f"Workers: {project.max_workers}.")
 
 
 @command.command("scorecard")

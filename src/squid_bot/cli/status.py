@@ -4,7 +4,7 @@ import click
 
 from squid_bot.cli.common import Command, json_option, open_project
 from squid_bot.cli.output import say, say_json, say_table, title_width
-from squid_bot.clock import duration, local_time
+from squid_bot.clock import duration
 from squid_bot.fleet.status import Entry, Status, fleet_status
 from squid_bot.text import one_line
 
@@ -41,8 +41,7 @@ def command(as_json: bool) -> None:
 
 def say_work(status: Status) -> None:
     if status.paused:
-        until = f", until {local_time(status.paused.until)}" if status.paused.until else ""
-        say(f"paused: {status.paused.reason}{until}", "yellow")
+        say(str(status.paused), "yellow")
     say_entries("Issues", status.queue)
     say_entries("Pull requests", status.prs)
 

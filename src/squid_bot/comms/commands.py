@@ -65,8 +65,7 @@ class Commands:
         return "Commands", HELP
 
     def _workers(self) -> int:
-        chosen = self._store.controls.get().workers
-        return self._fleet.max_workers if chosen is None else chosen
+        return self._store.controls.get().workers_or(self._fleet.max_workers)
 
     def _what_still_holds(self) -> str:
         gate = self._store.gate.get()

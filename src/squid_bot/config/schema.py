@@ -1,5 +1,6 @@
 """The typed shape of squid-bot.toml, with every default."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -43,6 +44,9 @@ class Shepherd(Section, frozen=True):
     max_in_flight: PositiveCount = 4
     fixer: Command | None = None
     max_fixers: Count = 1
+
+    def lists_as_ignored(self, check: str) -> bool:
+        return any(check == pattern or fnmatchcase(check, pattern) for pattern in self.ignore_checks)
 
 
 class Supervisor(Section, frozen=True):

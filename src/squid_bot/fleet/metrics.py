@@ -69,12 +69,11 @@ class FleetCollector:
     def _work(self, store: Store) -> Iterator[Metric]:
         issues = Counter[str](queued=0, running=0, in_pr=0, asking=0)
         issues.update(item.state for item in store.items.on(LIVE))
-        workers, gate = store.controls.get().workers, store.gate.get()
-        limit = self._project.config.promoter.max_workers if workers is None else workers
+        gate = store.gate.get()
         health = _one_of(store.main.get().health, "green", "red", "unknown")
         yield _by("state", issues, "issues", "Issues that the fleet has taken on.")
         yield _by("state", Counter(pull.state for pull in store.pulls.on(LIVE)), "prs", "Open pull requests.")
-        yield _gauge("workers_max", "Agent runs that may go at once.", limit)
+        yield _gauge("workers_max", "Agent runs that may go at once.", self._project.max_workers)
         yield _gauge("questions_open", "Questions that await the owner.", len(store.questions.open()))
         yield _gauge("paused", "1 while launches are paused.", gate.paused)
         yield _by("cause", _one_of(gate.cause or "none"), "launches_held", "1 for what holds launches back.")

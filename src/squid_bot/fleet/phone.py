@@ -23,10 +23,9 @@ def fleet_of(project: Workspace) -> Fleet:
     def own_forge() -> Forge:  # the GitHub client is not to be shared between threads
         return Workspace(project.folder, project.clock).forge
 
-    root = project.checkout.root if project.checkout else project.folder
     return Fleet(
-        name=project.github.slug if project.github else root.name,
-        folder=root,
+        name=project.github.slug if project.github else project.root.name,
+        folder=project.root,
         settings=project.config.comms,
         secrets=project.config.comms.secret_paths(project.config_path),
         store=project.store,

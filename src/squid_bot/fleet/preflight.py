@@ -60,9 +60,8 @@ def introduction(project: Project) -> dict[str, str]:
     subject = project.clone.git("log", "-1", "--format=%s", tip)
     uncommitted = project.checkout.uncommitted() if project.checkout else []
     editors = [editor_named(name, config) for name in config.agent_names]
-    chosen_workers = project.store.controls.get().workers
     caps = [
-        counted(settings.max_workers if chosen_workers is None else chosen_workers, "worker"),
+        counted(project.max_workers, "worker"),
         counted(project.environment.pool.size, "heavy slot"),
         f"{settings.max_run_minutes:g} min a run",
         *([f"${settings.max_run_usd:g} a run, ${settings.max_day_usd:g} a day"] * any(e.is_model for e in editors)),

@@ -38,6 +38,9 @@ class Paused(Struct, frozen=True):
     reason: str
     until: float | None
 
+    def __str__(self) -> str:
+        return f"paused: {self.reason}" + (f", until {local_time(self.until)}" if self.until else "")
+
 
 class OpenQuestion(Struct, frozen=True):
     id: int

@@ -32,7 +32,8 @@ class Workspace:
         self.folder = folder
         self.clock = clock or Clock()
         self.checkout = Checkout.containing(folder)
-        found = find_config(str(folder)) or (find_config(str(self.checkout.root)) if self.checkout else None)
+        self.root = self.checkout.root if self.checkout else folder
+        found = find_config(str(folder)) or find_config(str(self.root))
         self.config_path = Path(found) if found else None
         self.config = load_config(self.config_path)
         self.host = load_host_settings(found)
@@ -72,6 +73,11 @@ class Workspace:
         chosen = self.config.shepherd.state_path
         return Path(chosen).with_suffix(".db") if chosen else self.paths.database
 
+    @property
+    def max_workers(self) -> int:
+        """The config's number, unless the owner has set another since."""
+        return self.store.controls.get().workers_or(self.config.promoter.max_workers)
+
     @cached_property
     def store(self) -> Store:
         self.paths.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -106,7 +112,6 @@ class Workspace:
         from squid_bot.integrase.fixers import Fixers
         from squid_bot.integrase.loop import Integrase
 
-        cwd = self.checkout.root if self.checkout else self.folder
-        fixers = Fixers(self.config, self.paths, cwd, partial(read_box, self.host), self.store.ledger)
+        fixers = Fixers(self.config, self.paths, self.root, partial(read_box, self.host), self.store.ledger)
         jobs = CheckJobs(self.config.promoter, self.paths, self.clone, self.environment)
         return Integrase(self.config, self.forge, self.store, self.clone, jobs, fixers, self.clock)

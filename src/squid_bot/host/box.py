@@ -9,7 +9,7 @@ from squid_bot.config.supervisor import HostSettings
 from squid_bot.host.sensors import GB, MB, Readings, Sensors
 from squid_bot.host.slots import HEAVY, Holder, Pool
 from squid_bot.host.tickets import Queue, Ticket
-from squid_bot.host.verdict import Finding, Thresholds, Verdict, judge, red_reason, verdict_of
+from squid_bot.host.verdict import Finding, Thresholds, Verdict, judge, verdict_of
 
 
 class Usage(NamedTuple):
@@ -52,10 +52,6 @@ class BoxStatus(NamedTuple):
     @property
     def free_slots(self) -> int:
         return self.slots - self.slots_held
-
-    @property
-    def disk_almost_full(self) -> bool:
-        return red_reason(self.findings, "disk") is not None
 
     @property
     def unknown(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Literal
 
 from squid_bot.config.schema import Shepherd
@@ -41,8 +40,7 @@ class Facts:
 
     def ignores(self, check_name: str) -> bool:
         """A required check is never ignored."""
-        patterns = self.settings.ignore_checks
-        return check_name not in self.required and any(check_name == p or fnmatchcase(check_name, p) for p in patterns)
+        return check_name not in self.required and self.settings.lists_as_ignored(check_name)
 
     @property
     def main_failures(self) -> list[Check]:

@@ -58,10 +58,8 @@ class Integrase:
         trials = Trials("screening", config, jobs, store, clock)
         self.screener = Screener(verify, trials, clone, store, clock) if verify else None
         self._observer = Observer(config, forge, store, digests, self.screener, clock)
-        reruns, remedies = (
-            MainReruns(config.shepherd, forge, store, clock),
-            Remedies(config.promoter, forge, store, clone),
-        )
+        reruns = MainReruns(config.shepherd, forge, store, clock)
+        remedies = Remedies(config.promoter, forge, store, clone)
         finder = CulpritFinder(verify, Trials("recovery", config, jobs, store, clock), clone)
         self._main_watch = MainWatch(config.shepherd, forge, store, digests, reruns, finder, remedies, clock)
         self._effects = Effects(forge, store)

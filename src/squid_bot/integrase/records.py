@@ -62,11 +62,8 @@ class Records:
             self._store.ledger.prune(before=now - KEEP_LEDGER)
 
     def _close(self, record: PullRecord, pr: PullRequest | None) -> None:
-        number, main, state = (
-            record.number,
-            self._store.main.get(),
-            "merged" if pr and pr.state == "merged" else "closed",
-        )
+        number, main = record.number, self._store.main.get()
+        state = "merged" if pr and pr.state == "merged" else "closed"
         with self._store.transaction():
             self._store.pulls.put(
                 replace(record, state=state, reason="", since=self._clock.now(), digest=None, report="")

@@ -97,18 +97,8 @@ class Debrief:
         seconds = max(0.0, (run.ended_at or 0) - run.started_at)
         cost = "cost unknown" if run.usd is None else f"{'about ' * run.estimated}${run.usd:.2f}" if run.usd else ""
         complaint = run.detail if run.detail.startswith("exit ") and run.detail != "exit 0" else ""
-        facts = ", ".join(
-            filter(
-                None,
-                [
-                    (run.outcome or "").replace("_", " "),
-                    complaint,
-                    duration(seconds),
-                    cost,
-                    run.host and f"on {run.host}",
-                ],
-            )
-        )
+        outcome, place = (run.outcome or "").replace("_", " "), run.host and f"on {run.host}"
+        facts = ", ".join(filter(None, [outcome, complaint, duration(seconds), cost, place]))
         level = run.handoff.level if run.handoff else None
         data = {"agent": run.agent, "outcome": run.outcome, "usd": run.usd, "estimated": run.estimated, "level": level}
         self._store.ledger.add(

@@ -42,7 +42,7 @@ class Conditions:
 
     @property
     def workers(self) -> int:
-        return self.settings.max_workers if self.control.workers is None else self.control.workers
+        return self.control.workers_or(self.settings.max_workers)
 
 
 def switched_off(now: Conditions) -> Gate | None:

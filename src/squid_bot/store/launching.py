@@ -53,6 +53,9 @@ class Control(Struct, frozen=True):
     failures_in_a_row: int = 0
     snoozed_until: float = 0  # the owner said to keep waiting
 
+    def workers_or(self, configured: int) -> int:
+        return configured if self.workers is None else self.workers
+
 
 class Controls:
     """The owner's switches, for the command line and the phone alike."""

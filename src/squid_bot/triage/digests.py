@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -40,15 +39,13 @@ class Digests:
         readings = [(check, self._readings.of(check)) for check in commit.checks if check.failed]
         failed = [(check, reading, job_facts.combined(check, reading)) for check, reading in readings]
         # Only a failure that stays in the digest, and that the merge policy heeds, may stand for another.
-        causes = [c for c, _, found in failed if not job_facts.sums_up(c, found) and not self._is_ignored(c)]
+        is_ignored = self._config.shepherd.lists_as_ignored
+        causes = [c for c, _, found in failed if not job_facts.sums_up(c, found) and not is_ignored(c.name)]
         return tuple(
             self._failure(check, reading, found, commit, base)
             for check, reading, found in failed
             if not any(job_facts.follows_from(check, found, cause) for cause in causes if cause is not check)
         )
-
-    def _is_ignored(self, check: Check) -> bool:
-        return any(check.name == name or fnmatchcase(check.name, name) for name in self._config.shepherd.ignore_checks)
 
     def _failure(
         self, check: Check, reading: JobReading, found: Findings, commit: CommitChecks, base: Base | None

@@ -34,7 +34,7 @@ class Draft:
 
 
 def draft_config(workspace: Workspace) -> Draft:
-    root = workspace.checkout.root if workspace.checkout else workspace.folder
+    root = workspace.root
     if (root / FILE_NAME).exists() or (root / FILE_NAME).is_symlink():
         raise Refused(f"{root / FILE_NAME} already exists and was left as it is; `squid-bot doctor` checks it")
     draft, document, toolchain = Draft(root / FILE_NAME), tomlkit.document(), guess_toolchain(root)

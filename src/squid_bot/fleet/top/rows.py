@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from squid_bot.clock import duration, local_time
+from squid_bot.clock import duration
 from squid_bot.fleet.status import Entry, OpenQuestion, Worker
 from squid_bot.fleet.top.source import View
 from squid_bot.store.launching import Host
@@ -34,8 +34,7 @@ def summary(view: View) -> Text:
     if (reasons := status.box["reasons"]) and isinstance(reasons, list):
         lines.append(Text(one_line("; ".join(reasons)), QUIET))
     if status.paused:
-        until = f", until {local_time(status.paused.until)}" if status.paused.until else ""
-        lines.append(Text(one_line(f"paused: {status.paused.reason}{until}"), WARNING))
+        lines.append(Text(one_line(str(status.paused)), WARNING))
     return Text("\n").join(lines)
 
 

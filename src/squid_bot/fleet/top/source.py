@@ -40,12 +40,12 @@ class Source:
 
     def view(self) -> View:
         project, status = self._project, self._read_status()
-        now, workers = project.clock.now(), project.store.controls.get().workers
+        now = project.clock.now()
         self._costs = {worker.run: self._cost(worker.run, now) for worker in status.workers}
         return View(
             status,
             now,
-            project.config.promoter.max_workers if workers is None else workers,
+            project.max_workers,
             spent_since(project.store, start_of_day(now)),
             {run: cost for run, (_, cost) in self._costs.items()},
         )

@@ -64,10 +64,8 @@ class GitHubHistory(Actions):
 
     def _page_of_merged(self, after: str | None) -> tuple[list[MergedPull], str | None]:
         page = self._client.query(queries.MERGED, after=after).whole()["repository"]["pullRequests"]
-        position = page["pageInfo"]
-        return [_merged_pull(node) for node in page["nodes"]], position["endCursor"] if position[
-            "hasNextPage"
-        ] else None
+        following = page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
+        return [_merged_pull(node) for node in page["nodes"]], following
 
     def runs(self, since: float, until: float) -> list[PastRun]:
         found = self._runs_created(math.ceil(since), math.ceil(until) - 1)

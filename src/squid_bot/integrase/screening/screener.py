@@ -160,9 +160,8 @@ class Screener:
         if self._clock.now() >= retry_at:
             self._start(batch.chain, 0)
         if last.verdict == "failed":
-            return replace(batch, main_failures=last.failures, main_failed_at=batch.tip, trouble=None), Outlook(
-                wake_at=retry_at
-            )
+            red = replace(batch, main_failures=last.failures, main_failed_at=batch.tip, trouble=None)
+            return red, Outlook(wake_at=retry_at)
         evidence = next((text for failure in last.failures for text in (*failure.errors, failure.reason)), "")
         return replace(batch, trouble=f"verify cannot run here: {evidence}"), Outlook(wake_at=retry_at)
 
