@@ -101,6 +101,13 @@ def test_the_unit_survives_an_awkward_path(tmp_path):
     assert ("systemd-analyze accepts" in output) == bool(shutil.which("systemd-analyze"))
 
 
+def test_the_unit_keeps_the_shells_server_and_slots_but_no_token(repo, github, monkeypatch):
+    monkeypatch.setenv("GG_HEAVY_SLOTS", "3")
+    unit = repo.squid("service", "install", "--dry-run")
+    assert f'"GITHUB_API_URL={os.environ["GITHUB_API_URL"]}"' in unit
+    assert ('"GG_HEAVY_SLOTS=3"' in unit, "GH_TOKEN" in unit) == (True, False)
+
+
 def test_completion_completes(tmp_path):
     script = 'eval "$(squid-bot completion bash)"; COMP_WORDS=(squid-bot issue re); COMP_CWORD=2; '
     script += '_squid_bot_completion squid-bot; echo "${COMPREPLY[@]}"'

@@ -16,6 +16,12 @@ from squid_bot.text import printable
 
 # The role, and the squid-bot command that it runs.
 ROLES = {"fleet": "up", "merger": "run", "worker": "worker", "phone": "comms-bot run"}
+# So that the service finds the same programs, server, state and slots as the shell that installed it.
+RECORDED = (
+    *("PATH", "VIRTUAL_ENV", "XDG_CONFIG_HOME", "GH_HOST", "GITHUB_API_URL", "GITHUB_GRAPHQL_URL", "SQUID_BOT_REPO"),
+    *("SQUID_BOT_STATE", "SQUID_BOT_LOCK_DIR", "SQUID_BOT_HEAVY_SLOTS"),
+    *("CI_SHEPHERD_STATE", "GG_LOCK_DIR", "GG_HEAVY_SLOTS"),
+)
 ENVIRONMENT_FILE = "$CONFIG/squid-bot/environment"
 UNIT = """\
 # Written by `squid-bot service install`, which replaces it. Put your changes in a drop-in: systemctl --user edit {name}
@@ -49,15 +55,7 @@ def unit_for(workspace: Workspace, role: str) -> tuple[Path, str]:
     """Where it goes, and its text."""
     name = f"squid-bot-{role}-{workspace.paths.root.name}.service"
     folder = workspace.config_path.parent if workspace.config_path else workspace.folder
-    ours = (
-        "SQUID_BOT_REPO",
-        "SQUID_BOT_LOCK_DIR",
-        "SQUID_BOT_HEAVY_SLOTS",
-        "SQUID_BOT_STATE",
-        "GH_HOST",
-        "VIRTUAL_ENV",
-    )
-    variables = {"SQUID_BOT_HOME": home(), **{key: os.environ[key] for key in ("PATH", *ours) if key in os.environ}}
+    variables = {"SQUID_BOT_HOME": home(), **{key: os.environ[key] for key in RECORDED if key in os.environ}}
     text = UNIT.format(
         name=name,
         role=role,
