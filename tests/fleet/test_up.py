@@ -117,7 +117,7 @@ def test_a_held_pull_request_waits_and_a_closed_one_is_not_relaunched_until_aske
     repo.git("restore", "notes.txt")
     repo.up()
     assert repo.json("status")["prs"][0]["state"] == "held"
-    assert "+hi" in repo.squid("pr", "diff", 2)
+    assert "+hi" in repo.json("pr", "diff", 2)["diff"]
 
     repo.squid("pr", "close", 2)
     repo.up()

@@ -53,10 +53,13 @@ def show(number: int, as_json: bool) -> None:
 
 @command.command()
 @click.argument("number", type=NUMBER)
-def diff(number: int) -> None:
+@json_option
+def diff(number: int, as_json: bool) -> None:
     """Print a pull request's change."""
     patch = open_project().forge.diff(number)
-    if sys.stdout.isatty():
+    if as_json:
+        say_json({"number": number, "diff": patch.encode(errors="surrogateescape").decode(errors="replace")})
+    elif sys.stdout.isatty():
         say(patch)
     else:  # byte for byte, for `git apply`
         click.echo(patch.encode(errors="surrogateescape"))
