@@ -1,6 +1,7 @@
 """The owner's own repository. It is only read, apart from fast-forwarding the base branch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from squid_bot.config.schema import PullRequestStyle
@@ -41,7 +42,15 @@ class Checkout:
         raise UsageError(f"git cannot read the repository at {folder}: {result.stderr.strip()}")
 
     def setting(self, name: str) -> str | None:
-        return self.git.maybe("config", "--get", name)
+        """As it was when the first was asked for."""
+        section, _, rest = name.partition(".")
+        middle, dot, key = rest.rpartition(".")  # only a subsection's case counts
+        return self._settings.get(f"{section.lower()}.{middle}{dot}{key.lower()}")
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        entries = (entry.partition("\n") for entry in self.git.entries("config", "--list", "-z"))
+        return {name: value for name, _, value in entries}
 
     def identity(self) -> Identity:
         name, email = self.setting("user.name"), self.setting("user.email")
@@ -58,9 +67,9 @@ class Checkout:
             raise UsageError(f"{self.root} has no commits yet; make the first commit, then try again")
         origin = self.git.maybe("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
         usual = (origin.removeprefix("origin/"), "main", "master", self.setting("init.defaultBranch"), "trunk")
-        for name in (*usual, self.git.maybe("symbolic-ref", "--short", "HEAD")):
-            if name is not None and name in branches:
-                return name
+        name = next((it for it in usual if it in branches), None) or self.git.maybe("symbolic-ref", "--short", "HEAD")
+        if name and name in branches:
+            return name
         raise UsageError(f"cannot tell the default branch of {self.root}; set [repository] base in squid-bot.toml")
 
     def uncommitted(self, folder: Path | None = None) -> list[str]:

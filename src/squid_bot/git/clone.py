@@ -147,6 +147,11 @@ class Clone:
     def has(self, commit: str) -> bool:
         return self.git.maybe("cat-file", "-e", f"{commit}^{{commit}}") is not None
 
+    def lacking(self, commits: Sequence[str]) -> list[str]:
+        """Those that are not here, found by one command."""
+        lines = self.git("cat-file", "--batch-check", stdin="".join(f"{commit}\n" for commit in commits)).splitlines()
+        return [line.split()[0] for line in lines if line.endswith(" missing")]
+
     def tree_of(self, commit: str) -> str:
         return self.git("rev-parse", f"{commit}^{{tree}}")
 

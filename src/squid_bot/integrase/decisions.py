@@ -1,12 +1,13 @@
 """The closed set of things that can be decided about a pull request. Each has a state to show, and a reason."""
 
-from dataclasses import dataclass
+from typing import ClassVar
+
+from msgspec import Struct
 
 from squid_bot.triage.model import Digest
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(Struct, frozen=True):
     state: str
     reason: str
     patience: float | None  # seconds until it becomes a question; None where another part of the fleet asks
@@ -15,59 +16,51 @@ class Wait:
     common_cause: str | None = None  # those that wait for the same thing share one question
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True):
     reason: str
-    state: str = "released"
+    state: ClassVar[str] = "released"
 
 
-@dataclass(frozen=True)
-class Retrigger:
+class Retrigger(Struct, frozen=True):
     """Back to draft and ready again, which starts a fresh run."""
 
     reason: str
-    state: str = "retriggered"
+    state: ClassVar[str] = "retriggered"
 
 
-@dataclass(frozen=True)
-class Rerun:
+class Rerun(Struct, frozen=True):
     reason: str
     run_id: int
     attempt: int  # the one that failed
-    state: str = "rerunning"
+    state: ClassVar[str] = "rerunning"
 
 
-@dataclass(frozen=True)
-class NeedsFix:
+class NeedsFix(Struct, frozen=True):
     reason: str
     digest: Digest
     patience: float | None = None  # as for a wait
-    state: str = "needs-fix"
+    state: ClassVar[str] = "needs-fix"
 
 
-@dataclass(frozen=True)
-class UpdateBranch:
+class UpdateBranch(Struct, frozen=True):
     reason: str
-    state: str = "updating"
+    state: ClassVar[str] = "updating"
 
 
-@dataclass(frozen=True)
-class Dispatch:
+class Dispatch(Struct, frozen=True):
     reason: str
     workflow: str
-    state: str = "dispatching"
+    state: ClassVar[str] = "dispatching"
 
 
-@dataclass(frozen=True)
-class Dequeue:
+class Dequeue(Struct, frozen=True):
     reason: str
-    state: str = "dequeuing"
+    state: ClassVar[str] = "dequeuing"
 
 
-@dataclass(frozen=True)
-class Merge:
+class Merge(Struct, frozen=True):
     reason: str
-    state: str = "merging"
+    state: ClassVar[str] = "merging"
 
 
 Decision = Wait | Release | Retrigger | Rerun | NeedsFix | UpdateBranch | Dispatch | Dequeue | Merge

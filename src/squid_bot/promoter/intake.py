@@ -25,8 +25,9 @@ class Intake:
     def items(self, issues: dict[int, Issue], now: float) -> list[Item]:
         """Every live item, and one for each newly queued issue, brought up to date."""
         items = {item.issue: item for item in self._store.items.on(LIVE)}
+        known = self._store.items.keys()
         for number, issue in issues.items():
-            if number not in items and not issue.assignees and self._is_really_queued(number):
+            if number not in items and not issue.assignees and (number not in known or self._is_really_queued(number)):
                 items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now, role=queue.role_of(issue))
         fresh = [issues[number] for number, item in items.items() if number in issues and item.run is None]
         wanted = {number for issue in fresh for number in dependencies_in(issue.body)}
@@ -35,8 +36,6 @@ class Intake:
 
     def _is_really_queued(self, number: int) -> bool:
         """A listing can lag behind the end of an item, so one that has had its turn is read by itself."""
-        if self._store.items.get(number) is None:
-            return True
         issue = self._forge.issue(number)
         return issue.state == "open" and any(label in issue.labels for label in self._tiers)
 

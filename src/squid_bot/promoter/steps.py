@@ -1,49 +1,41 @@
 """The closed set of things that can happen next to an issue. Each has its reason."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from squid_bot.store.questions import Question
 from squid_bot.store.work import AgentQuestion, Task
 
 
-@dataclass(frozen=True)
-class Stay:
+class Stay(Struct, frozen=True):
     reason: str
     until: float | None = None
 
 
-@dataclass(frozen=True)
-class StartRun:
+class StartRun(Struct, frozen=True):
     reason: str = "its run was recorded but never began"
 
 
-@dataclass(frozen=True)
-class WatchRun:
+class WatchRun(Struct, frozen=True):
     reason: str
 
 
-@dataclass(frozen=True)
-class StopRun:
+class StopRun(Struct, frozen=True):
     reason: str
 
 
-@dataclass(frozen=True)
-class Collect:
+class Collect(Struct, frozen=True):
     reason: str = "its run has ended"
 
 
-@dataclass(frozen=True)
-class Publish:
+class Publish(Struct, frozen=True):
     reason: str = "it changed something"
 
 
-@dataclass(frozen=True)
-class Reviewed:
+class Reviewed(Struct, frozen=True):
     reason: str
 
 
-@dataclass(frozen=True)
-class Queue:
+class Queue(Struct, frozen=True):
     reason: str
     task: Task
     setback: bool = False  # it counts toward asking the owner
@@ -51,39 +43,33 @@ class Queue:
     note: str = ""  # a person's request, which every later run and review must know of too
 
 
-@dataclass(frozen=True)
-class Approve:
+class Approve(Struct, frozen=True):
     reason: str
 
 
-@dataclass(frozen=True)
-class AwaitChecks:
+class AwaitChecks(Struct, frozen=True):
     """Leave the pull request to integrase again."""
 
     reason: str
 
 
-@dataclass(frozen=True)
-class Ask:
+class Ask(Struct, frozen=True):
     reason: str
     task: Task  # what another run would do
     may_approve: bool = False  # the owner may also let the pull request through as it is
     agents_own: AgentQuestion | None = None
 
 
-@dataclass(frozen=True)
-class ApplyAnswer:
+class ApplyAnswer(Struct, frozen=True):
     question: Question
     reason: str = "the owner has answered"
 
 
-@dataclass(frozen=True)
-class Finish:
+class Finish(Struct, frozen=True):
     reason: str
 
 
-@dataclass(frozen=True)
-class Drop:
+class Drop(Struct, frozen=True):
     reason: str
     unqueue: bool = False  # or it would launch again
     handed_over: bool = False  # to a person, for whom its pull request stays open

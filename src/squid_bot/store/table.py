@@ -45,6 +45,9 @@ class Table(Generic[T]):
         """Those whose key is this one or a later one."""
         return self._select("AND key >= ?", key)
 
+    def keys(self) -> set[Key]:
+        return {key for (key,) in self._database.execute("SELECT key FROM records WHERE kind = ?", self._kind)}
+
     def put(self, record: T) -> T:
         body = msgspec.json.encode(record).decode()
         self._database.execute(

@@ -1,5 +1,6 @@
 """The local forge's git side: the owner's repository holds the branches, and the fleet's clone does the work."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 from squid_bot.errors import Refused, UsageError
@@ -9,6 +10,8 @@ from squid_bot.git.clone import Clone
 from squid_bot.git.command import GitError
 from squid_bot.text import listing
 
+MOST_REMEMBERED = 1024
+
 
 class Branches:
     def __init__(self, checkout: Checkout, clone: Clone, base: str) -> None:
@@ -16,22 +19,27 @@ class Branches:
         self.clone = clone
         self.base = base
         # Commits never change, so what follows from them is worked out once.
-        self.merged = lru_cache(maxsize=1024)(clone.merge)
+        self.merged = lru_cache(maxsize=MOST_REMEMBERED)(clone.merge)
         self.history = lru_cache(maxsize=4)(clone.history)
         self._changed_paths = lru_cache(maxsize=256)(clone.changed_paths)
-        self.bring = lru_cache(maxsize=1024)(self._bring)
+        self._brought: set[str] = set()
 
     def tips(self) -> dict[str, str]:
         """Each branch's tip. The base's commits are in the clone afterwards."""
         tips = self.checkout.branches()
         if self.base not in tips:
             raise UsageError(f"{self.checkout.root} has no branch {self.base!r}; correct [repository] base")
-        self.bring(self.base, tips[self.base])
+        self.bring({self.base: tips[self.base]})
         return tips
 
-    def _bring(self, branch: str, commit: str) -> None:
-        if not self.clone.has(commit):
-            self.clone.fetch_ref(commit, f"refs/remotes/origin/{branch}")
+    def bring(self, heads: Mapping[str, str]) -> None:
+        """Makes sure that the clone has each branch's commit."""
+        unsure = {commit: branch for branch, commit in heads.items() if commit not in self._brought}
+        for commit in self.clone.lacking(list(unsure)) if unsure else ():
+            self.clone.fetch_ref(commit, f"refs/remotes/origin/{unsure[commit]}")
+        if len(self._brought) > MOST_REMEMBERED:
+            self._brought.clear()
+        self._brought.update(unsure)
 
     def uncommitted(self) -> list[str]:
         """The owner's unsaved work where the base is checked out."""

@@ -81,6 +81,7 @@ class LocalForge(Tracker):
             self._ci.results(sha, None) for sha in self._branches.history(tips[self.base_branch], BASE_HISTORY)
         )
         uncommitted = self._branches.uncommitted() if any(not pull.draft for pull in pulls) else []
+        self._branches.bring({pull.branch: tips.get(pull.branch, pull.head) for pull in pulls})  # all at once
         views = [self._view(pull, tips, uncommitted) for pull in pulls]
         if only is None:
             self._watch_uncommitted = any(view.obstacle for view in views)
@@ -195,7 +196,7 @@ class LocalForge(Tracker):
 
     def _head(self, pull: LocalPull, tips: dict[str, str]) -> str:
         head = tips.get(pull.branch, pull.head) if pull.state == "open" else pull.head
-        self._branches.bring(pull.branch, head)
+        self._branches.bring({pull.branch: head})
         return head
 
     def _landed(self, pull: LocalPull, base_tip: str) -> bool:

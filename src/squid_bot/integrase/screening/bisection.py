@@ -1,30 +1,27 @@
 """Which tree to verify next, and what the results so far prove. Pure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from squid_bot.integrase.screening.model import Attempt, has_passed
 
 Attempts = Sequence[Attempt]
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(Struct, frozen=True):
     position: int  # in the chain; 0 is main alone
 
 
-@dataclass(frozen=True)
-class Cleared:
+class Cleared(Struct, frozen=True):
     position: int  # the pull requests up to here may merge
 
 
-@dataclass(frozen=True)
-class FirstIsGuilty:
+class FirstIsGuilty(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class MainIsBad:
+class MainIsBad(Struct, frozen=True):
     """It fails alone, or `verify` cannot run on it. No pull request is to blame."""
 
 
