@@ -201,6 +201,15 @@ class TestMatrix:
 
 
 class TestFixer:
+    def test_its_path_may_hold_a_space(self, github, bot, tmp_path, monkeypatch):
+        (script := tmp_path / "my fixer.sh").write_text("#!/bin/sh\ntouch ran\n")
+        script.chmod(0o755)
+        monkeypatch.setenv("CI_SHEPHERD_FIXER", str(script))
+        bot.restart()
+        github.open_pr(checks=RED)
+        eventually(lambda: bot.tick() and (bot.events("fixer-ended") or bot.events("fault")))
+        assert (tmp_path / "ran").exists()
+
     def jobs(self, bot):
         return [Job(folder) for folder in bot.workspace.paths.root.glob("fixers/*")]
 

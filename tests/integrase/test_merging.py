@@ -4,6 +4,7 @@ import pytest
 
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.errors import ServiceError
+from squid_bot.integrase import queueing
 from squid_bot.integrase.effects import COMMENT_MARKER
 from tests.support.github.ci import Failed, failing
 
@@ -254,6 +255,16 @@ class TestTheMergeItself:
 
 
 class TestDependencies:
+    def test_a_new_one_outlives_the_pull_requests_old_record(self, github, bot, clock):
+        pr, first = github.open_pr(checks=GREEN, labels=[HOLD]), github.open_pr(labels=[])
+        bot.tick()
+        pr.unlabel(HOLD)
+        bot.tick()
+        clock.sleep(31 * DAY)
+        queueing.add(bot.forge, bot.store, [pr.number], [first.number])
+        bot.tick()
+        assert bot.state(pr) == "dependency"
+
     def test_one_aimed_at_another_branch_is_not_merged_there(self, github, bot):
         lower = github.open_pr(labels=[])
         upper = github.open_pr(base=lower.branch, checks=GREEN)
@@ -374,9 +385,17 @@ class TestMergeQueue:
         bot.tick()
         assert len(bot.events("merged")) == 1
 
-    @pytest.mark.parametrize("change", [lambda pr: pr.label(HOLD), lambda pr: pr.unlabel(MERGE)])
-    def test_a_change_of_mind_takes_it_out_again(self, bot, pr, change):
-        change(pr)
+    @pytest.mark.parametrize(
+        "change",
+        [
+            lambda github, pr: pr.label(HOLD),
+            lambda github, pr: pr.unlabel(MERGE),
+            lambda github, pr: pr.edit(body=f"Depends on #{github.open_pr(labels=[]).number}"),
+            lambda github, pr: github.push_main(checks=RED),
+        ],
+    )
+    def test_an_objection_takes_it_out_again(self, github, bot, pr, change):
+        change(github, pr)
         bot.tick()
         assert not pr.enqueued
 

@@ -93,3 +93,11 @@ def test_revert_undoes_the_merge_and_requeues_its_issue_with_the_reason(repo, gi
     assert "tests/test_a.py::test_b" in brief_of(repo, runs(repo)[-1])
     (reverted,) = repo.project().store.ledger.of_kind("reverted")
     assert (reverted.data["issue"], reverted.data["culprit_pr"]) == (1, 2)
+
+
+def test_a_change_to_a_protected_path_is_repaired_and_never_reverted_unasked(repo):
+    repo.configure(more="[shepherd]\non_red_main = 'revert'")
+    settle(repo)
+    repo.commit({"bad.txt": "BAD\n", ".github/workflows/scan.yml": "on: push\n"})
+    assert "opened to repair main" in settle(repo)
+    assert repo.show(".github/workflows/scan.yml") == "on: push"

@@ -2,8 +2,9 @@
 
 import pytest
 
-from squid_bot.clock import MINUTE
+from squid_bot.clock import DAY, MINUTE
 from tests.integrase.test_red_main import issues
+from tests.support.github.ci import Run
 from tests.support.repository import Repository
 from tests.support.waiting import eventually
 
@@ -173,3 +174,17 @@ def test_approving_a_blamed_head_again_verifies_it_again(github, bot, tmp_path):
     github.clock.sleep(60)
     settle(bot)
     assert pr.merged, bot.events("verified")
+
+
+def test_a_tip_that_was_checked_long_ago_on_another_branch_is_still_news(github, bot, clock):
+    rename = github.bare.commit_files(github.bare.tip("main"), RENAME, "Rename")
+    Run(github, rename, "topic", event="push").report(GREEN)
+    clock.sleep(MINUTE)
+    caller = github.open_pr(CALLER, checks=GREEN)
+    clock.sleep(MINUTE)
+    github.bare.move("main", rename)
+    settle(bot)
+    assert bot.state(caller) == "needs-fix"
+
+    bot.tick(after=4 * DAY)
+    assert [question.number for question in bot.questions] == [caller.number]

@@ -28,6 +28,7 @@ COMMANDS = {
     "worker": "worker",
     "promoter-bot": "promoter_bot",
     "integrase-bot": "integrase_bot",
+    "shepherd": "integrase_bot",
     "run": "integrase_bot:run",
     "comms-bot": "comms_bot",
     "sync": "sync",

@@ -1,12 +1,12 @@
 """Everything that the policy may know besides the pull request itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from squid_bot.config.schema import Shepherd
 from squid_bot.forge import labels
-from squid_bot.forge.model import Base, Check, PullRequest
+from squid_bot.forge.model import Base, Check, CommitChecks, PullRequest
 from squid_bot.integrase.screening.model import Screen
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.work import Item
@@ -28,7 +28,7 @@ class Facts:
     dependency_states: Mapping[int, DependencyState] = field(default_factory=dict)
     unverified_merges: int = 0
     objections: Mapping[int, str] = field(default_factory=dict)  # to a fleet PR, that the promoter has yet to see
-    rechecked_on_main: tuple[str, ...] = ()  # checks that really failed there, and are being run again
+    unmended_on_main: tuple[str, ...] = ()  # checks that really failed there, and have not passed since
     screen: Screen | None = None  # None without `verify`
 
     @property
@@ -51,9 +51,8 @@ class Facts:
     def failing_on_main(self) -> list[str]:
         """The names of those checks, and of what `verify` finds failing on main alone."""
         found_here = [failure.check for failure in self.screen.main_failures] if self.screen else []
-        return list(
-            dict.fromkeys([*(check.name for check in self.main_failures), *found_here, *self.rechecked_on_main])
-        )
+        unmended = (name for name in self.unmended_on_main if name in self.required)
+        return list(dict.fromkeys([*(check.name for check in self.main_failures), *found_here, *unmended]))
 
     @property
     def main_health(self) -> Health:
@@ -67,11 +66,30 @@ class Facts:
 
 
 def last_results(base: Base, name: str) -> list[Check]:
-    """From the newest commit on which this check finished. Cancelled and skipped are not results."""
-    for commit in base.commits:
-        if results := [check for check in commit.named(name) if check.state in ("success", "failure")]:
-            return results
-    return []
+    """From the newest commit on which this check finished."""
+    return next(filter(None, (results_on(commit, name) for commit in base.commits)), [])
+
+
+def results_on(commit: CommitChecks, name: str) -> list[Check]:
+    """Cancelled and skipped are no result, and a success is none while another job of that name lacks one."""
+    checks = commit.named(name)
+    states = {check.state for check in checks} - {"skipped"}
+    has_result = "failure" in states or states == {"success"}
+    return [check for check in checks if check.state in ("success", "failure")] if has_result else []
+
+
+def ran_to_its_end(commit: CommitChecks) -> bool:
+    """So a check that is absent from it is not merely yet to come."""
+    states = {check.state for check in commit.checks} - {"skipped"}
+    cut_off = any(run.conclusion == "cancelled" for run in commit.runs)
+    return bool(states) and states <= {"success", "failure"} and not (commit.running or cut_off)
+
+
+def has_verdict(commit: CommitChecks, required: Sequence[str]) -> bool:
+    """Some required checks run only on pull requests, so their absence from main may be all there is to know."""
+    results = [results_on(commit, name) for name in required]
+    failed = any(check.failed for checks in results for check in checks)
+    return failed or (bool(results) and all(results)) or ran_to_its_end(commit)
 
 
 def fixes_main(pr: PullRequest) -> bool:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from squid_bot.clock import DAY, HOUR, MINUTE, local_time
-from squid_bot.forge.model import PullRequest, WorkflowRun
+from squid_bot.forge.model import Check, PullRequest, WorkflowRun
 from squid_bot.integrase.decisions import WAITING_ON_MAIN, Decision, NeedsFix, Rerun, UpdateBranch, Wait
 from squid_bot.integrase.facts import Facts, fixes_main, last_results
 from squid_bot.text import listing
@@ -19,10 +19,10 @@ def conflicting(pr: PullRequest, facts: Facts) -> NeedsFix | None:
         return None
     reason = f"conflicts with {facts.base.name}"
     bare = Digest(pr.number, pr.head, (Failure(MERGE_CHECK, "conflict", "dirty", reason),))
-    return _needs_fix(reason, facts.digests.get(pr.number, bare), pr, facts)
+    return needs_fix(reason, facts.digests.get(pr.number, bare), pr, facts)
 
 
-def _needs_fix(reason: str, digest: Digest, pr: PullRequest, facts: Facts) -> NeedsFix:
+def needs_fix(reason: str, digest: Digest, pr: PullRequest, facts: Facts) -> NeedsFix:
     """The promoter keeps the deadline for the fleet's own."""
     return NeedsFix(reason, digest, patience=None if pr.number in facts.fleet else 3 * DAY)
 
@@ -30,7 +30,7 @@ def _needs_fix(reason: str, digest: Digest, pr: PullRequest, facts: Facts) -> Ne
 def failed_checks(pr: PullRequest, facts: Facts) -> Decision | None:
     failures = _blocking_failures(pr, facts)
     if real := [failure for failure in failures if failure.triage == "real"]:
-        return _needs_fix(f"{_names(real)} failed", Digest(pr.number, pr.head, tuple(real)), pr, facts)
+        return needs_fix(f"{_names(real)} failed", Digest(pr.number, pr.head, tuple(real)), pr, facts)
     if stuck := [failure for failure in failures if failure.needs_owner]:
         # An approval is given run by run, but a billing block stops every pull request at once.
         cause = None if _awaits_approval(stuck[0], pr) else "ci"
@@ -55,7 +55,20 @@ def _blocking_failures(pr: PullRequest, facts: Facts) -> list[Failure]:
         if check.failed and not facts.ignores(check.name)
     ]
     failures = [_reclassified(failure, pr, facts) for failure in explained or unexplained]
-    return [failure for failure in failures if not _tolerated(failure, pr, facts)]
+    blocking = [failure for failure in failures if not _tolerated(failure, pr, facts)]
+    return blocking or [_cut_off(check) for check in pr.checks.checks if _is_hidden(check, failures, facts)]
+
+
+def _is_hidden(check: Check, tolerated: list[Failure], facts: Facts) -> bool:
+    """The digest took it for the consequence of a tolerated failure, which does not cancel it on main."""
+    unnamed = all(failure.check != check.name for failure in tolerated) and not facts.ignores(check.name)
+    on_main = {result.state for result in last_results(facts.base, check.name)}
+    return check.state == "cancelled" and unnamed and on_main == {"success"}
+
+
+def _cut_off(check: Check) -> Failure:
+    reason = "it was cancelled before it had a result"
+    return Failure(check.name, check.conclusion, "infra", reason, check.url, check.run_id, check.job_id)
 
 
 def _tolerated(failure: Failure, pr: PullRequest, facts: Facts) -> bool:

@@ -1,6 +1,7 @@
 """Starts the owner's own fixer command on people's pull requests that need a fix. The promoter fixes the fleet's."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -87,13 +88,19 @@ class Fixers:
         job.folder.mkdir(parents=True, exist_ok=True)
         digest = job.folder / "digest.json"
         write_atomically(digest, msgspec.json.encode(verdict.digest))
-        program = ("sh", "-c", f'{command.rstrip()} "$@"', "fixer") if isinstance(command, str) else command
+        program = self._program(command)
         step = Step(
             "fixer", (*program, str(pr.number), str(digest)), LOG, self._config.promoter.max_run_minutes * MINUTE
         )
         # The whole environment: it is the owner's command, and it has to push.
         job.start(JobSpec(f"fixer of PR #{pr.number}", str(self._cwd), (step,), str(self._paths.bell)), os.environ)
         self._ledger.add("fixer-started", pr.number, f"PR #{pr.number}: started the fixer on {pr.head[:8]}")
+
+    def _program(self, command: Command) -> tuple[str, ...]:
+        if not isinstance(command, str):
+            return command
+        is_path = "/" in command and os.path.isfile(self._cwd / command)  # which may hold a space
+        return ("sh", "-c", f'{shlex.quote(command) if is_path else command.rstrip()} "$@"', "fixer")
 
     def _follow(self) -> set[int]:
         """Reports each that has ended, once. Returns the pull requests whose fixer still runs."""

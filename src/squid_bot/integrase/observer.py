@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as with_changes
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from squid_bot.forge.model import Base, CommitChecks, PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
-from squid_bot.integrase.facts import DependencyState, Facts
+from squid_bot.integrase.facts import DependencyState, Facts, has_verdict
 from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.recovery.incident import main_history
@@ -83,7 +84,7 @@ class Observer:
             digests={it.pr.number: it.digest for it in seen if it.digest},
             dependencies=dependencies,
             objections={n: why for n in fleet if n == only and (why := self._objection(fleet[n], n))},
-            rechecked_on_main=self._history.get().rechecked(snapshot.base),
+            unmended_on_main=self._history.get().unmended(snapshot.base),
             screen=self._screener.facts(snapshot.base) if self._screener else None,
             dependency_states={number: state for it in seen for number, state in it.dependency_states.items()},
         )
@@ -174,11 +175,9 @@ def _main_after(main: MainRecord, facts: Facts) -> MainRecord:
 
 
 def _still_unverified(merges: Iterable[str], base: Base, required: list[str]) -> tuple[str, ...]:
-    newer: set[str] = set()
-    for commit in base.commits:
-        decisive = [check for check in commit.checks if check.name in required] or commit.checks
-        states = {check.state for check in decisive} - {"skipped"}
-        if "failure" in states or states == {"success"}:
-            return tuple(merge for merge in merges if merge in newer)
-        newer.add(commit.sha)
-    return tuple(merges)[-1000:]
+    """Ours, and anyone else's commit whose checks began and gave no verdict."""
+    newer = list(takewhile(lambda commit: not has_verdict(commit, required), base.commits))
+    if len(newer) < len(base.commits):
+        merges = [merge for merge in merges if any(commit.sha == merge for commit in newer)]
+    undecided = (commit.sha for commit in reversed(newer) if commit.runs or commit.checks)
+    return tuple(dict.fromkeys([*merges, *undecided]))[-1000:]

@@ -27,14 +27,12 @@ LOOK_AGAIN_SECONDS = 30  # for what ends without any sign that `poll` could noti
 
 
 def wrongly_enqueued(pr: PullRequest, facts: Facts) -> Dequeue | None:
-    """The queue would merge it whatever its labels say by then."""
+    """The queue would merge it whatever has been said against it by then."""
     if not (pr.enqueued and facts.record(pr).was_enqueued) or pr.checks.unreadable:
         return None
     rules = (
-        approval_rules.held,
-        approval_rules.unapproved,
-        approval_rules.unreviewed,
-        approval_rules.changes_requested,
+        *(approval_rules.held, approval_rules.unapproved, approval_rules.unreviewed),
+        *(approval_rules.changes_requested, approval_rules.unmet_dependency, red_main),
     )
     return next((Dequeue(objection.reason) for rule in rules if (objection := rule(pr, facts))), None)
 

@@ -57,7 +57,8 @@ class Records:
             for record in self._store.pulls.all():
                 if not record.live and record.since < now - KEEP_RECORDS:
                     self._store.pulls.delete(record.number)
-                    self._store.dependencies.delete(record.number)
+                    if record.state == "merged":  # any other may have been added again since
+                        self._store.dependencies.delete(record.number)
             self._store.questions.prune(before=now - KEEP_RECORDS)
             self._store.ledger.prune(before=now - KEEP_LEDGER)
 

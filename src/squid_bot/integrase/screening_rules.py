@@ -3,8 +3,9 @@
 from squid_bot.clock import HOUR
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
-from squid_bot.integrase.decisions import SCREENED, SCREENING, Decision, NeedsFix, Wait
+from squid_bot.integrase.decisions import SCREENED, SCREENING, Decision, Wait
 from squid_bot.integrase.facts import Facts, fixes_main
+from squid_bot.integrase.failure_rules import needs_fix
 
 
 def blamed(pr: PullRequest, facts: Facts) -> Decision | None:
@@ -13,7 +14,7 @@ def blamed(pr: PullRequest, facts: Facts) -> Decision | None:
     approval = pr.labels.get(labels.MERGE)
     if blame is None or blame.head != pr.head or (approval and (approval.at or 0) > blame.at):
         return None
-    return NeedsFix(blame.digest.failed[0].reason, blame.digest)
+    return needs_fix(blame.digest.failed[0].reason, blame.digest, pr, facts)
 
 
 def unscreened(pr: PullRequest, facts: Facts) -> Wait | None:

@@ -6,6 +6,7 @@ from dataclasses import replace as with_changes
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock
+from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import Config, Review
 from squid_bot.editors.catalog import SCRIBE, editor_named
 from squid_bot.editors.runner import RunState
@@ -15,7 +16,6 @@ from squid_bot.forge.model import Issue, PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.history import History
 from squid_bot.promoter.policy import Seen
-from squid_bot.promoter.protection import protected_among
 from squid_bot.promoter.questions import topic_of
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item

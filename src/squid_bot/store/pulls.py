@@ -61,4 +61,4 @@ class Dependencies(Struct, frozen=True):
 class MainRecord(Struct, frozen=True):
     health: str = "unknown"
     runs_checks: bool = False
-    unverified_merges: tuple[str, ...] = ()  # our merge commits that are newer than main's last result
+    unverified_merges: tuple[str, ...] = ()  # the commits that are newer than main's last result

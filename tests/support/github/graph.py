@@ -221,7 +221,7 @@ class Graph:
         check_runs = jobs + [self.app_check(report) for report in reports if not report.is_status]
         suites = [self.suite(run) for run in runs]
         if since := [run.created_at for run in runs] + [report.at for report in reports]:
-            idle = {"databaseId": 7, "status": "QUEUED", "conclusion": None, "workflowRun": None}
+            idle = {"databaseId": 7, "status": "QUEUED", "conclusion": None, "branch": None, "workflowRun": None}
             suites.append({**idle, "createdAt": stamp(min(since))})
         if self.token.fine_grained:
             check_runs = [self.token.refusal("checks=read")] * len(check_runs)
@@ -244,7 +244,7 @@ class Graph:
             "url": f"{self.url}/actions/runs/{run.id}",
             "workflow": {"databaseId": 11, "name": run.name, "resourcePath": path},
         }
-        identity = {"databaseId": run.suite_id, "createdAt": stamp(run.created_at)}
+        identity = {"databaseId": run.suite_id, "createdAt": stamp(run.created_at), "branch": {"name": run.branch}}
         return {**identity, **progress(run.conclusion), "workflowRun": workflow_run}
 
     def job(self, run, job):

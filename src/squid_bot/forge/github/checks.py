@@ -139,6 +139,7 @@ def _suite(node: Json, sha: str) -> Suite:
         finished=conclusion is not None,
         conclusion=conclusion,
         event=found["event"],
+        branch=(node["branch"] or {}).get("name", ""),
         url=found["url"],
     )
     return Suite(created_at, run, found["workflow"]["resourcePath"].rpartition("/")[2])

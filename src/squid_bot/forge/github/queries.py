@@ -8,7 +8,7 @@ fragment Checks on Commit {
   checkSuites(last: 100) {
     totalCount
     nodes {
-      databaseId status conclusion createdAt
+      databaseId status conclusion createdAt branch { name }
       workflowRun { databaseId runAttempt event createdAt url workflow { databaseId name resourcePath } }
     }
   }

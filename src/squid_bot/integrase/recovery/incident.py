@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from squid_bot.forge.model import Base
+from squid_bot.integrase.facts import ran_to_its_end, results_on
 from squid_bot.store.store import Store
 from squid_bot.store.table import Cell
 from squid_bot.triage.model import Digest
@@ -23,13 +24,16 @@ class MainHistory(Struct, frozen=True):
     greens: tuple[str, ...] = ()  # the last two commits that CI passed, the newest first
     incident: Incident | None = None
 
-    def rechecked(self, base: Base) -> tuple[str, ...]:
-        """While a failed check is run again the forge shows no result for it, but main is no less red."""
-        digest = self.incident.digest if self.incident else None
-        if digest is None or digest.head_sha != base.tip:
+    def unmended(self, base: Base) -> tuple[str, ...]:
+        """A failure goes out of view while it is run again, or behind newer commits, but main is no less red."""
+        if self.incident is None or not any(commit.checks or commit.runs for commit in base.commits):
             return ()
-        pending = {check.name for check in base.commits[0].checks if check.state == "pending" and check.attempt > 1}
-        return tuple(failure.check for failure in digest.failed if failure.check in pending)
+        digest, shas = self.incident.digest, [commit.sha for commit in base.commits]
+        since = base.commits[: shas.index(digest.head_sha) + 1] if digest.head_sha in shas else base.commits
+        if any(map(ran_to_its_end, since)):
+            return ()
+        seen_by_ci = (failure.check for failure in digest.failed if failure.run_id)
+        return tuple(name for name in seen_by_ci if not any(results_on(commit, name) for commit in since))
 
 
 def main_history(store: Store) -> Cell[MainHistory]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import Promoter
 from squid_bot.forge import labels
 from squid_bot.forge.protocol import Forge
@@ -18,6 +19,7 @@ REVERTED = "reverted"  # the ledger's event
 class Remedies:
     def __init__(self, settings: Promoter, forge: Forge, store: Store, clone: Clone) -> None:
         self._tiers = settings.tiers
+        self._protected = settings.protected_paths
         self._forge = forge
         self._store = store
         self._clone = clone
@@ -39,7 +41,9 @@ class Remedies:
         return self._forge.create_issue(title, "\n\n".join(parts), (labels.FIXES_MAIN, self._tiers[0]))
 
     def open_revert(self, culprit: str, digest: Digest) -> int | None:
-        """None if it cannot be undone cleanly, or if its issue has been reverted before and would only go round."""
+        """None if it cannot be undone cleanly, needs the owner's approval, or would only go round once more."""
+        if protected_among(self._clone.changed_paths(f"{culprit}^", culprit), self._protected):
+            return None
         item, branch = self.item_merged_as(culprit), f"{labels.FLEET_BRANCH_PREFIX}revert-{culprit[:8]}"
         if item and any(event.data["issue"] == item.issue for event in self._store.ledger.of_kind(REVERTED)):
             return None

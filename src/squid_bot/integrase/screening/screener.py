@@ -52,9 +52,11 @@ class Screener:
     def facts(self, base: Base) -> Screen:
         batch = self._batch.get()
         seen_at = batch.tip_seen_at if batch.tip == base.tip else self._clock.now()
+        # Its other runs may be far older, from when it was the tip of another branch.
+        pushes = (run.created_at for run in base.commits[0].runs if (run.event, run.branch) == ("push", base.name))
         still_red = batch.main_failures and not has_passed(self._attempts(self._tree_of(base.tip)))
         return Screen(
-            tip_since=min(seen_at, base.commits[0].first_seen_at or seen_at),
+            tip_since=min([seen_at, *pushes]),
             cleared=self._cleared(batch.chain, base.tip),
             blames={blame.number: blame for blame in self._blames.all()},
             main_failures=batch.main_failures if still_red else (),
