@@ -208,8 +208,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def serve(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        reply = self.server.answer(Request(self.command, self.path, self.headers, body))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        is_whole = len(body) == length  # or its client was killed while sending it
+        reply = self.server.answer(Request(self.command, self.path, self.headers, body)) if is_whole else None
         if reply is None:
             self.close_connection = True
             return
