@@ -71,6 +71,14 @@ def test_a_javascript_repro_runs_just_the_failed_tests(javascript, command, impo
     assert run_by(failure["repro"]) == sorted(AWKWARD_NAMES)
 
 
+def test_buns_repro_runs_just_the_failed_tests(compilers):
+    imports = 'import fs from "fs"; import { describe, it } from "bun:test";'
+    write({"cart.test.js": imports + SUITE, "other.test.js": imports + SUITE.replace("throw new", "new")})
+    failure = digest_of("bun test")
+    assert "the total is wrong" in failure["errors"][0]
+    assert run_by(failure["repro"]) == sorted(AWKWARD_NAMES)
+
+
 @pytest.mark.parametrize("reporter", ["tap", "spec"])
 def test_a_node_subtest_is_reached_through_its_parent(javascript, reporter):
     source = """
@@ -163,10 +171,11 @@ RUST_TESTS = """
 """
 
 
-def test_cargos_repro_runs_just_the_failed_tests(compilers):
+@pytest.mark.parametrize("runner", ["test", "nextest run"])
+def test_cargos_repro_runs_just_the_failed_tests(compilers, runner):
     sources = {"src/lib.rs": RUST_TESTS.replace("WHERE", "lib"), "tests/api.rs": RUST_TESTS.replace("WHERE", "api")}
     write({"Cargo.toml": CARGO, **sources})
-    failure = digest_of("cargo test --offline --no-fail-fast")
+    failure = digest_of(f"cargo {runner} --offline --no-fail-fast")
     assert sorted(failure["tests"]) == ["cart::refuses", "cart::total"]
     assert any(".rs:7:" in error and "left: 28" in error for error in failure["errors"])
     assert run_by(failure["repro"]) == ["refuses api", "refuses lib", "total api", "total lib"]
@@ -176,3 +185,16 @@ def test_rustc_is_understood(compilers):
     write({"Cargo.toml": CARGO, "src/lib.rs": 'pub fn total() -> u8 { "one" }\n'})
     error = digest_of("cargo build --offline")["errors"][0]
     assert error == "src/lib.rs:1:24: error[E0308]: mismatched types\nexpected `u8`, found `&str`"
+
+
+def test_ctests_repro_runs_just_the_failed_tests(compilers):
+    names = {**dict.fromkeys(AWKWARD_NAMES, 1), **dict.fromkeys(LOOKALIKES, 0)}
+    tests = (
+        f"add_test(NAME [=[{name}]=] COMMAND sh ${{CMAKE_SOURCE_DIR}}/run.sh [=[{name}]=] {code})\n"
+        for name, code in names.items()
+    )
+    header = "cmake_minimum_required(VERSION 3.20)\nproject(shop NONE)\nenable_testing()\n"
+    write({"CMakeLists.txt": header + "".join(tests), "run.sh": 'echo "$1" >> "RAN_FILE"; echo "error: 28"; exit $2'})
+    failure = digest_of("cmake -B build && ctest --test-dir build --output-on-failure")
+    assert failure["tests"] == AWKWARD_NAMES
+    assert run_by(failure["repro"]) == sorted(AWKWARD_NAMES)

@@ -133,7 +133,7 @@ SAMPLES = {
         """,
         ("cart::adds",),
         "src/cart.rs:9:5: wrong total",
-        "cargo nextest run --workspace -E '(binary_id(=shop) & test(=cart::adds))'",
+        "cargo nextest run --workspace --no-fail-fast -E '(binary_id(=shop) & test(=cart::adds))'",
     ),
     "maven": Sample(
         """

@@ -65,7 +65,7 @@ def _snapshot_mismatches(output: Output, number: int) -> list[str]:
 
 def _nextest_repro(features: list[str], tests: list[tuple[str, ...]]) -> str:
     chosen = " | ".join(f"(binary_id(={binary}) & test(={name}))" for binary, name in tests)
-    return shlex.join(["cargo", "nextest", "run", "--workspace", *features, "-E", chosen])
+    return shlex.join(["cargo", "nextest", "run", "--workspace", "--no-fail-fast", *features, "-E", chosen])
 
 
 def _libtest_repro(features: list[str], tests: list[tuple[str, ...]]) -> str:
