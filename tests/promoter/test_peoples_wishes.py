@@ -188,3 +188,14 @@ def test_the_pull_request_of_an_unlabelled_issue_does_not_merge_before_the_promo
     (repo.path / "new.txt").unlink()
     output = repo.run("run", "--once", program="integrase-bot").stdout
     assert repo.project().forge.state_of(2) != "merged", output
+
+
+def test_a_persons_work_in_a_parked_worktree_is_saved_when_its_issue_is_closed(repo):
+    repo.configure()
+    repo.queue("echo half > half.txt; comms-bot ask 'Which way?'")
+    settle(repo)
+    project = repo.project()
+    (project.paths.worktrees / "issue-1" / "by-hand.txt").write_text("the rest")
+    project.forge.close_issue(1)
+    settle(repo)
+    assert project.clone.read("refs/squid/work/issue-1/leftover", "by-hand.txt") == "the rest"

@@ -1,5 +1,6 @@
 import subprocess
 
+from squid_bot.host.jobs import Job
 from tests.support.fleet import brief_of, only_question, runs, settle
 from tests.support.repository import Repository
 
@@ -62,3 +63,40 @@ def test_a_silent_hang_is_ended_but_waiting_for_a_slot_is_not_silence(repo, tmp_
     settle(repo)
     assert (only_question(repo).number, repo.show("new.txt")) == (hanging, "hi")
     assert "no sign of life" in only_question(repo).context
+
+
+def test_what_setup_does_is_no_edit_but_a_new_file_in_its_folder_is(repo):
+    repo.commit({"package-lock.json": "old\n"})
+    setup = "mkdir -p db env node_modules/a; touch db/stamp env/pyvenv.cfg node_modules/a/x; date > package-lock.json"
+    repo.configure(promoter=f"setup = '{setup}'", more="[pull_request]\nbefore_commit = 'date >> notes.txt'")
+    repo.queue("touch db/001.sql env/installed.py node_modules/b.js")
+    idle = repo.queue("true")
+
+    settle(repo)
+
+    assert repo.git("show", "--format=", "--name-only").split() == ["db/001.sql", "notes.txt"]
+    assert (only_question(repo).number, "changed nothing" in only_question(repo).context) == (idle, True)
+
+
+def test_an_edit_inside_a_submodule_keeps_the_rest_from_merging_until_it_is_undone(repo, tmp_path):
+    Repository.create(tmp_path / "library").commit({"patched.txt": ""})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", "../library", "library")
+    repo.git("commit", "--quiet", "--message", "Add the library")
+    repo.configure(promoter="setup = 'date > library/patched.txt'")
+    undo = "sed -i /mine/d library/notes.txt"
+    repo.queue(f"if [ -f new.txt ]; then {undo}; else touch new.txt; echo mine >> library/notes.txt; fi")
+
+    output = settle(repo)
+
+    assert "it changed library/notes.txt, inside a submodule" in output
+    assert ([run.outcome for run in runs(repo)], repo.show("new.txt")) == (["failed", "done"], "")
+
+
+def test_runs_in_two_repositories_get_different_ports(repo, tmp_path):
+    projects = []
+    for each in (repo, Repository.create(tmp_path / "second")):
+        each.configure()
+        each.queue("sleep 600")
+        projects.append(each.project())
+        projects[-1].promoter.tick()
+    assert len({Job(project.paths.runs / "1").spec().env["SQUID_BOT_PORT_BASE"] for project in projects}) == 2

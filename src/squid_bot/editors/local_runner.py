@@ -7,21 +7,22 @@ from msgspec.structs import replace
 from squid_bot.clock import duration
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
+from squid_bot.editors.baseline import Baseline
 from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Ended, tail
 from squid_bot.editors.outcome import Outcome
 from squid_bot.editors.run_folder import RunFolder
-from squid_bot.editors.run_job import EDITOR, RunJobs, made_before_editing
+from squid_bot.editors.run_job import EDITOR, RunJobs, baseline_of
 from squid_bot.editors.runner import Checkpoint, Report, RunState
 from squid_bot.git.clone import Clone
-from squid_bot.git.submodules import fill_submodules
+from squid_bot.git.submodules import edited_in_submodules, fill_submodules
 from squid_bot.git.worktree import Worktree
 from squid_bot.host.environment import JobEnvironment
 from squid_bot.host.jobs import Progress
 from squid_bot.host.preparation import SETUP, copy_files, files_to_copy
 from squid_bot.host.sandbox import Sandbox
 from squid_bot.store.work import Run
-from squid_bot.text import one_line
+from squid_bot.text import listing, one_line
 
 KILLED = 137
 DISK_WAS_FULL = "the disk was full"
@@ -67,7 +68,8 @@ class LocalRunner:
 
     def checkpoint(self, run: Run) -> Checkpoint | None:
         output = RunFolder(self._paths, run.id).output
-        return Checkpoint(self.snapshot(run.issue), output.stat().st_size) if output.exists() else None
+        has_files = output.exists() and self.worktree(run.issue).exists()
+        return Checkpoint(self.snapshot(run.issue), output.stat().st_size) if has_files else None
 
     def collect(self, run: Run) -> Report:
         folder, worktree, editor = RunFolder(self._paths, run.id), self.worktree(run.issue), self._editor(run)
@@ -79,7 +81,7 @@ class LocalRunner:
         if not worktree.exists():
             outcome = replace(outcome, kind="killed", detail="its worktree was deleted")
         elif folder.output.exists():
-            tree = self.snapshot(run.issue)
+            tree, outcome = self.snapshot(run.issue), _unless_it_edited_submodules(outcome, worktree)
         else:  # it never got as far as editing, so all that is new there is half a set-up
             worktree.remove()
         edited = (worktree.path / path for path in self._clone.changed_paths(run.start.tree, tree))
@@ -102,10 +104,9 @@ class LocalRunner:
     def snapshot(self, issue: int) -> str:
         """The tree of the issue's worktree, without what `setup` and `copy_files` put there."""
         worktree = self.worktree(issue)
-        listed = made_before_editing(worktree)
-        made = listed.read_text("utf-8", "surrogateescape").split("\0") if listed.exists() else []
+        baseline = Baseline.read(baseline_of(worktree))
         copied = files_to_copy(self._config.promoter, self._environment.owner_root)
-        return worktree.snapshot(leave_out=[*filter(None, made), *map(str, copied)])
+        return worktree.snapshot([*baseline.made, *map(str, copied)], baseline.still_as_changed(worktree.path))
 
     def _editor(self, run: Run) -> Editor:
         return editor_named(run.agent, self._config)
@@ -130,6 +131,17 @@ def _outcome(editor: Editor, folder: RunFolder, progress: Progress) -> Outcome:
         why = "showed no sign of life" if edit.status == "silent" else "reached its time limit"
         return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.ended_at - edit.started_at)}")
     return outcome
+
+
+def _unless_it_edited_submodules(outcome: Outcome, worktree: Worktree) -> Outcome:
+    """Or the rest of the edit would merge without that part."""
+    baseline = baseline_of(worktree)
+    set_up_at = baseline.stat().st_mtime if baseline.exists() else 0
+    edited = [path for path in edited_in_submodules(worktree) if _changed_at(worktree.path / path) >= set_up_at]
+    if outcome.kind != "done" or not edited:
+        return outcome
+    detail = f"it changed {listing(edited, 3)}, inside a submodule, which cannot be committed; undo that"
+    return replace(outcome, kind="failed", detail=detail)
 
 
 def _changed_at(path: Path) -> float:

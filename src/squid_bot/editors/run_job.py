@@ -6,25 +6,24 @@ from pathlib import Path
 from squid_bot.clock import MINUTE
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import CHECK_TIMEOUT_SECONDS, Config
+from squid_bot.editors import baseline
 from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.editors.run_folder import RunFolder
 from squid_bot.git.worktree import Worktree
 from squid_bot.host.commands import argv_of
 from squid_bot.host.environment import JobEnvironment
 from squid_bot.host.jobs import JobSpec, Step
+from squid_bot.host.ports import lease_ports
 from squid_bot.host.preparation import setup_steps, teardown_steps
 from squid_bot.host.sandbox import Access, Sandbox, expand
 from squid_bot.store.work import Run
 
 EDITOR = "editor"
-_UNTRACKED = "git ls-files -z --others --exclude-standard --directory 2>/dev/null"
-# A formatter's changes alone must not pass for an edit.
-_IF_EDITED = f'git diff --quiet HEAD && [ "$({_UNTRACKED} | cksum)" = "$(cksum < "$0")" ] || exec "$@"'
 
 
-def made_before_editing(worktree: Worktree) -> Path:
-    """The list of untracked files that were there before any editor. It lives and dies with the worktree."""
-    return worktree.git_dir / "made-before-editing"
+def baseline_of(worktree: Worktree) -> Path:
+    """It lives and dies with the worktree."""
+    return worktree.git_dir / "baseline.json"
 
 
 def container_project(paths: StatePaths, issue: int | str) -> str:
@@ -72,11 +71,12 @@ class RunJobs:
 
     def _around(self, edit: Step, worktree: Worktree) -> tuple[Step, ...]:
         settings, formatter = self._config.promoter, self._config.pull_request.before_commit
-        listed = made_before_editing(worktree)
-        before = setup_steps(settings) if settings.teardown or not listed.exists() else []
-        if (before or formatter) and not listed.exists():
-            before.append(Step("list untracked files", ("sh", "-c", _UNTRACKED), str(listed), 10 * MINUTE))
-        formatting = ("sh", "-c", _IF_EDITED, str(listed), *argv_of(formatter or ""))
+        recorded = baseline_of(worktree)
+        before = setup_steps(settings) if settings.teardown or not recorded.exists() else []
+        if (before or formatter) and not recorded.exists():
+            before.append(Step("baseline", baseline.PROGRAM, str(recorded), 10 * MINUTE, stderr="setup.log"))
+        # Only after an edit, as a formatter's changes alone must not pass for one.
+        formatting = (*baseline.PROGRAM, str(recorded), *argv_of(formatter or ""))
         after = [Step("before_commit", formatting, "before_commit.log", CHECK_TIMEOUT_SECONDS)] if formatter else []
         return (*before, edit, *after, *teardown_steps(settings))
 
@@ -85,10 +85,10 @@ class RunJobs:
             "SQUID_BOT_ISSUE": str(run.issue),
             "SQUID_BOT_TASK": run.task.kind,
             "SQUID_BOT_BRIEF": str(folder.brief),
-            **({"SQUID_BOT_DIGEST": str(folder.digest)} if run.task.digest else {}),
+            **({"SQUID_BOT_DIGEST": str(folder.digest)} if folder.digest.exists() else {}),
             "SQUID_BOT_OUTBOX": str(folder.outbox),
             "SQUID_BOT_NOTICE": str(folder.notice),
-            "SQUID_BOT_PORT_BASE": str(20000 + run.id % 120 * 100),  # below the kernel's own range
+            "SQUID_BOT_PORT_BASE": str(lease_ports(folder.job)),
             "COMPOSE_PROJECT_NAME": container_project(self._paths, run.issue),
             **self._environment.for_checkout(worktree.path),
         }

@@ -1,14 +1,15 @@
 """Fills a worktree's submodule folders with plain files, to build and test against.
 
 Addresses come from the owner's checkout, never from the worktree, so an edit cannot aim the owner's credentials
-at another repository. Edits inside a submodule are not committed.
+at another repository. Edits inside a submodule cannot be committed.
 """
 
 import hashlib
+import os
 import posixpath
-import tempfile
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from squid_bot.git.clone import Clone, Remote
 from squid_bot.git.command import Git
@@ -20,19 +21,37 @@ def fill_submodules(worktree: Worktree, owner_root: Path | None) -> None:
         owner = Git(owner_root)
         origin = owner.maybe("config", "--get", "remote.origin.url") or str(owner_root)
         addresses = _addresses(owner, ("--file", ".gitmodules"), origin)
-        _fill(worktree.clone, worktree.submodules(), addresses, worktree.path, owner_root)
+        _fill(worktree, worktree.submodules(), addresses, worktree.path, owner_root)
 
 
-def _fill(clone: Clone, commits: dict[str, str], addresses: dict[str, str], folder: Path, owners: Path) -> None:
+def edited_in_submodules(worktree: Worktree) -> list[str]:
+    """Of their own files. New ones are taken for what a build leaves."""
+    edited = []
+    for index in sorted(_indexes(worktree).glob("*")):
+        folder = Path(unquote(index.name, errors="surrogateescape"))
+        place, git = worktree.path / folder, worktree.clone.git
+        reader = replace(git, options=(*git.options, f"--work-tree={place}"), env={"GIT_INDEX_FILE": str(index)})
+        names = reader.entries("ls-files", "-z", "--modified") if place.is_dir() else ["."]
+        edited += [str(folder / name) for name in names if not (place / name).is_dir()]
+    return edited
+
+
+def _indexes(worktree: Worktree) -> Path:
+    """One for each submodule, named for its folder, which remembers its files as they were filled in."""
+    return worktree.git_dir / "submodule-indexes"
+
+
+def _fill(worktree: Worktree, commits: dict[str, str], addresses: dict[str, str], folder: Path, owners: Path) -> None:
     for path in commits.keys() & addresses.keys():
-        commit, mirror = commits[path], _mirror_with(commits[path], addresses[path], owners / path, clone)
-        (folder / path).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            exporter = replace(mirror.git, options=(*mirror.git.options, f"--work-tree={folder / path}"))
-            exporter("read-tree", "--reset", "-u", commit, env={"GIT_INDEX_FILE": f"{scratch}/index"})
+        commit, mirror = commits[path], _mirror_with(commits[path], addresses[path], owners / path, worktree.clone)
+        index = _indexes(worktree) / quote(os.fsencode((folder / path).relative_to(worktree.path)), safe="")
+        for made in (folder / path, index.parent):
+            made.mkdir(parents=True, exist_ok=True)
+        exporter = replace(mirror.git, options=(*mirror.git.options, f"--work-tree={folder / path}"))
+        exporter("read-tree", "--reset", "-u", commit, env={"GIT_INDEX_FILE": str(index)})
         nested = gitlinks(mirror.git.entries("ls-tree", "-r", "-z", commit))
         nested_addresses = _addresses(mirror.git, ("--blob", f"{commit}:.gitmodules"), addresses[path])
-        _fill(clone, nested, nested_addresses, folder / path, owners / path)
+        _fill(worktree, nested, nested_addresses, folder / path, owners / path)
 
 
 def _mirror_with(commit: str, address: str, owners_copy: Path, clone: Clone) -> Clone:

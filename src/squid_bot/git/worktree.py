@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from squid_bot.files import remove_tree
 from squid_bot.git.clone import Clone
@@ -36,29 +36,32 @@ class Worktree:
     def submodules(self) -> dict[str, str]:
         return gitlinks(self.git.entries("ls-files", "--stage", "-z"))
 
-    def snapshot(self, leave_out: Iterable[str] = ()) -> str:
-        """The tree of the files as they stand. It uses a copy of the index, so a working editor is not disturbed."""
+    def snapshot(self, leave_out: Iterable[str] = (), unedited: Iterable[str] = ()) -> str:
+        """The tree of the files as they stand. It uses a copy of the index, so a working editor is not disturbed.
+
+        `leave_out` names untracked files and folders, and `unedited` tracked files whose changes do not count.
+        """
         # git would look into a submodule's folder, and obey any repository that the editor had put there.
-        tracked = [".", *(f":(exclude,literal){path}" for path in self.submodules())]
-        pathspecs = [*tracked, *(f":(exclude,literal){path}" for path in leave_out)]
+        pathspecs = [".", *(f":(exclude,literal){path}" for path in (*self.submodules(), *unedited))]
         with tempfile.TemporaryDirectory(dir=self.git_dir) as scratch:
             index = {"GIT_INDEX_FILE": str(shutil.copy2(self.git_dir / "index", scratch))}
-            self.git("add", "--update", "--", *tracked, env=index)
-            wanted = self._new_files(pathspecs, index)
+            self.git("add", "--update", "--", *pathspecs, env=index)
+            wanted = self._new_files(pathspecs, set(map(PurePath, leave_out)), index)
             self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin="\0".join([*wanted, ""]), env=index)
             return self.git("write-tree", env=index)
 
-    def _new_files(self, pathspecs: list[str], index: dict[str, str]) -> list[str]:
+    def _new_files(self, pathspecs: list[str], leave_out: set[PurePath], index: dict[str, str]) -> list[str]:
         """git lists a folder with a `.git` of its own as one entry, unless the index has something inside it."""
-        listed = self.git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs, env=index).split("\0")
+        others = self.git("ls-files", "-z", "--others", "--exclude-standard", "--", *pathspecs, env=index).split("\0")
+        listed = [name for name in others if name and leave_out.isdisjoint([PurePath(name), *PurePath(name).parents])]
         decoys = [f"{name}.squid-bot-decoy" for name in listed if name.endswith("/")]
         if not decoys:
-            return list(filter(None, listed))
+            return listed
         empty = self.git("hash-object", "-w", "--stdin")
         self.git(
             "update-index", "-z", "--index-info", stdin="".join(f"100644 {empty}\t{d}\0" for d in decoys), env=index
         )
-        found = self._new_files(pathspecs, index)
+        found = self._new_files(pathspecs, leave_out, index)
         self.git("update-index", "--force-remove", "--", *decoys, env=index)
         return found
 

@@ -1,5 +1,6 @@
 """What an editor is told."""
 
+import json
 import re
 from pathlib import Path
 from string import Template
@@ -57,7 +58,8 @@ class Briefs:
         handoff = handoffs.render(earlier[-1]) if earlier and run.task.kind != "redo" else ""
         known = lessons.as_bullets(lessons.newest_within(self._inbox.read(), INBOX_BYTES))
         brief = self._review(item, run) if run.task.kind == "review" else self._brief(item, run, handoff, known)
-        digest = {"digest.json": run.task.digest} if run.task.digest else {}
+        nothing_failed = json.dumps({"number": item.pr, "head_sha": item.seen_head, "failed": []})
+        digest = {"digest.json": run.task.digest or nothing_failed} if run.task.digest or run.task.kind == "fix" else {}
         return {"brief.md": brief, outbox.LAST_HANDOFF: handoff, outbox.KNOWN_LESSONS: known, **digest}
 
     def rules(self, commit: str) -> str:

@@ -12,6 +12,11 @@ def saved_ref(run: Run) -> str:
     return f"refs/squid/work/issue-{run.issue}/run-{run.id}"
 
 
+def leftover_ref(issue: int) -> str:
+    """For what a worktree holds beyond its runs' work."""
+    return f"refs/squid/work/issue-{issue}/leftover"
+
+
 class History:
     def __init__(self, clone: Clone) -> None:
         self._clone = clone
@@ -54,6 +59,9 @@ class History:
         commit = None if edit.unresolved else self._clone.scratch_commit(edit.tree, run.start.parents, message)
         self._clone.keep(saved_ref(run), commit or edit.tree)
         return commit
+
+    def save_leftover(self, issue: int, tree: str) -> None:
+        self._clone.keep(leftover_ref(issue), tree)
 
     def changed_in(self, run: Run, tree: str) -> list[str]:
         return self._clone.changed_paths(run.start.tree, tree)

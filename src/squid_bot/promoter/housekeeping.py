@@ -23,6 +23,7 @@ from squid_bot.git.worktree import Worktree
 from squid_bot.host import processes
 from squid_bot.host.jobs import JOB_TAG, Job
 from squid_bot.outlook import Outlook
+from squid_bot.promoter.history import leftover_ref
 from squid_bot.store.store import LIVE, Store
 from squid_bot.text import counted
 
@@ -98,7 +99,7 @@ class Housekeeping:
         for path in stale:
             kind, _, number = path.name.partition("-")
             if kind == "issue":  # if its files cannot be saved, this raises and the worktree stays
-                self.clone.keep(f"refs/squid/work/{path.name}/leftover", self.runner.snapshot(int(number)))
+                self.clone.keep(leftover_ref(int(number)), self.runner.snapshot(int(number)))
             Worktree(self.clone, path).remove()
         return len(stale)
 

@@ -133,6 +133,10 @@ class Runs:
         """Saves what the item's last run did, then lets its worktree go."""
         if self.state_of(item) == "ended":
             self._take_in(item)
+        elif item.task.continues and (parked := self.store.runs.get(item.task.continues)):
+            now = self.runner.checkpoint(parked)  # a person may have worked on in its worktree
+            if now and now.tree != parked.tree:
+                self.history.save_leftover(item.issue, now.tree)
         self.runner.release(item.issue)
 
     def _take_in(self, item: Item) -> tuple[Item, Run]:
