@@ -1,5 +1,8 @@
 """What people ask for is not forgotten, and no wait is without a way out."""
 
+from msgspec.structs import replace
+
+from squid_bot.integrase import queueing
 from tests.support.fleet import answer, only_question, settle
 
 SAYS_PLEASE = 'grep -q "say [p]lease" "$SQUID_BOT_BRIEF"'
@@ -199,3 +202,45 @@ def test_a_persons_work_in_a_parked_worktree_is_saved_when_its_issue_is_closed(r
     project.forge.close_issue(1)
     settle(repo)
     assert project.clone.read("refs/squid/work/issue-1/leftover", "by-hand.txt") == "the rest"
+
+
+def test_a_label_taken_off_during_a_fix_run_is_not_put_back(repo):
+    repo.configure()
+    held_back(repo, "echo hi >> new.txt")
+    project = repo.project()
+    project.forge.add_comment(2, "/squid fix more")
+    project.promoter.tick()
+    project.forge.remove_label(2, "shepherd:merge")
+    (repo.path / "new.txt").unlink()
+    settle(repo)
+    assert only_question(repo).question.startswith("May PR #2")
+
+
+def test_a_drop_counts_before_the_fleet_has_approved(repo):
+    repo.configure()
+    held_back(repo, "echo hi >> new.txt")
+    project = repo.project()
+    queueing.drop(project.forge, project.store, [2])
+    project.store.items.put(replace(project.store.items.get(1), approved_head=None, labelled=False))
+    (repo.path / "new.txt").unlink()
+    settle(repo)
+    assert only_question(repo).question.startswith("May PR #2")
+
+
+def test_a_triagers_label_neither_approves_nor_stands_in_the_way(repo, github):
+    repo.configure(checks="", promoter="review = 'owner'")
+    github.host(repo, {"test": "true"})
+    github.open_issue(body="RUN echo hi > new.txt", labels=["squid:ready"])
+    settle(repo)
+    (pr,) = github.pulls
+    pr.label("shepherd:merge", by="triager")
+    answer(repo, "approve")
+    assert pr.merged
+
+
+def test_lessons_wait_for_the_owner_in_any_rules_file_and_are_proposed_once(repo):
+    repo.configure(promoter="rules_file = 'CONTRIBUTING.md'")
+    repo.project().promoter.lessons.inbox.add(f"Lesson {n}" for n in range(5))
+    settle(repo)
+    answer(repo, "approve")
+    assert [item.state for item in repo.project().store.items.all()] == ["merged"]

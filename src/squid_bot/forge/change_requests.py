@@ -11,7 +11,8 @@ _FIX_COMMAND = re.compile(r"\s*/squid\s+fix\b[:\s]*(.*)", re.IGNORECASE | re.DOT
 def new_requests(comments: Iterable[Comment], notes: Sequence[ReviewNote], handled: Sequence[str]) -> dict[str, str]:
     """Writers' requests for changes that no run has been given yet, by an id. Strangers' words are left out."""
     commands = ((comment, _FIX_COMMAND.match(comment.body)) for comment in comments if comment.by_writer)
-    requests = {f"comment-{c.id}": f"{c.author} asks: {command[1].strip()}" for c, command in commands if command}
+    asked = ((comment, command[1].strip() or "see to the open threads") for comment, command in commands if command)
+    requests = {f"comment-{comment.id}": f"{comment.author} asks: {words}" for comment, words in asked}
     reviews = (note for note in notes if note.by_writer and note.requests_changes)
     requests |= {f"review-{note.id}": f"{note.author} asks for changes: {note.body.strip()}" for note in reviews}
     return {key: text for key, text in requests.items() if key not in handled}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from squid_bot.errors import Refused, UsageError
 from squid_bot.forge import labels
 from squid_bot.forge.protocol import Forge
-from squid_bot.store.pulls import Dependencies
+from squid_bot.store.pulls import Dependencies, Withheld
 from squid_bot.store.store import Store
 
 
@@ -29,6 +29,7 @@ def add(forge: Forge, store: Store, numbers: Sequence[int], after: Sequence[int]
         if label and (pr.fork or not label.by_writer):  # only a label set afresh approves it
             forge.remove_label(pr.number, labels.MERGE)
         forge.add_label(pr.number, labels.MERGE)
+        store.withheld.delete(pr.number)
 
 
 def drop(forge: Forge, store: Store, numbers: Sequence[int]) -> None:
@@ -36,6 +37,7 @@ def drop(forge: Forge, store: Store, numbers: Sequence[int]) -> None:
     if merged := [pr for pr in prs if pr.state == "merged"]:
         raise Refused(f"#{merged[0].number} is already merged")
     for pr in prs:
+        store.withheld.put(Withheld(pr.number))
         forge.remove_label(pr.number, labels.MERGE)
         if pr.enqueued:
             forge.dequeue(pr.number)

@@ -59,6 +59,7 @@ class Records:
                     self._store.pulls.delete(record.number)
                     if record.state == "merged":  # any other may have been added again since
                         self._store.dependencies.delete(record.number)
+                        self._store.withheld.delete(record.number)
             self._store.questions.prune(before=now - KEEP_RECORDS)
             self._store.ledger.prune(before=now - KEEP_LEDGER)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from squid_bot.clock import Clock
+from squid_bot.clock import Clock, duration
 from squid_bot.config.schema import Promoter
 from squid_bot.errors import NotFound
 from squid_bot.forge import labels
@@ -43,7 +43,8 @@ class Items:
         item = replace(item, task=step.task, setbacks=item.setbacks + step.setback)
         item = replace(item, notes=(*item.notes, within(step.note, 4000))) if step.note else item
         not_before = self._clock.now() + step.delay
-        self.move(item, "requeued", f"queued: {step.reason}", state="queued", reason="", not_before=not_before)
+        when = f", to go on in {duration(step.delay)}" if step.delay else ""
+        self.move(item, "requeued", f"queued{when}: {step.reason}", state="queued", reason="", not_before=not_before)
 
     def await_checks(self, item: Item, event: str, message: str) -> Item:
         return self.move(item, event, message, state="in_pr", reason=f"PR #{item.pr} is open", setbacks=0)
@@ -51,10 +52,13 @@ class Items:
     def approve(self, item: Item, reason: str) -> None:
         self._label_for_merging(item)
         message = f"PR #{item.pr} approved at {(item.seen_head or '')[:8]}: {reason}"
-        self.await_checks(replace(item, approved_head=item.seen_head), "approved", message)
+        self.await_checks(_approved(item), "approved", message)
 
     def _label_for_merging(self, item: Item) -> None:
         if item.pr:
+            label = self._forge.pull_request(item.pr).labels.get(labels.MERGE)
+            if label and not label.by_writer:  # which counts for nothing, and would stay as it is
+                self._forge.remove_label(item.pr, labels.MERGE)
             self._forge.add_label(item.pr, labels.MERGE)
 
     def ask(self, item: Item, step: Ask, last_words: str = "", interrupted: str | None = None) -> None:
@@ -88,7 +92,7 @@ class Items:
                 self._store.questions.ask_again(question)
             elif key == questions.APPROVE.key:
                 message = f"PR #{item.pr} approved by the owner"
-                self.await_checks(replace(item, approved_head=item.seen_head), "approved", message)
+                self.await_checks(_approved(item), "approved", message)
             else:
                 self._go_on(replace(item, fix_runs=(), setbacks=0, notes=(*item.notes, *_notes_from(question))))
 
@@ -127,6 +131,10 @@ class Items:
         for name in names:
             with suppress(NotFound):
                 self._forge.remove_label(item.issue, name)
+
+
+def _approved(item: Item) -> Item:
+    return replace(item, approved_head=item.seen_head, labelled=True)
 
 
 def _notes_from(question: Question) -> list[str]:

@@ -92,8 +92,9 @@ class Promoter:
 
     def _tick(self, box: Box, faults: Faults) -> Outlook:
         issues = self._intake.labelled()
-        with faults.outlasting_a_blip():
-            self.lessons.propose_if_due(issues.values())
+        if all(item.role != "lessons" for item in self._store.items.on(LIVE)):  # whose issue may have just closed
+            with faults.outlasting_a_blip():
+                self.lessons.propose_if_due(issues.values())
         items = self._take_in(issues)
         # Read after the issues: a merge closes its issue, and must not be mistaken for a person doing so.
         open_prs = {pr.number: pr for pr in self._forge.snapshot().pull_requests} if any(i.pr for i in items) else {}

@@ -40,14 +40,17 @@ class Observer:
             return with_changes(seen, pr=None)  # just after a push, a forge can still show the old head
         verdict = self._store.pulls.get(pr.number)
         seen = with_changes(seen, verdict=verdict if verdict and verdict.head == pr.head else None)
-        if item.state == "in_pr" and item.approved_head == pr.head:
+        if item.labelled:
             seen = with_changes(seen, item=replace(item, unlabelled_by_person=labels.MERGE not in pr.labels))
         seen = self._with_feedback(self._with_head(seen, pr), pr)
         if item.state != "in_pr" or item.approved_head == pr.head:
             return seen
         changed = self._history.changed_by(pr, self._forge.base_branch)
-        protected = protected_among(changed, self._config.promoter.protected_paths)
-        return with_changes(seen, protected=protected, review=self._review_of(item))
+        settings = self._config.promoter
+        protected = protected_among(
+            changed, settings.protected_paths and (*settings.protected_paths, settings.rules_file)
+        )
+        return with_changes(seen, protected=protected, review=self._review_of(seen.item))
 
     def _with_head(self, seen: Seen, pr: PullRequest) -> Seen:
         item = seen.item
@@ -60,7 +63,7 @@ class Observer:
             seen,
             item=moved,
             head_moved=True,
-            only_took_in_main=updated and item.approved_head == item.seen_head and not item.unlabelled_by_person,
+            only_took_in_main=updated and item.approved_head == item.seen_head and not self._was_taken_out(item),
         )
 
     def _with_feedback(self, seen: Seen, pr: PullRequest) -> Seen:
@@ -73,8 +76,11 @@ class Observer:
         feedback = "\n\n".join([*requests.values(), *open_threads(notes)]) if requests else ""
         return with_changes(seen, item=read, feedback=feedback)
 
+    def _was_taken_out(self, item: Item) -> bool:
+        return item.unlabelled_by_person or self._store.withheld.get(item.pr or 0) is not None
+
     def _review_of(self, item: Item) -> Review:
-        if item.unlabelled_by_person:
+        if self._was_taken_out(item) or self._config.promoter.review == "owner":
             return "owner"
         if item.author == SCRIBE:
             return "checks"

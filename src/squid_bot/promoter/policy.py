@@ -47,7 +47,9 @@ def next_step(seen: Seen, settings: Promoter) -> Step:
     if item.state == "running":
         return _while_running(seen)
     if pr and seen.feedback:
-        return Queue(f"changes to PR #{pr.number} were asked for", _with_feedback(seen), note=seen.feedback)
+        owners_words = seen.question.note if seen.question else ""  # which would lapse with the question
+        note = f"{seen.feedback}\n\n{owners_words}".strip()
+        return Queue(f"changes to PR #{pr.number} were asked for", _with_feedback(seen), note=note)
     if pr and seen.head_moved and (step := _after_a_push(seen)):
         return step
     if pr and _approved_by_label(seen, pr):
@@ -65,7 +67,8 @@ def _ending(seen: Seen) -> steps.Finish | steps.Drop | None:
     if seen.pr and seen.pr.state == "closed":
         return steps.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
     if seen.issue is None:
-        return steps.Drop("it was closed, or lost its label")
+        why = ", as a repair is once main is green" if seen.item.role == "repair" else ", or lost its label"
+        return steps.Drop(f"it was closed{why}")
     if seen.issue.assignees and seen.item.state != "in_pr":  # teams assign an issue to whoever reviews its PR
         return steps.Drop(f"it was assigned to {seen.issue.assignees[0]}", handed_over=True)
     return None

@@ -38,7 +38,7 @@ class Publisher:
         commit = run.commit or self._clone.commit(tree, run.start.parents, _SUBJECTS.get(run.task.kind, title))
         self._store.runs.put(replace(run, commit=commit))
         if item.pr:
-            self._forge.remove_label(item.pr, labels.MERGE)
+            item = self._without_its_label(item, item.pr)
         head = self._push(commit, branch)
         foreign = item.has_foreign_commits or head != commit
         number = item.pr or self._open_draft(branch, title, body)
@@ -47,6 +47,14 @@ class Publisher:
         return replace(
             item, pr=number, seen_head=head, approved_head=None, author=run.agent, has_foreign_commits=foreign
         )
+
+    def _without_its_label(self, item: Item, number: int) -> Item:
+        """First it notes whether a person took the label off during the run, which would no longer show."""
+        if item.labelled:
+            by_person = labels.MERGE not in self._forge.pull_request(number).labels
+            item = self._store.items.put(replace(item, labelled=False, unlabelled_by_person=by_person))
+        self._forge.remove_label(number, labels.MERGE)
+        return item
 
     def delete_branch(self, merged: PullRequest) -> None:
         """It stays if someone has pushed to it since, or if the repository's rules say so."""

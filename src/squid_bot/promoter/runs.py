@@ -150,6 +150,7 @@ class Runs:
             published = replace(self.publisher.publish(item, run, tree), head_seen_at=self.clock.now())
         except Overtaken as error:
             again = replace(run.task, continues=None, tree=None)
+            item = self.store.items.get(item.issue) or item  # as the attempt to publish left it
             self.items.queue(replace(item, has_foreign_commits=True), Queue(str(error), again))
             return
         message = f"pushed to PR #{item.pr}" if item.pr else f"opened draft PR #{published.pr}"

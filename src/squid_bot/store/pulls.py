@@ -58,6 +58,12 @@ class Dependencies(Struct, frozen=True):
     after: tuple[int, ...]
 
 
+class Withheld(Struct, frozen=True):
+    """Set with `integrase-bot drop`, which may come before the fleet has approved its pull request."""
+
+    number: int
+
+
 class MainRecord(Struct, frozen=True):
     health: str = "unknown"
     runs_checks: bool = False

@@ -6,7 +6,7 @@ from squid_bot.clock import Clock
 from squid_bot.store.database import Database
 from squid_bot.store.launching import AgentStanding, Controls, Gate, Hosts
 from squid_bot.store.ledger import Ledger
-from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord
+from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord, Withheld
 from squid_bot.store.questions import Questions
 from squid_bot.store.table import Cell, Table
 from squid_bot.store.timesheet import Timesheet
@@ -30,6 +30,7 @@ class Store:
         self.timesheet = Timesheet(database)
         self.pulls = Table(database, "pull", PullRecord, key=lambda pull: pull.number, shelf=_by_life)
         self.dependencies = Table(database, "dependencies", Dependencies, key=lambda record: record.number)
+        self.withheld = Table(database, "withheld", Withheld, key=lambda record: record.number)
         self.main = Cell(database, "main", MainRecord)
 
     def item_for(self, number: int) -> Item | None:

@@ -44,6 +44,7 @@ class Item(Struct, frozen=True):
     head_seen_at: float = 0
     reviewed_head: str | None = None  # by an agent
     approved_head: str | None = None
+    labelled: bool = False  # the fleet set shepherd:merge, and has not taken it off
     unlabelled_by_person: bool = False  # then no later head is approved without the owner
     has_foreign_commits: bool = False
     feedback_read_at: float = 0  # the pull request's `updated_at` then
