@@ -24,6 +24,7 @@ def faults(repo, quick=True):
     ("files", "toolchain"),
     [
         ({"pyproject.toml": "[tool.ruff]", "tests/test_a.py": ""}, Toolchain(None, "ruff check .", "pytest -q")),
+        ({"src/a/__init__.py": "", "test_a.py": ""}, Toolchain(test="pytest -q -o pythonpath=src")),
         ({"uv.lock": "", "pyproject.toml": "pytest"}, Toolchain("uv sync", None, "uv run pytest -q")),
         ({"Makefile": "test: all\r\n", "go.mod": ""}, Toolchain(None, "go vet ./...", "make test")),
         ({"package.json": '\ufeff{"scripts": {"test": "jest"}}'}, Toolchain("npm install", None, "npm run test")),

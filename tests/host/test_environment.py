@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from squid_bot.config.supervisor import load_host_settings
 from squid_bot.host.commands import missing_program
 from squid_bot.host.environment import JobEnvironment
 from squid_bot.host.slots import Pool
+from tests.support.repository import Repository
 
 # The two shapes that editable installs take: a path entry, and an import hook.
 FINDER = """
@@ -54,6 +56,17 @@ def test_an_editable_install_imports_the_checkout_and_never_the_working_copy(tmp
     assert python("import shop; print(shop.WHERE)").stdout == "owner\n"
     assert python("import dependency, shop; print(shop.WHERE)", **redirected).stdout == "checkout\n"
     assert "ModuleNotFoundError" in python("import removed", **redirected).stderr
+
+
+def test_a_plain_install_of_the_working_copy_gives_way_to_the_checkout(tmp_path):
+    owner, checkout = tmp_path / "my project", tmp_path / "checkout"
+    venv.create(tmp_path / "env", symlinks=True)
+    (site,) = (tmp_path / "env" / "lib").glob("*/site-packages")
+    origin = json.dumps({"url": owner.as_uri(), "dir_info": {}})
+    Repository(site).write({"shop.py": "print('copy')", "shop-1.dist-info/direct_url.json": origin})
+    Repository(checkout).write({"src/shop.py": "print('checkout')"})
+    variables = {**os.environ, **environment(owner).for_checkout(checkout)}
+    assert subprocess.check_output([tmp_path / "env/bin/python", "-c", "import shop"], env=variables) == b"checkout\n"
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ def _python(root: Path) -> Toolchain:
     setup, run = ("uv sync", "uv run ") if (root / "uv.lock").exists() else (None, "")
     uses_ruff = "[tool.ruff" in settings or any(root.glob("*ruff.toml"))
     lint = "ruff check ." if uses_ruff else "flake8" if "[flake8]" in settings or (root / ".flake8").exists() else None
-    return Toolchain(setup, lint and run + lint, f"{run}pytest -q" if has_tests or "pytest" in settings else None)
+    needs_path = not setup and "pythonpath" not in settings and any(root.glob("src/*/__init__.py"))
+    test = f"{run}pytest -q" + (" -o pythonpath=src" if needs_path else "")
+    return Toolchain(setup, lint and run + lint, test if has_tests or "pytest" in settings else None)
 
 
 def _node(root: Path) -> Toolchain:

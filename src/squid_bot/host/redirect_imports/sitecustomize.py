@@ -1,6 +1,6 @@
 """Loaded at start-up by every Python in a job, to turn imports from the owner's working copy to the job's checkout.
 
-An editable install points at the working copy, so tests would pass or fail on code that is not under test.
+An install points at the working copy, or is a copy of it, so tests would pass or fail on code that is not under test.
 This runs in the project's interpreter, which may be older than ours, so it keeps to Python 3.7.
 """
 
@@ -47,6 +47,30 @@ class RedirectingFinder:
         return None
 
 
+def installed_from(site_packages: str) -> list[str]:
+    """The checkout's source folders for the packages here that a plain `pip install .` copied from the working copy."""
+    folders = []
+    for name in os.listdir(site_packages):
+        record = os.path.join(site_packages, name, "direct_url.json")
+        if name.endswith(".dist-info") and os.path.isfile(record):
+            import json
+            from urllib.parse import unquote
+
+            with open(record, encoding="utf-8") as file:
+                origin = json.load(file)
+            source = unquote(origin["url"][len("file://") :])
+            if "dir_info" in origin and not origin["dir_info"].get("editable") and redirected(source) != source:
+                sources = os.path.join(redirected(source), "src")
+                folders.append(sources if os.path.isdir(sources) else redirected(source))
+    return folders
+
+
+def in_place_of(entry: str) -> list[str]:
+    if entry.endswith(("site-packages", "dist-packages")) and os.path.isdir(entry):
+        return [*installed_from(entry), entry]
+    return [redirected(entry) if os.path.isabs(entry) else entry]
+
+
 def run_the_shadowed_sitecustomize() -> None:
     spec = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if os.path.abspath(entry) != HERE])
     if spec and spec.loader:
@@ -54,6 +78,6 @@ def run_the_shadowed_sitecustomize() -> None:
 
 
 if OWNER_ROOT and CHECKOUT:
-    sys.path[:] = [redirected(entry) if os.path.isabs(entry) else entry for entry in sys.path]
+    sys.path[:] = [folder for entry in sys.path for folder in in_place_of(entry)]
     sys.meta_path.insert(0, RedirectingFinder())  # type: ignore[arg-type]
 run_the_shadowed_sitecustomize()
