@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from squid_bot.config.load import load_config
 from squid_bot.fleet.doctor.examine import examine
 from squid_bot.fleet.onboarding.init import draft_config, write_config
 from squid_bot.fleet.onboarding.toolchain import Toolchain, guess_toolchain
+from tests.conftest import jobs_under
 from tests.support.github.world import DRAFT_AWARE
 from tests.support.repository import Repository
 from tests.support.tools import put_on_path
+from tests.support.waiting import eventually
 
 GREEN = {"test": "success", "lint": "success"}
 
@@ -113,3 +116,20 @@ def test_completion_completes(tmp_path):
     script = 'eval "$(squid-bot completion bash)"; COMP_WORDS=(squid-bot issue re); COMP_CWORD=2; '
     script += '_squid_bot_completion squid-bot; echo "${COMPREPLY[@]}"'
     assert subprocess.check_output(["bash", "-c", script], env=os.environ, text=True) == "retry\n"
+
+
+def test_a_feature_branch_is_never_taken_for_the_default_one(tmp_path):
+    repo = Repository.create(tmp_path / "project", branch="stable")
+    assert repo.project().forge.base_branch == "stable"
+    repo.git("checkout", "--quiet", "-b", "feature/x")
+    assert "Set `base`" in repo.squid("init")
+    assert "cannot tell the default branch" in repo.run("up").stderr
+
+
+def test_ctrl_c_ends_the_doctors_checks(repo, tmp_path):
+    repo.configure(f"[checks.test]\nrun = 'touch {tmp_path}/began; sleep 6000'")
+    with repo.start("doctor") as doctor:
+        eventually((tmp_path / "began").exists)
+        doctor.send_signal(signal.SIGINT)
+        doctor.communicate()
+    eventually(lambda: not jobs_under(tmp_path))

@@ -39,7 +39,7 @@ class Number(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         digits = str(value).strip().removeprefix("#")
         if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
-            self.fail(f"{value!r} is not a number such as 12", param, ctx)
+            self.fail(f"{value!r} is not a number such as 12.", param, ctx)
         return int(digits)
 
 
@@ -55,7 +55,7 @@ class Text(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         text = os.fsencode(value).decode(errors="replace").strip()
         if len(text) > self.limit or (self.required and not text):
-            self.fail(f"it must have {int(self.required)} to {self.limit} characters, not {len(text)}", param, ctx)
+            self.fail(f"it must have {int(self.required)} to {self.limit} characters, not {len(text)}.", param, ctx)
         return text
 
 

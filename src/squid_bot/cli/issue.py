@@ -6,6 +6,7 @@ from squid_bot.cli.common import NUMBER, Group, Text, json_option, open_project
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import Refused
 from squid_bot.fleet.project import Project
+from squid_bot.forge.labels import check_spelling
 from squid_bot.forge.model import Issue
 from squid_bot.promoter.questions import RETRY, topic_of
 from squid_bot.text import one_line
@@ -24,6 +25,8 @@ def add(title: str, body: str, labels: tuple[str, ...]) -> None:
     """Queue an issue, and print its number."""
     project = open_project()
     tiers = project.config.promoter.tiers
+    for label in labels:
+        check_spelling(label, tiers)
     number = project.forge.create_issue(title, body, labels if set(labels) & set(tiers) else (*labels, tiers[-1]))
     project.bell.ring()
     say(str(number))
@@ -64,6 +67,9 @@ def show(number: int, as_json: bool) -> None:
 def close(number: int) -> None:
     """Close an issue. Its run is ended, its pull request closed, and its work kept."""
     project = open_project()
+    if project.forge.issue(number).state != "open":
+        say(f"#{number} was already closed.")
+        return
     project.forge.close_issue(number)
     project.bell.ring()
     say(f"Closed #{number}.")

@@ -6,6 +6,7 @@ import click
 
 from squid_bot.cli.common import NUMBER, Group, Text, json_option, open_project
 from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.forge.labels import check_spelling
 from squid_bot.forge.model import PullRequest
 from squid_bot.text import one_line
 
@@ -82,6 +83,8 @@ def close(number: int) -> None:
 def label(number: int, name: str, remove: bool) -> None:
     """Set a label, such as shepherd:hold."""
     project = open_project()
+    if not remove:
+        check_spelling(name, project.config.promoter.tiers)
     project.forge.pull_request(number)
     (project.forge.remove_label if remove else project.forge.add_label)(number, name)
     project.bell.ring()

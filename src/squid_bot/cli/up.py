@@ -32,8 +32,7 @@ def command(until_idle: bool, metrics_port: int | None, metrics_host: str, dry_r
 
 
 def introduce(project: Project) -> None:
-    check_ready(project)
-    say_table(introduction(project).items())
+    say_table(introduction(project, check_ready(project)).items())
     say()
 
 

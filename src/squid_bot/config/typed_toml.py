@@ -16,14 +16,15 @@ T = TypeVar("T")
 
 def read_typed(path: Path, shape: type[T], aliases: Mapping[str, str] | None = None) -> T:
     """`aliases` maps other names of top-level tables to their real ones."""
-    reader = _Reader(path, aliases or {})
+    reader = _Reader(path, inspect.type_info(shape), aliases or {})
     document = parse_toml(reader.text, str(path))
-    return msgspec.convert(reader.tidy(document, inspect.type_info(shape), ()), shape)
+    return msgspec.convert(reader.tidy(document, reader.shape, ()), shape)
 
 
 class _Reader:
-    def __init__(self, path: Path, aliases: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, shape: inspect.Type, aliases: Mapping[str, str]) -> None:
         self.path = path
+        self.shape = shape
         self.aliases = aliases
         self.text = read_text(str(path))
 
@@ -34,6 +35,8 @@ class _Reader:
             match option, value:
                 case inspect.StructType(), dict():
                     return self._tidy_table(value, option, at)
+                case inspect.StructType(), _ if len(at) > 1 and isinstance(at[-1], str) and len(options) == 1:
+                    raise self._error(at, f"expected a table, headed [{dotted(at)}]")
                 case inspect.DictType(), dict():
                     return {key.strip(): self.tidy(item, option.value_type, (*at, key)) for key, item in value.items()}
                 case inspect.VarTupleType(item_type=inspect.StructType()), list():
@@ -57,7 +60,7 @@ class _Reader:
             name, here = plain(key), (*at, key)
             name = name if at else self.aliases.get(name, name)
             if name not in fields:
-                raise self._error(here, unknown_key(name, fields))
+                raise self._error(here, self._misplaced(name) or unknown_key(name, fields))
             if name in tidied:
                 raise self._error(here, f"`{name}` is given twice; keep one")
             tidied[name] = self._checked(self.tidy(value, fields[name].type, here), types[name], here)
@@ -65,6 +68,13 @@ class _Reader:
             if field.required and name not in tidied:
                 raise self._error(at, f"needs `{name}`")
         return tidied
+
+    def _misplaced(self, name: str) -> str | None:
+        """A key added at the end of a file falls under whichever table is last."""
+        for section in self.shape.fields if isinstance(self.shape, inspect.StructType) else ():
+            if isinstance(section.type, inspect.StructType) and any(it.name == name for it in section.type.fields):
+                return f"unknown key here; it belongs under [{section.name}]"
+        return None
 
     def _checked(self, value: object, annotation: object, at: KeyPath) -> object:
         try:

@@ -26,4 +26,4 @@ def editor_named(name: str, config: Config) -> Editor:
     if settings.command:
         return CommandEditor(name, settings)
     known = ", ".join({**ADAPTERS, **{other: agent for other, agent in config.agents.items() if other != name}})
-    raise UsageError(f'unknown agent {name!r}; choose from {known}, or define it: [agents.{name}] command = "..."')
+    raise UsageError(f"unknown agent {name!r}; choose from {known}, or give it a `command` under [agents.{name}]")

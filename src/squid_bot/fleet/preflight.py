@@ -1,21 +1,24 @@
 """What `up` checks and says before it starts."""
 
+from pathlib import PurePath
+
 from squid_bot.config.schema import Command
 from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.errors import UsageError
 from squid_bot.fleet.cluster import check_cluster
 from squid_bot.fleet.project import Project
-from squid_bot.host.commands import missing_program, shell_line
+from squid_bot.forge.model import Base
+from squid_bot.host.commands import missing_program, own_script, shell_line
 from squid_bot.host.preparation import files_to_copy
 from squid_bot.promoter.brief import load_template
 from squid_bot.text import counted, listing, one_line
 
 
-def check_ready(project: Project) -> None:
+def check_ready(project: Project) -> Base:
     """Raises on what would make every run or check fail."""
     config = project.config
-    project.forge.snapshot()
+    base = project.forge.snapshot().base
     load_template(config.promoter)
     if project.forge.runs_checks_here:
         check_local_checks(project)
@@ -23,6 +26,7 @@ def check_ready(project: Project) -> None:
         check_cluster(project)
     else:
         check_agents(project)
+    return base
 
 
 def check_agents(project: Project) -> None:
@@ -39,9 +43,12 @@ def check_agents(project: Project) -> None:
 def check_local_checks(project: Project) -> None:
     checks, place = project.config.checks, project.config_path or "squid-bot.toml"
     if not checks:
-        raise UsageError(
-            f'no checks can verify an edit; run `squid-bot init`, or add to {place}: [checks.test] run = "..."'
+        fix = (
+            f"give {place} a [checks.test] table with a `run` command"
+            if project.config_path
+            else "run `squid-bot init`"
         )
+        raise UsageError(f"no checks can verify an edit; {fix}")
     if undefined := [name for name in project.config.shepherd.required_checks if name not in checks]:
         raise UsageError(f"{place}: required_checks names {listing(undefined)}, which no [checks.NAME] defines")
     for name, check in () if project.config.promoter.setup else checks.items():
@@ -51,15 +58,28 @@ def check_local_checks(project: Project) -> None:
 def _require_program(purpose: str, command: Command, project: Project) -> None:
     if program := missing_program(command, project.environment.inherited()):
         raise UsageError(f"{purpose} needs `{program}`, which is not on PATH; install it, or correct squid-bot.toml")
+    if script := uncommitted_script(command, project):
+        raise UsageError(f"{purpose} runs {script}, which {project.forge.base_branch} does not hold; commit it")
 
 
-def introduction(project: Project) -> dict[str, str]:
+def uncommitted_script(command: Command, project: Project) -> str | None:
+    """A program given by its path in the repository, which a fresh checkout would lack."""
+    script, settings = own_script(command), project.config.promoter
+    if script is None or settings.setup or settings.copy_files:  # either may bring it
+        return None
+    tip = project.clone.fetch(project.forge.base_branch)
+    reachable = {str(place) for place in (PurePath(script), *PurePath(script).parents)}  # through a link or submodule
+    return script if reachable.isdisjoint(project.clone.paths(tip)) else None
+
+
+def introduction(project: Project, base: Base) -> dict[str, str]:
     """What the fleet works on, with what, and within which caps."""
     config, forge, settings = project.config, project.forge, project.config.promoter
     tip = project.clone.fetch(forge.base_branch)
     subject = project.clone.git("log", "-1", "--format=%s", tip)
     uncommitted = project.checkout.uncommitted() if project.checkout else []
     editors = [editor_named(name, config) for name in config.agent_names]
+    required = sorted({*base.required, *config.shepherd.required_checks})
     caps = [
         counted(project.max_workers, "worker"),
         counted(project.environment.pool.size, "heavy slot"),
@@ -72,7 +92,7 @@ def introduction(project: Project) -> dict[str, str]:
         "base": f"{forge.base_branch} at {tip[:8]} ({one_line(subject, 60)})",
         "uncommitted": f"agents will not see {listing(uncommitted)}" if uncommitted else "",
         "agent": ", then ".join(map(_described, editors)),
-        "checks": ", ".join(config.checks),
+        "checks": ", ".join(required) or "none is required, so nothing can merge; set [shepherd] required_checks",
         "sandbox": f"off: {why_off}" if (why_off := project.sandbox.why_off()) else "bubblewrap",
         "workers": f"on other machines, through {config.temporal.address}" if config.temporal.address else "",
         "caps": ", ".join(caps),

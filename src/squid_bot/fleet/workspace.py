@@ -103,6 +103,8 @@ class Workspace:
             return GitHubForge(self.github, self.clock, self.config.repository.base, required)
         assert self.checkout
         base = self.config.repository.base or self.checkout.default_branch()
+        if base is None:
+            raise UsageError(f"cannot tell the default branch of {self.root}; set [repository] base in squid-bot.toml")
         branches = Branches(Checkout(self.checkout.root, lock_of(self.paths.clone)), self.clone, base)
         return LocalForge(self.config, self.paths, self.store, branches, self.environment, self.clock)
 

@@ -1,6 +1,10 @@
 """The labels and phrases through which people steer the fleet on a forge."""
 
+import difflib
 import re
+from collections.abc import Sequence
+
+from squid_bot.errors import UsageError
 
 MERGE = "shepherd:merge"
 HOLD = "shepherd:hold"
@@ -25,6 +29,14 @@ TIER_APPEARANCE = ("006b75", "Queues this issue for the fleet")
 _NUMBER = r"#(\d{1,9})\b"
 _DEPENDS_ON = re.compile(r"\bdepends[ \t]+on[ \t:]+(#\d{1,9}\b(?:(?:[ \t,&]|and\b){1,9}#\d{1,9}\b)*)", re.IGNORECASE)
 _CLOSES = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[ \t:]+{_NUMBER}", re.IGNORECASE)
+
+
+def check_spelling(label: str, tiers: Sequence[str]) -> None:
+    """A mistyped hold or tier would be set like any other label, and do nothing."""
+    known = [*APPEARANCE, *tiers]
+    if label not in known and label.lower().startswith((PREFIX, "squid:")):
+        nearest = difflib.get_close_matches(label.lower(), known, n=1, cutoff=0)[0]
+        raise UsageError(f"the label {label} means nothing to the fleet; the nearest is {nearest}")
 
 
 def dependencies_in(body: str) -> tuple[int, ...]:

@@ -61,16 +61,21 @@ class Checkout:
         lines = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads").splitlines()
         return dict(line.rsplit(" ", 1) for line in lines)
 
-    def default_branch(self) -> str:
-        branches = self.branches()
+    def default_branch(self) -> str | None:
+        """None rather than a guess: the branch that happens to be checked out may be anyone's feature."""
+        branches = [name for name in self.branches() if not name.startswith("squid/")]
         if not branches:
             raise UsageError(f"{self.root} has no commits yet; make the first commit, then try again")
         origin = self.git.maybe("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
-        usual = (origin.removeprefix("origin/"), "main", "master", self.setting("init.defaultBranch"), "trunk")
-        name = next((it for it in usual if it in branches), None) or self.git.maybe("symbolic-ref", "--short", "HEAD")
-        if name and name in branches:
-            return name
-        raise UsageError(f"cannot tell the default branch of {self.root}; set [repository] base in squid-bot.toml")
+        usual = (
+            origin.removeprefix("origin/"),
+            "main",
+            "master",
+            self.setting("init.defaultBranch"),
+            "trunk",
+            "develop",
+        )
+        return next((name for name in usual if name and name in branches), branches[0] if len(branches) == 1 else None)
 
     def uncommitted(self, folder: Path | None = None) -> list[str]:
         """Changed, staged and untracked paths. An untracked folder is one entry, ending in a slash."""

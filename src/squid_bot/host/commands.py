@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from squid_bot.config.schema import Command
 
 _PLAIN_PROGRAM = re.compile(r"\s*(?:\w+=[\w./:,@+-]*\s+)*((?:/[\w.+@-]+)+|[\w.+-]+)(?=\s|$)(?!\s*\()")
+_OWN_SCRIPT = re.compile(r"\s*(?!\.\./)([\w.+@-]+(?:/[\w.+@-]+)+)(?=\s|$)")
 
 
 def argv_of(command: Command) -> tuple[str, ...]:
@@ -26,3 +27,9 @@ def missing_program(command: Command, env: Mapping[str, str]) -> str | None:
         return None
     lookup = subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "sh", found[1]], env=env, capture_output=True)
     return found[1] if lookup.returncode else None
+
+
+def own_script(command: Command) -> str | None:
+    """The command's program, where that is a path inside the folder that it runs in."""
+    found = _OWN_SCRIPT.match(shell_line(command))
+    return found[1] if found else None

@@ -13,6 +13,7 @@ from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.fleet.cluster import check_cluster, coordinate
 from squid_bot.fleet.doctor.finding import Finding
+from squid_bot.fleet.preflight import uncommitted_script
 from squid_bot.fleet.project import Project
 from squid_bot.git.command import require_recent_git
 from squid_bot.host.box import read_box
@@ -40,6 +41,8 @@ def agents(project: Project) -> Iterator[Finding]:
             yield Finding(
                 f"agent {name}", status, f"`{program}` is not on PATH", "install it, or correct squid-bot.toml"
             )
+        elif script := uncommitted_script(editor.command(Invocation()), project):
+            yield Finding(f"agent {name}", status, f"a fresh checkout has no {script}", "commit it")
         else:
             yield _login(editor, env)
 

@@ -88,7 +88,10 @@ def plain_main(project: Project) -> Iterator[Finding]:
     jobs, name = CheckJobs(config.promoter, project.paths, project.clone, project.environment), f"doctor-{os.getpid()}"
     remove_tree(jobs.job(name).folder)
     jobs.start(name, project.clone.fetch(project.forge.base_branch), commands or {SETUP: Check("true")}, "doctor")
-    jobs.job(name).wait()
+    try:
+        jobs.job(name).wait()
+    finally:  # after Ctrl-C, or it would keep its heavy slot
+        jobs.job(name).ask_to_stop()
     outcomes = jobs.finish(name)
     failed = {
         SETUP if it and it.name == SETUP else check: log for check, (it, log) in outcomes.items() if not (it and it.ok)

@@ -15,6 +15,7 @@ from squid_bot.fleet.onboarding.toolchain import Toolchain, guess_toolchain
 from squid_bot.fleet.recent import recently_merged
 from squid_bot.fleet.workspace import Workspace
 
+A_CHECK = '  [checks.test]\n  run = "make test"'
 CHEAP_DRAFTS = """\
 To keep heavy CI jobs off drafts until the cheap ones pass, make both of these changes to your workflow:
 
@@ -44,8 +45,7 @@ def draft_config(workspace: Workspace) -> Draft:
         document["repository"] = _table(slug=(workspace.github.slug, ""))
         document["shepherd"] = _shepherd(_habits(workspace, draft), toolchain)
     else:
-        base = workspace.checkout.default_branch() if workspace.checkout else None
-        document["repository"] = _table(forge=("local", "issues and PRs are kept on this machine"), base=(base, ""))
+        document["repository"] = _local_repository(workspace, draft)
     document["promoter"] = _promoter(toolchain, draft)
     if not workspace.github:
         document["checks"] = _checks(toolchain, draft)
@@ -65,6 +65,15 @@ def write_config(workspace: Workspace, draft: Draft) -> None:
         draft.advice.append(CHEAP_DRAFTS)
 
 
+def _local_repository(workspace: Workspace, draft: Draft) -> Table:
+    base = workspace.checkout.default_branch() if workspace.checkout else None
+    table = _table(forge=("local", "issues and PRs are kept on this machine"), base=(base, ""))
+    if base is None:
+        table.add(tomlkit.comment('base = "BRANCH"'))
+        draft.advice.append("No branch has a usual name for the main one. Set `base` to the one to merge into.")
+    return table
+
+
 def _habits(workspace: Workspace, draft: Draft) -> Habits:
     try:
         base = workspace.forge.snapshot().base
@@ -79,7 +88,7 @@ def _habits(workspace: Workspace, draft: Draft) -> Habits:
 
 def _shepherd(habits: Habits, toolchain: Toolchain) -> Table:
     table = _table(
-        required_checks=(list(habits.required), "passed on every recent merge"),
+        required_checks=(list(habits.required), "passed on every recent merge" if habits.required else "fill these in"),
         ignore_checks=(list(habits.tolerated) or None, "failing on recent merges; remove any that should block"),
     )
     verify = tomlkit.item(toolchain.test or "make test").as_string()
@@ -106,7 +115,7 @@ def _checks(toolchain: Toolchain, draft: Draft) -> Table:
     if toolchain.test:
         checks["test"] = _table(run=(toolchain.test, ""))
     else:
-        draft.advice.append('No test command was found. Add one, or edits go untested: [checks.test] run = "..."')
+        draft.advice.append(f"No test command was found, and nothing merges without a check. Add one:\n\n{A_CHECK}")
     return checks
 
 
