@@ -19,6 +19,26 @@ class Clock:
         time.sleep(seconds)
 
 
+class SleepMeter:
+    """How long the machine has been suspended, by the gap that opens between the two clocks."""
+
+    SHORTEST_SECONDS = 10  # less is a clock being corrected
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._gap = clock.now() - clock.awake()
+
+    def slept(self) -> float:
+        """Since the last `take`."""
+        slept = self._clock.now() - self._clock.awake() - self._gap
+        return slept if slept >= self.SHORTEST_SECONDS else 0
+
+    def take(self) -> float:
+        slept = self.slept()
+        self._gap += slept
+        return slept
+
+
 def local_time(instant: float, pattern: str = "%b %d %H:%M") -> str:
     return time.strftime(pattern, time.localtime(instant))
 

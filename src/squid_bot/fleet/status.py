@@ -1,6 +1,7 @@
 """The fleet now. While its loops run this is what they stored; otherwise it is what they would find."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from squid_bot.clock import local_time
 from squid_bot.editors.run_folder import RunFolder
@@ -78,7 +79,7 @@ def promise_of(answered: Question, project: Project) -> str:
 
 def fleet_status(project: Project) -> Status:
     store, running = project.store, running_loops(project.paths)
-    items = in_order(store.items.on(LIVE)) if "promoter" in running else project.promoter.queue()
+    items = in_order(store.items.on(LIVE)) if "promoter" in running else unattended(project)
     gate = store.gate.get() if "promoter" in running else project.promoter.gate(items)
     prs = stored_prs(project) if "integrase" in running else planned_prs(project)
     return Status(
@@ -92,6 +93,16 @@ def fleet_status(project: Project) -> Status:
         questions=[OpenQuestion.of(question) for question in store.questions.open()],
         hosts=store.hosts.get().hosts if project.config.temporal.address else (),
     )
+
+
+def unattended(project: Project) -> list[Item]:
+    """The queue while no promoter runs, when nothing has noted that a run is over."""
+    ended = "its run has ended, and the next `squid-bot up` collects it"
+    return [replace(item, reason=ended) if _has_ended(item, project) else item for item in project.promoter.queue()]
+
+
+def _has_ended(item: Item, project: Project) -> bool:
+    return item.state == "running" and RunFolder(project.paths, item.run or 0).job.state() in ("finished", "lost")
 
 
 def stored_prs(project: Project) -> list[Entry]:
@@ -110,7 +121,7 @@ def entry_of(item: Item, gate: Gate, fleet_is_up: bool, now: float) -> Entry:
 
 def _worker(item: Item, project: Project) -> Worker | None:
     run = project.store.runs.get(item.run) if item.state == "running" and item.run else None
-    if run is None:
+    if run is None or _has_ended(item, project):
         return None
     latest = RunFolder(project.paths, run.id).last_steps(editor_of(run, project), 1)
     return Worker(

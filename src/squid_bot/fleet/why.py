@@ -6,14 +6,14 @@ from squid_bot.clock import local_time
 from squid_bot.errors import NotFound
 from squid_bot.fleet.loop_locks import running_loops
 from squid_bot.fleet.project import Project
-from squid_bot.fleet.status import Entry, OpenQuestion, entry_of
+from squid_bot.fleet.status import Entry, OpenQuestion, entry_of, unattended
 from squid_bot.forge import labels
 from squid_bot.integrase.decisions import Decision, NeedsFix, Wait
 from squid_bot.store.ledger import Event
 from squid_bot.triage.render import render
 
 _NEXT_FOR_ITEM = {
-    "queued": "an agent starts on it once that clears",
+    "queued": "an agent starts on it when nothing holds it back",
     "running": "when the run ends, its edit is committed and checked; `squid-bot logs {number}` shows the run",
     "in_pr": "the pull request is screened",
     "asking": "it waits for your answer",
@@ -38,7 +38,7 @@ class Explanation(Struct, frozen=True):
 def explain(project: Project, number: int) -> Explanation:
     project.forge.state_of(number)  # an unknown number ends here
     up = running_loops(project.paths)
-    queue = project.promoter.queue()
+    queue = unattended(project) if "promoter" not in up else project.promoter.queue()
     live = next((item for item in queue if number in (item.issue, item.pr)), None)
     item = live or project.store.item_for(number)
     gate = project.store.gate.get() if "promoter" in up else project.promoter.gate(queue)
@@ -52,13 +52,14 @@ def explain(project: Project, number: int) -> Explanation:
         subject, next_up = issue, _NEXT_FOR_ITEM[issue.state].format(number=issue.number)
     else:
         subject, next_up = _outsider(project, number)
+    program = "squid-bot up" if item else "integrase-bot run"
     numbers = tuple({number, *filter(None, (pr_number, item.issue if item else None))})
     return Explanation(
         number=number,
         title=subject.title,
         state=subject.state,
         reason=subject.reason,
-        next=next_up if up or not (live or planned) else f"start `squid-bot up`; then {next_up}",
+        next=next_up if up or not (live or planned) else f"start `{program}`; then {next_up}",
         issue=issue,
         pr=pr,
         digest=render(planned[1].digest) if planned and isinstance(planned[1], NeedsFix) else "",

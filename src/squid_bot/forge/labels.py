@@ -34,9 +34,9 @@ _CLOSES = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[ \t:]+{_NUMB
 def check_spelling(label: str, tiers: Sequence[str]) -> None:
     """A mistyped hold or tier would be set like any other label, and do nothing."""
     known = [*APPEARANCE, *tiers]
-    if label not in known and label.lower().startswith((PREFIX, "squid:")):
-        nearest = difflib.get_close_matches(label.lower(), known, n=1, cutoff=0)[0]
-        raise UsageError(f"the label {label} means nothing to the fleet; the nearest is {nearest}")
+    near = difflib.get_close_matches(label.lower(), known, n=1, cutoff=0.85)
+    if near and label not in known and label.lower().startswith((PREFIX, "squid:")):
+        raise UsageError(f"the label {label} means nothing to the fleet; the nearest is {near[0]}")
 
 
 def dependencies_in(body: str) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from squid_bot.clock import DAY, Clock
+from squid_bot.clock import DAY, Clock, SleepMeter
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
@@ -13,7 +13,6 @@ from squid_bot.store.questions import Choice, Question
 from squid_bot.store.store import LIVE, Store
 from squid_bot.text import listing, one_line
 
-SHORTEST_SLEEP_SECONDS = 10  # less is a clock being corrected
 TOPIC = "integrase:"
 COMMON_TOPIC = f"{TOPIC}all:"
 RETRY = Choice("retry", "Try again", "forget the attempts so far and try again")
@@ -28,19 +27,14 @@ class Deadlines:
         self._store = store
         self._clock = clock
         self._overdue_causes: dict[str, str] = {}  # in this pass, each with a reason
-        self._clock_gap = clock.now() - clock.awake()  # it widens while the machine sleeps
+        self._sleep = SleepMeter(clock)
 
     def discount_sleep(self) -> None:
         """Before a pass: moves the start of each wait on by the time for which the machine has slept."""
-        if slept := self._slept():
+        if slept := self._sleep.take():
             with self._store.transaction():
                 for record in self._store.pulls.on(LIVE):
                     self._store.pulls.put(replace(record, since=min(record.since + slept, self._clock.now())))
-            self._clock_gap += slept
-
-    def _slept(self) -> float:
-        slept = self._clock.now() - self._clock.awake() - self._clock_gap
-        return slept if slept >= SHORTEST_SLEEP_SECONDS else 0
 
     def follow(self, pr: PullRequest, decision: Decision) -> Outlook:
         """Asks if the decision is an overdue wait, and says when this pull request next needs a look."""
@@ -53,7 +47,7 @@ class Deadlines:
             return Outlook(True, now + self._forge.poll_seconds)
         if decision.patience is None:
             return Outlook(decision.moves_alone, decision.until)
-        deadline = max(record.since + self._slept() + decision.patience, record.snoozed_until)
+        deadline = max(record.since + self._sleep.slept() + decision.patience, record.snoozed_until)
         if now < deadline:
             return Outlook(decision.moves_alone, min(deadline, decision.until or deadline))
         self._ask(pr, decision)

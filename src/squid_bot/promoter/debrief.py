@@ -96,7 +96,7 @@ class Debrief:
     def _log(self, run: Run) -> None:
         seconds = max(0.0, (run.ended_at or 0) - run.started_at)
         cost = "cost unknown" if run.usd is None else f"{'about ' * run.estimated}${run.usd:.2f}" if run.usd else ""
-        complaint = run.detail if run.detail.startswith("exit ") and run.detail != "exit 0" else ""
+        complaint = run.detail if run.exited_with_error else ""
         outcome, place = (run.outcome or "").replace("_", " "), run.host and f"on {run.host}"
         facts = ", ".join(filter(None, [outcome, complaint, duration(seconds), cost, place]))
         level = run.handoff.level if run.handoff else None

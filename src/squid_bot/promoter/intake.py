@@ -31,27 +31,33 @@ class Intake:
                 items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now, role=queue.role_of(issue))
         fresh = [issues[number] for number, item in items.items() if number in issues and item.run is None]
         wanted = {number for issue in fresh for number in dependencies_in(issue.body)}
-        unfinished = {number for number in wanted if number in issues or not self._is_finished(number)}
-        return [self._updated(item, issues.get(item.issue), unfinished) for item in items.values()]
+        unmet = {number: words for number in wanted if (words := self._as_unmet(number, issues))}
+        return [self._updated(item, issues.get(item.issue), unmet) for item in items.values()]
 
     def _is_really_queued(self, number: int) -> bool:
         """A listing can lag behind the end of an item, so one that has had its turn is read by itself."""
         issue = self._forge.issue(number)
         return issue.state == "open" and any(label in issue.labels for label in self._tiers)
 
-    def _updated(self, item: Item, issue: Issue | None, unfinished: set[int]) -> Item:
+    def _updated(self, item: Item, issue: Issue | None, unmet: dict[int, str]) -> Item:
         if issue is None:
             return item
         item = replace(item, tier=queue.tier_of(issue, self._tiers))
         if item.run is None and item.state == "queued":
-            item = replace(item, reason=queue.obstacle(issue, self._tiers, unfinished))
+            item = replace(item, reason=queue.obstacle(issue, self._tiers, unmet))
         trusted = queue.has_approved_text(issue, self._tiers)
         return replace(item, title=issue.title, body=issue.body) if trusted else item
 
-    def _is_finished(self, number: int) -> bool:
-        """A closed issue, or a merged pull request."""
+    def _as_unmet(self, number: int, queued: dict[int, Issue]) -> str | None:
+        """None for a closed issue, or a merged pull request."""
         try:
-            state = self._forge.state_of(number)
-            return state == "merged" or (state == "closed" and self._forge.issue(number).state == "closed")
+            state = "open" if number in queued else self._forge.state_of(number)
         except NotFound:
-            return False
+            return f"#{number} (which does not exist)"
+        if state != "closed":
+            return f"#{number}" if state == "open" else None
+        try:
+            self._forge.issue(number)
+        except NotFound:
+            return f"#{number} (which was closed without merging)"
+        return None

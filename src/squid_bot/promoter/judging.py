@@ -60,11 +60,21 @@ def _edit(item: Item, run: Run, edit: Edit) -> Publish | Queue | Ask:
     if edit.unresolved:
         return Ask(f"{run.agent} left conflicts in {listing(edit.unresolved)}", again)
     if not edit.differs_from_base:
-        return Ask(f"{run.agent} changed nothing", again)
+        return Ask(f"{run.agent} changed nothing{_complaint(run)}", again)
     worth_checking_again = run.task.kind == "resolve" or (run.task.retried and not run.task.feedback)
     if edit.tree == run.start.tree and not worth_checking_again:
-        return Ask(f"{run.agent} changed nothing when asked to fix PR #{item.pr}", again, bool(run.task.feedback))
+        return Ask(
+            f"{run.agent} changed nothing when asked to fix PR #{item.pr}{_complaint(run)}",
+            again,
+            bool(run.task.feedback),
+        )
     return Publish()
+
+
+def _complaint(run: Run) -> str:
+    """A command that crashed looks like one that found nothing to do, but for this."""
+    last_line = one_line(run.message.rpartition("\n")[2], 160)
+    return f" ({run.detail}{last_line and f': {last_line}'})" if run.exited_with_error else ""
 
 
 def _review(item: Item, run: Run, settings: Promoter, now: float) -> Reviewed | Queue | Ask:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from squid_bot.clock import Clock, start_of_day
+from squid_bot.clock import Clock, SleepMeter, start_of_day
 from squid_bot.config.schema import Config
 from squid_bot.editors.catalog import SCRIBE
 from squid_bot.outlook import Outlook
@@ -32,6 +32,7 @@ class Launcher:
         self._stop_files = stop_files
         self._clock = clock
         self._stalls = Stalls(store, stop_files, clock)
+        self._sleep = SleepMeter(clock)
         self._last_launch_at = 0.0
         self._shift: tuple[float, int, int, str] | None = None  # since when, how many work, how many idle, and why
 
@@ -106,7 +107,8 @@ class Launcher:
         stranded = conditions.running if verdict.cause == NO_HOST and verdict.paused else 0  # their boxes may be gone
         waiting += stranded
         starving = waiting and conditions.running == stranded
-        verdict = replace(verdict, starved_since=(before.starved_since or now) if starving else None)
+        starved_since = min((before.starved_since or now) + self._sleep.take(), now)
+        verdict = replace(verdict, starved_since=starved_since if starving else None)
         with self._store.transaction():
             self._store.gate.put(verdict)
             self._log_change(before, verdict)

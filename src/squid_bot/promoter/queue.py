@@ -1,6 +1,6 @@
 """Which labelled issues may launch, and in what order. Pure."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from squid_bot.forge.labels import FIXES_MAIN, dependencies_in
@@ -35,15 +35,15 @@ def has_approved_text(issue: Issue, tiers: Sequence[str]) -> bool:
     return approved is not None and (edited is None or edited < approved)
 
 
-def obstacle(issue: Issue, tiers: Sequence[str], unfinished: Collection[int]) -> str:
-    """Why an issue that was never launched must not be yet. Empty if it may."""
+def obstacle(issue: Issue, tiers: Sequence[str], unmet: Mapping[int, str]) -> str:
+    """Why an issue that was never launched must not be yet. Empty if it may. `unmet` words each dependency."""
     if approved_at(issue, tiers) is None:
         return "its label was not set by someone with write access"
     if not has_approved_text(issue, tiers):
         return "its text was changed after it was labelled; read it, then label it again"
     if issue.open_prs:
         return f"PR #{issue.open_prs[0]} is already open for it"
-    if waiting := [f"#{number}" for number in dependencies_in(issue.body) if number in unfinished]:
+    if waiting := ["itself" if it == issue.number else unmet[it] for it in dependencies_in(issue.body) if it in unmet]:
         return f"depends on {listing(waiting)}"
     return ""
 

@@ -126,3 +126,7 @@ class Run(Struct, frozen=True):
     question: AgentQuestion | None = None
     tree: str | None = None  # the files as it left them
     commit: str | None = None  # recorded before the push, so that a restart pushes the same one
+
+    @property
+    def exited_with_error(self) -> bool:
+        return self.detail.startswith("exit ") and self.detail != "exit 0"
