@@ -27,7 +27,7 @@ ISSUE = Issue(1, "Title", labels={"ready": Label("owner", True, at=100)})
     ],
 )
 def test_what_keeps_a_labelled_issue_from_launching(change, reason):
-    assert queue.obstacle(replace(ISSUE, **change), TIERS, unfinished={4}).partition(";")[0] == reason
+    assert queue.obstacle(replace(ISSUE, **change), TIERS, unmet={4: "#4"}).partition(";")[0] == reason
 
 
 def test_a_strangers_label_does_not_raise_the_tier():
