@@ -50,6 +50,15 @@ def test_only_a_whole_result_lifts_the_cap(github, bot, after_each_merge, merged
     assert len(bot.events("merged")) == merged
 
 
+def test_a_check_that_never_runs_on_main_is_not_awaited_behind_a_slow_deployment(github, bot):
+    bot.configure("max_unverified_merges = 1", required=["test", "lint"])
+    for _ in range(2):
+        github.open_pr(checks=BOTH)
+        bot.tick()
+        github.run_on_main({**GREEN, "deploy": "pending"})
+    assert len(bot.events("merged")) == 2
+
+
 def test_other_peoples_merges_count_toward_the_cap_but_not_a_repair(github, bot):
     bot.configure("max_unverified_merges = 2")
     for _ in range(2):
@@ -81,7 +90,14 @@ def pushed_out_of_view(github, run):
         github.push_main(checks={"test": "cancelled"})
 
 
-@pytest.mark.parametrize("hide", [rerun_behind_a_newer_commit, pushed_out_of_view])
+def rerun_behind_a_commit_that_does_not_run_it(github, run):
+    github.push_main(checks={"docs": "success"})
+    run.rerun_failed()
+
+
+@pytest.mark.parametrize(
+    "hide", [rerun_behind_a_newer_commit, rerun_behind_a_commit_that_does_not_run_it, pushed_out_of_view]
+)
 def test_a_failure_that_no_longer_shows_is_cleared_only_by_a_result(github, bot, hide):
     run, pr = github.push_main(checks=BROKEN), github.open_pr(checks=GREEN)
     bot.tick()

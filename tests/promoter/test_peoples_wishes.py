@@ -1,9 +1,7 @@
 """What people ask for is not forgotten, and no wait is without a way out."""
 
-from msgspec.structs import replace
-
-from squid_bot.integrase import queueing
 from tests.support.fleet import answer, only_question, settle
+from tests.support.waiting import eventually
 
 SAYS_PLEASE = 'grep -q "say [p]lease" "$SQUID_BOT_BRIEF"'
 
@@ -216,17 +214,6 @@ def test_a_label_taken_off_during_a_fix_run_is_not_put_back(repo):
     assert only_question(repo).question.startswith("May PR #2")
 
 
-def test_a_drop_counts_before_the_fleet_has_approved(repo):
-    repo.configure()
-    held_back(repo, "echo hi >> new.txt")
-    project = repo.project()
-    queueing.drop(project.forge, project.store, [2])
-    project.store.items.put(replace(project.store.items.get(1), approved_head=None, labelled=False))
-    (repo.path / "new.txt").unlink()
-    settle(repo)
-    assert only_question(repo).question.startswith("May PR #2")
-
-
 def test_a_triagers_label_neither_approves_nor_stands_in_the_way(repo, github):
     repo.configure(checks="", promoter="review = 'owner'")
     github.host(repo, {"test": "true"})
@@ -244,3 +231,30 @@ def test_lessons_wait_for_the_owner_in_any_rules_file_and_are_proposed_once(repo
     settle(repo)
     answer(repo, "approve")
     assert [item.state for item in repo.project().store.items.all()] == ["merged"]
+
+
+def approved_on_github(repo, github):
+    repo.configure(checks="")
+    github.host(repo, {"test": "true"})
+    github.open_issue(body="RUN echo hi > new.txt", labels=["squid:ready"])
+    project = repo.project()
+    eventually(lambda: project.promoter.tick() and project.store.items.get(1).approved_head)
+    return project, github.pulls[0]
+
+
+def test_a_triager_cannot_undo_the_owners_no(repo, github):
+    _, pr = approved_on_github(repo, github)
+    pr.unlabel("shepherd:merge")
+    pr.label("shepherd:merge", by="triager")
+    pr.push({"more.txt": "by a formatter bot"})
+    settle(repo)
+    assert only_question(repo).question.startswith("May PR #2")
+
+
+def test_a_fix_command_takes_it_out_of_the_merge_queue_before_the_promoter_has_looked(repo, github):
+    github.protection.merge_queue = True
+    project, pr = approved_on_github(repo, github)
+    eventually(lambda: project.integrase.tick() and pr.enqueued)
+    pr.comment("/squid fix this drops the table")
+    project.integrase.tick()
+    assert not pr.enqueued

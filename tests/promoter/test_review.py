@@ -1,4 +1,6 @@
+from squid_bot.integrase import queueing
 from tests.support.fleet import answer, brief_of, only_question, runs, settle
+from tests.support.waiting import eventually
 
 EDIT = 'if grep -q "say please" "$SQUID_BOT_BRIEF"; then echo please; else echo hi; fi > new.txt'.replace(
     "say please", "say [p]lease"
@@ -59,3 +61,21 @@ def test_a_fix_command_stops_the_merge_and_starts_one_run(repo):
     (repo.path / "new.txt").unlink()
     settle(repo)
     assert (repo.show("new.txt"), len(runs(repo))) == ("please", 2)
+
+
+def test_a_drop_during_the_agents_review_stands(repo, tmp_path):
+    with_reviewer(
+        repo, f"touch {tmp_path}/began; until [ -f {tmp_path}/go ]; do sleep 0.05; done; echo VERDICT: approve"
+    )
+    project = repo.project()
+
+    def is_being_reviewed():
+        for step in (project.forge.poll, project.promoter.tick, project.integrase.tick):
+            step()
+        return (tmp_path / "began").exists()
+
+    eventually(is_being_reviewed)
+    queueing.drop(project.forge, project.store, [2])
+    (tmp_path / "go").touch()
+    settle(repo)
+    assert only_question(repo).question.startswith("May PR #2")

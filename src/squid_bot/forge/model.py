@@ -99,6 +99,9 @@ class PullRequest(Struct, frozen=True):
     merged_at: float | None = None
     merge_commit: str | None = None
 
+    def has_from_a_writer(self, label: str) -> bool:
+        return label in self.labels and self.labels[label].by_writer is True
+
 
 class Base(Struct, frozen=True):
     name: str

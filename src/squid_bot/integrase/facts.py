@@ -85,13 +85,12 @@ def ran_to_its_end(commit: CommitChecks) -> bool:
     return bool(states) and states <= {"success", "failure"} and not (commit.running or cut_off)
 
 
-def has_verdict(commit: CommitChecks, required: Sequence[str]) -> bool:
-    """Some required checks run only on pull requests, so their absence from main may be all there is to know."""
-    results = [results_on(commit, name) for name in required]
+def has_verdict(commit: CommitChecks, awaited: Sequence[str]) -> bool:
+    """A filter may leave an awaited check out, and then its absence is all there is to know."""
+    results = [results_on(commit, name) for name in awaited]
     failed = any(check.failed for checks in results for check in checks)
     return failed or (bool(results) and all(results)) or ran_to_its_end(commit)
 
 
 def fixes_main(pr: PullRequest) -> bool:
-    label = pr.labels.get(labels.FIXES_MAIN)
-    return label is not None and label.by_writer is True
+    return pr.has_from_a_writer(labels.FIXES_MAIN)

@@ -42,6 +42,7 @@ class Seen:
     record: PullRecord
     digest: Digest | None = None
     dependency_states: dict[int, DependencyState] = field(default_factory=dict)
+    objection: str | None = None
 
 
 class Observer:
@@ -71,7 +72,7 @@ class Observer:
         known = {record.number: record for record in self._store.pulls.on(LIVE)}
         dependencies = {pr.number: self._dependencies(pr) for pr in snapshot.pull_requests}
         seen = [
-            self._see(pr, known.get(pr.number), snapshot.base, dependencies, pr.number in fleet)
+            self._see(pr, known.get(pr.number), snapshot.base, dependencies, fleet.get(pr.number), pr.number == only)
             for pr in snapshot.pull_requests
             if pr.number in fleet or is_labelled(pr) or (pr.checks.unreadable and pr.number in known)
         ]
@@ -83,7 +84,7 @@ class Observer:
             fleet=fleet,
             digests={it.pr.number: it.digest for it in seen if it.digest},
             dependencies=dependencies,
-            objections={n: why for n in fleet if n == only and (why := self._objection(fleet[n], n))},
+            objections={it.pr.number: it.objection for it in seen if it.objection},
             unmended_on_main=self._history.get().unmended(snapshot.base),
             screen=self._screener.facts(snapshot.base) if self._screener else None,
             dependency_states={number: state for it in seen for number, state in it.dependency_states.items()},
@@ -97,7 +98,7 @@ class Observer:
         )
 
     def _objection(self, item: Item, number: int) -> str | None:
-        """Read just before a merge, as the promoter may be behind, or not running."""
+        """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
         issue = self._forge.issue(item.issue)
         if issue.state != "open" or not issue.labels.keys() & self._tiers:
             return f"its issue #{item.issue} was closed, or lost its label"
@@ -105,7 +106,13 @@ class Observer:
         return "changes to it were asked for" if requests else None
 
     def _see(
-        self, pr: PullRequest, known: PullRecord | None, base: Base, depends: Mapping[int, tuple[int, ...]], fleet: bool
+        self,
+        pr: PullRequest,
+        known: PullRecord | None,
+        base: Base,
+        depends: Mapping[int, tuple[int, ...]],
+        item: Item | None,
+        about_to_merge: bool,
     ) -> Seen:
         """A fault in asking about one pull request makes only that one unreadable."""
         try:
@@ -116,9 +123,10 @@ class Observer:
                 pr = replace(pr, mergeable=False)
             if matrix_rules.is_asked_for(pr) and (workflow := self._settings.matrix_workflow):
                 pr = replace(pr, checks=_joined(pr.checks, workflow, self._forge.dispatched(workflow, pr.head)))
-            wanted = (fleet or labels.MERGE in pr.labels) and _has_failed(pr)
+            wanted = (item or labels.MERGE in pr.labels) and _has_failed(pr)
             states = {n: "open" if n in depends else self._dependency_state(n) for n in depends[pr.number]}
-            return Seen(pr, record, self._digests.of(pr, base) if wanted else None, states)
+            objection = self._objection(item, pr.number) if item and (about_to_merge or pr.enqueued) else None
+            return Seen(pr, record, self._digests.of(pr, base) if wanted else None, states, objection)
         except SquidError as error:
             if isinstance(error, ServiceError) and error.retry_at:
                 raise
@@ -166,17 +174,20 @@ def _has_failed(pr: PullRequest) -> bool:
 def _main_after(main: MainRecord, facts: Facts) -> MainRecord:
     """What is remembered of main, brought up to this reading."""
     reported = any(commit.checks or commit.runs for commit in facts.base.commits)
+    in_view = {check.name for commit in facts.base.commits for check in commit.checks}
+    awaited = tuple(name for name in facts.required if name in in_view or name in main.awaited)
     return MainRecord(
         health=facts.main_health,
         # A burst of merges can push every checked commit out of view, so that alone does not make main check-less.
         runs_checks=reported or (main.runs_checks and bool(main.unverified_merges)),
-        unverified_merges=_still_unverified(main.unverified_merges, facts.base, facts.required),
+        unverified_merges=_still_unverified(main.unverified_merges, facts.base, awaited),
+        awaited=awaited,
     )
 
 
-def _still_unverified(merges: Iterable[str], base: Base, required: list[str]) -> tuple[str, ...]:
+def _still_unverified(merges: Iterable[str], base: Base, awaited: tuple[str, ...]) -> tuple[str, ...]:
     """Ours, and anyone else's commit whose checks began and gave no verdict."""
-    newer = list(takewhile(lambda commit: not has_verdict(commit, required), base.commits))
+    newer = list(takewhile(lambda commit: not has_verdict(commit, awaited), base.commits))
     if len(newer) < len(base.commits):
         merges = [merge for merge in merges if any(commit.sha == merge for commit in newer)]
     undecided = (commit.sha for commit in reversed(newer) if commit.runs or commit.checks)

@@ -41,7 +41,7 @@ class Observer:
         verdict = self._store.pulls.get(pr.number)
         seen = with_changes(seen, verdict=verdict if verdict and verdict.head == pr.head else None)
         if item.labelled:
-            seen = with_changes(seen, item=replace(item, unlabelled_by_person=labels.MERGE not in pr.labels))
+            seen = with_changes(seen, item=replace(item, unlabelled_by_person=not pr.has_from_a_writer(labels.MERGE)))
         seen = self._with_feedback(self._with_head(seen, pr), pr)
         if item.state != "in_pr" or item.approved_head == pr.head:
             return seen

@@ -137,7 +137,7 @@ def _review(seen: Seen, pr: PullRequest) -> Step:
     if item.approved_head == pr.head:
         return Stay(item.reason)
     reviewed = item.reviewed_head == pr.head
-    if not seen.protected and (seen.review == "checks" or reviewed):
+    if not seen.protected and (seen.review == "checks" or (reviewed and seen.review == "agent")):
         return steps.Approve("its review passed" if reviewed else "green checks are enough")
     if wait := _checks_first(seen, pr):
         return wait

@@ -51,7 +51,7 @@ class Publisher:
     def _without_its_label(self, item: Item, number: int) -> Item:
         """First it notes whether a person took the label off during the run, which would no longer show."""
         if item.labelled:
-            by_person = labels.MERGE not in self._forge.pull_request(number).labels
+            by_person = not self._forge.pull_request(number).has_from_a_writer(labels.MERGE)
             item = self._store.items.put(replace(item, labelled=False, unlabelled_by_person=by_person))
         self._forge.remove_label(number, labels.MERGE)
         return item

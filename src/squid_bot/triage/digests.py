@@ -28,7 +28,7 @@ class Digests:
     def of(self, pr: PullRequest, base: Base) -> Digest:
         """The first causes of all that failed on the pull request's head."""
         conflict = (_conflict(base.name),) if pr.mergeable is False else ()
-        blamable = None if FIXES_MAIN in pr.labels and pr.labels[FIXES_MAIN].by_writer else base
+        blamable = None if pr.has_from_a_writer(FIXES_MAIN) else base
         return Digest(pr.number, pr.head, (*conflict, *self._failures(pr.checks, blamable)))
 
     def of_commit(self, commit: CommitChecks) -> Digest:

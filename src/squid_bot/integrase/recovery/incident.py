@@ -1,8 +1,10 @@
 """What is remembered of main's health."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
-from squid_bot.forge.model import Base
+from squid_bot.forge.model import Base, CommitChecks
 from squid_bot.integrase.facts import ran_to_its_end, results_on
 from squid_bot.store.store import Store
 from squid_bot.store.table import Cell
@@ -30,10 +32,15 @@ class MainHistory(Struct, frozen=True):
             return ()
         digest, shas = self.incident.digest, [commit.sha for commit in base.commits]
         since = base.commits[: shas.index(digest.head_sha) + 1] if digest.head_sha in shas else base.commits
-        if any(map(ran_to_its_end, since)):
-            return ()
-        seen_by_ci = (failure.check for failure in digest.failed if failure.run_id)
-        return tuple(name for name in seen_by_ci if not any(results_on(commit, name) for commit in since))
+        return tuple(failure.check for failure in digest.failed if failure.run_id and _is_open(failure.check, since))
+
+
+def _is_open(name: str, commits: Sequence[CommitChecks]) -> bool:
+    """The check has no result on any of these, and it is not that main has stopped running it."""
+    if any(results_on(commit, name) for commit in commits):
+        return False
+    began = any(check.state != "skipped" for commit in commits for check in commit.named(name))
+    return began or not any(map(ran_to_its_end, commits))
 
 
 def main_history(store: Store) -> Cell[MainHistory]:
