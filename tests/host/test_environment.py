@@ -58,15 +58,25 @@ def test_an_editable_install_imports_the_checkout_and_never_the_working_copy(tmp
     assert "ModuleNotFoundError" in python("import removed", **redirected).stderr
 
 
-def test_a_plain_install_of_the_working_copy_gives_way_to_the_checkout(tmp_path):
-    owner, checkout = tmp_path / "my project", tmp_path / "checkout"
+@pytest.mark.parametrize("folder", ["", "src/", "python/"])
+def test_a_plain_install_of_the_working_copy_gives_way_to_the_checkout(tmp_path, folder):
+    owner, checkout, files = (
+        tmp_path / "my project",
+        tmp_path / "checkout",
+        ("shop/__init__.py", "shop/cart.py", "gone.py"),
+    )
     venv.create(tmp_path / "env", symlinks=True)
     (site,) = (tmp_path / "env" / "lib").glob("*/site-packages")
-    origin = json.dumps({"url": owner.as_uri(), "dir_info": {}})
-    Repository(site).write({"shop.py": "print('copy')", "shop-1.dist-info/direct_url.json": origin})
-    Repository(checkout).write({"src/shop.py": "print('checkout')"})
-    variables = {**os.environ, **environment(owner).for_checkout(checkout)}
-    assert subprocess.check_output([tmp_path / "env/bin/python", "-c", "import shop"], env=variables) == b"checkout\n"
+    origin, record = json.dumps({"url": owner.as_uri(), "dir_info": {}}), "".join(f"{name},,\n" for name in files)
+    Repository(site).write({"shop-1.dist-info/direct_url.json": origin, "shop-1.dist-info/RECORD": record})
+    for root, held in ((site, files), (owner / folder, files), (checkout / folder, files[:2])):
+        Repository(root).write(dict.fromkeys(held, "print(__file__)"))
+    command = [tmp_path / "env/bin/python", "-c", "import shop.cart, gone"]
+
+    result = subprocess.run(command, env=environment(owner).for_checkout(checkout), capture_output=True, text=True)
+
+    assert result.stdout.splitlines() == [str(checkout / folder / name) for name in files[:2]]
+    assert "No module named 'gone'" in result.stderr
 
 
 @pytest.mark.parametrize(

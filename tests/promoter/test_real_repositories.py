@@ -1,7 +1,9 @@
 import subprocess
 
+import pytest
+
 from squid_bot.host.jobs import Job
-from tests.support.fleet import brief_of, only_question, runs, settle
+from tests.support.fleet import answer, brief_of, only_question, runs, settle
 from tests.support.repository import Repository
 
 
@@ -78,17 +80,34 @@ def test_what_setup_does_is_no_edit_but_a_new_file_in_its_folder_is(repo):
     assert (only_question(repo).number, "changed nothing" in only_question(repo).context) == (idle, True)
 
 
+@pytest.mark.parametrize("at_first", ["", "setup = 'date +%N > lock.txt'\nteardown = 'true'"])
+def test_setup_in_a_continued_run_neither_joins_the_edit_nor_swallows_it(repo, at_first):
+    repo.commit({"lock.txt": "old\n", "generated.txt": "stale\n"})
+    repo.configure(promoter=at_first)
+    first = "echo half >> notes.txt; comms-bot ask 'Which way?'"
+    repo.queue(f"if grep -q half notes.txt; then echo fresh > generated.txt; else {first}; fi")
+    settle(repo)
+    repo.configure(promoter="setup = 'date +%N > lock.txt; echo fresh > generated.txt'\nteardown = 'true'")
+    answer(repo, "retry")
+    assert repo.git("show", "--format=", "--name-only").split() == ["generated.txt", "notes.txt"]
+
+
 def test_an_edit_inside_a_submodule_keeps_the_rest_from_merging_until_it_is_undone(repo, tmp_path):
-    Repository.create(tmp_path / "library").commit({"patched.txt": ""})
+    library = Repository.create(tmp_path / "library")
+    (library.path / "link").symlink_to("notes.txt")
+    library.git("add", "link")
+    library.git("commit", "--quiet", "--message", "Link")
+    library.commit({"patched.txt": ""})
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", "../library", "library")
     repo.git("commit", "--quiet", "--message", "Add the library")
     repo.configure(promoter="setup = 'date > library/patched.txt'")
     undo = "sed -i /mine/d library/notes.txt"
-    repo.queue(f"if [ -f new.txt ]; then {undo}; else touch new.txt; echo mine >> library/notes.txt; fi")
+    edit = "touch new.txt; echo mine >> library/notes.txt; squid-bot handoff write"
+    repo.queue(f"if [ -f new.txt ]; then {undo}; else {edit}; fi")
 
-    output = settle(repo)
+    settle(repo)
 
-    assert "it changed library/notes.txt, inside a submodule" in output
+    assert "it changed library/notes.txt, inside a submodule" in brief_of(repo, runs(repo)[1])
     assert ([run.outcome for run in runs(repo)], repo.show("new.txt")) == (["failed", "done"], "")
 
 

@@ -6,7 +6,6 @@ A job runs this file by its path, apart from the project's own Python settings, 
     baseline.py FILE COMMAND   becomes the command, unless nothing has been edited since that baseline
 """
 
-import hashlib
 import json
 import os
 import subprocess
@@ -15,10 +14,11 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 PROGRAM = (sys.executable, "-I", __file__)
+_MARKERS = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG")  # of a folder that belongs to a tool
 
 
 class Baseline(NamedTuple):
-    made: list[str]  # files that git does not track or ignore, and folders of installed packages
+    made: list[str]  # files that git does not track or ignore, and tools' own folders
     changed: dict[str, str]  # tracked files, each with its fingerprint
 
     @classmethod
@@ -34,17 +34,17 @@ class Baseline(NamedTuple):
 
 def _survey() -> Baseline:
     made = _listed("--others", "--exclude-standard")
-    environments = {str(PurePath(path).parent) for path in made if path.endswith("/pyvenv.cfg")}
+    marked = {str(PurePath(path).parent) for path in made if PurePath(path).name in _MARKERS} - {"."}
     return Baseline(
-        sorted({_package_folder(path, environments) or path for path in made}),
+        sorted({_tools_folder(path, marked) or path for path in made}),
         {path: _fingerprint(Path(path)) for path in _listed("--modified")},
     )
 
 
-def _package_folder(path: str, environments: set[str]) -> str | None:
+def _tools_folder(path: str, marked: set[str]) -> str | None:
     """What is added to one of these later is no edit either. In any other folder that `setup` made, it is."""
     folders = reversed(PurePath(path).parents)
-    return next((str(it) for it in folders if it.name == "node_modules" or str(it) in environments), None)
+    return next((str(it) for it in folders if it.name == "node_modules" or str(it) in marked), None)
 
 
 def _listed(*options: str) -> list[str]:
@@ -53,9 +53,12 @@ def _listed(*options: str) -> list[str]:
 
 
 def _fingerprint(path: Path) -> str:
-    if path.is_symlink():
-        return f"link to {os.readlink(path)}"
-    return f"{path.stat().st_mode:o} {hashlib.sha256(path.read_bytes()).hexdigest()}" if path.is_file() else "absent"
+    """Not of its content: an editor that writes the same again means it to be committed."""
+    try:
+        facts = path.lstat()
+    except OSError:
+        return "absent"
+    return f"{facts.st_mode:o} {facts.st_size} {facts.st_mtime_ns}"
 
 
 def _is_edited(baseline: Baseline) -> bool:

@@ -13,7 +13,7 @@ from squid_bot.editors.editor import Editor, Ended, tail
 from squid_bot.editors.outcome import Outcome
 from squid_bot.editors.run_folder import RunFolder
 from squid_bot.editors.run_job import EDITOR, RunJobs, baseline_of
-from squid_bot.editors.runner import Checkpoint, Report, RunState
+from squid_bot.editors.runner import Checkpoint, Report, RunState, leftover_ref
 from squid_bot.git.clone import Clone
 from squid_bot.git.submodules import edited_in_submodules, fill_submodules
 from squid_bot.git.worktree import Worktree
@@ -44,10 +44,17 @@ class LocalRunner:
         for name, text in papers.items():
             (folder.path / name).write_text(text, encoding="utf-8", errors="replace")
         if run.task.continues is None or not worktree.exists():
-            worktree.create(run.start.head, run.task.tree or run.start.tree)
-            fill_submodules(worktree, self._environment.owner_root)
-            copy_files(self._config.promoter, self._environment.owner_root, worktree.path)
+            self._create(worktree, run.start.head, run.task.tree or run.start.tree)
+        elif self._jobs.would_prepare(worktree):  # or the work so far would be taken for what `setup` made
+            tree = self.snapshot(run.issue)
+            self._clone.keep(leftover_ref(run.issue), tree)
+            self._create(worktree, run.start.head, tree)
         folder.job.start(self._jobs.spec(run, editor, folder, worktree), self._environment.inherited(editor.variables))
+
+    def _create(self, worktree: Worktree, head: str, tree: str) -> None:
+        worktree.create(head, tree)
+        fill_submodules(worktree, self._environment.owner_root)
+        copy_files(self._config.promoter, self._environment.owner_root, worktree.path)
 
     def state(self, run: Run) -> RunState:
         state = RunFolder(self._paths, run.id).job.state()

@@ -69,12 +69,18 @@ class RunJobs:
             silence_seconds=settings.max_silent_minutes * MINUTE,
         )
 
+    def would_prepare(self, worktree: Worktree) -> bool:
+        """Whether the next run there begins with `setup` and a baseline."""
+        settings = self._config.promoter
+        if baseline_of(worktree).exists():
+            return bool(settings.setup and settings.teardown)
+        return bool(settings.setup or self._config.pull_request.before_commit)
+
     def _around(self, edit: Step, worktree: Worktree) -> tuple[Step, ...]:
         settings, formatter = self._config.promoter, self._config.pull_request.before_commit
         recorded = baseline_of(worktree)
-        before = setup_steps(settings) if settings.teardown or not recorded.exists() else []
-        if (before or formatter) and not recorded.exists():
-            before.append(Step("baseline", baseline.PROGRAM, str(recorded), 10 * MINUTE, stderr="setup.log"))
+        recording = Step("baseline", baseline.PROGRAM, str(recorded), 10 * MINUTE, stderr="setup.log")
+        before = [*setup_steps(settings), recording] if self.would_prepare(worktree) else []
         # Only after an edit, as a formatter's changes alone must not pass for one.
         formatting = (*baseline.PROGRAM, str(recorded), *argv_of(formatter or ""))
         after = [Step("before_commit", formatting, "before_commit.log", CHECK_TIMEOUT_SECONDS)] if formatter else []

@@ -11,6 +11,11 @@ RunState = Literal["unstarted", "running", "ended"]
 RED_NOTICE = "The box is RED, so the fleet asks for a checkpoint: run `squid-bot handoff write`. Start nothing heavy."
 
 
+def leftover_ref(issue: int) -> str:
+    """For what a worktree holds beyond its runs' work."""
+    return f"refs/squid/work/issue-{issue}/leftover"
+
+
 class Report(Struct, frozen=True):
     outcome: Outcome
     tree: str  # the files as the run left them, present in the fleet's clone

@@ -38,6 +38,7 @@ def check_agents(project: Project) -> None:
     for editor in (editor_named(name, config) for name in config.agent_names):
         if editor.is_model or not setup:  # which may install the program
             _require_program(f"agent {editor.name}", editor.command(Invocation()), project)
+            _require_script(f"agent {editor.name}", editor.command(Invocation()), project)
 
 
 def check_local_checks(project: Project) -> None:
@@ -53,11 +54,16 @@ def check_local_checks(project: Project) -> None:
         raise UsageError(f"{place}: required_checks names {listing(undefined)}, which no [checks.NAME] defines")
     for name, check in () if project.config.promoter.setup else checks.items():
         _require_program(f"check {name}", check.run, project)
+    first = next(iter(checks))  # a later one may run what an earlier one builds
+    _require_script(f"check {first}", checks[first].run, project)
 
 
 def _require_program(purpose: str, command: Command, project: Project) -> None:
     if program := missing_program(command, project.environment.inherited()):
         raise UsageError(f"{purpose} needs `{program}`, which is not on PATH; install it, or correct squid-bot.toml")
+
+
+def _require_script(purpose: str, command: Command, project: Project) -> None:
     if script := uncommitted_script(command, project):
         raise UsageError(f"{purpose} runs {script}, which {project.forge.base_branch} does not hold; commit it")
 

@@ -32,7 +32,8 @@ def edited_in_submodules(worktree: Worktree) -> list[str]:
         place, git = worktree.path / folder, worktree.clone.git
         reader = replace(git, options=(*git.options, f"--work-tree={place}"), env={"GIT_INDEX_FILE": str(index)})
         names = reader.entries("ls-files", "-z", "--modified") if place.is_dir() else ["."]
-        edited += [str(folder / name) for name in names if not (place / name).is_dir()]
+        # Nested submodules have their own turn, and git cannot compare a link without the submodule's objects.
+        edited += [str(folder / name) for name in names if not ((place / name).is_dir() or (place / name).is_symlink())]
     return edited
 
 

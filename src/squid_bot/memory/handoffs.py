@@ -26,6 +26,8 @@ class Evidence:
 def conclude(run: Run, written: Handoff | None, previous: Handoff | None, evidence: Evidence) -> Handoff:
     """A level of verification is credited to the run's commit only if no file changed after the agent claimed it."""
     handoff = written or _from_evidence(run, previous, evidence)
+    if written and run.outcome == "failed":  # which the agent could not know
+        handoff = replace(handoff, blockers=f"The run failed: {run.detail}. {written.blockers}".strip())
     proved = previous or Handoff()
     if written and written.level != "none" and evidence.commit and written.written_at >= evidence.last_edit_at:
         proved = replace(written, commit=evidence.commit)

@@ -1,5 +1,6 @@
 """The promoter's git work: where a run starts, what it changed, and saving that."""
 
+from squid_bot.editors.runner import leftover_ref
 from squid_bot.forge.model import PullRequest
 from squid_bot.git.clone import Clone
 from squid_bot.promoter.judging import Edit
@@ -10,11 +11,6 @@ MOST_HEADS_REMEMBERED = 200
 
 def saved_ref(run: Run) -> str:
     return f"refs/squid/work/issue-{run.issue}/run-{run.id}"
-
-
-def leftover_ref(issue: int) -> str:
-    """For what a worktree holds beyond its runs' work."""
-    return f"refs/squid/work/issue-{issue}/leftover"
 
 
 class History:

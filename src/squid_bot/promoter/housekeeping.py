@@ -15,6 +15,7 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Promoter
 from squid_bot.editors.local_runner import LocalRunner
 from squid_bot.editors.run_job import container_project
+from squid_bot.editors.runner import leftover_ref
 from squid_bot.errors import NoRoom, SquidError
 from squid_bot.files import remove_tree
 from squid_bot.forge.protocol import Forge
@@ -23,7 +24,6 @@ from squid_bot.git.worktree import Worktree
 from squid_bot.host import processes
 from squid_bot.host.jobs import JOB_TAG, Job
 from squid_bot.outlook import Outlook
-from squid_bot.promoter.history import leftover_ref
 from squid_bot.store.store import LIVE, Store
 from squid_bot.text import counted
 

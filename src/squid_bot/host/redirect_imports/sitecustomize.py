@@ -40,35 +40,60 @@ class RedirectingFinder:
             spec = hook.find_spec(name, path, target) if "editable" in hook.__module__.lower() else None
             place = spec and (spec.submodule_search_locations or [spec.origin or ""])[0]
             if place and redirected(place) != place:
-                found = PathFinder.find_spec(name, [os.path.dirname(redirected(place))])
-                if found is None:
-                    raise ModuleNotFoundError(f"No module named {name!r} in {CHECKOUT}", name=name)
-                return found
+                return found_in(os.path.dirname(redirected(place)), name)
         return None
 
 
-def installed_from(site_packages: str) -> list[str]:
-    """The checkout's source folders for the packages here that a plain `pip install .` copied from the working copy."""
-    folders = []
-    for name in os.listdir(site_packages):
-        record = os.path.join(site_packages, name, "direct_url.json")
-        if name.endswith(".dist-info") and os.path.isfile(record):
-            import json
-            from urllib.parse import unquote
+class CopiedPackageFinder:
+    """For what a plain `pip install .` copied from the working copy."""
 
-            with open(record, encoding="utf-8") as file:
-                origin = json.load(file)
-            source = unquote(origin["url"][len("file://") :])
-            if "dir_info" in origin and not origin["dir_info"].get("editable") and redirected(source) != source:
-                sources = os.path.join(redirected(source), "src")
-                folders.append(sources if os.path.isdir(sources) else redirected(source))
+    def __init__(self) -> None:
+        self.folders: dict[str, str] = {}  # in the checkout, by the name of the package or module that each holds
+        for entry in sys.path:
+            if entry.endswith(("site-packages", "dist-packages")) and os.path.isdir(entry):
+                for name in os.listdir(entry):
+                    source = name.endswith(".dist-info") and copied_from(os.path.join(entry, name))
+                    if source:
+                        self.folders.update(sources_of(os.path.join(entry, name), source))
+
+    def find_spec(self, name: str, path: list[str] | None = None, target: None = None) -> ModuleSpec | None:
+        return found_in(self.folders[name], name) if name in self.folders else None
+
+
+def copied_from(dist_info: str) -> str | None:
+    """The folder in the working copy that this was installed from, if it was."""
+    record = os.path.join(dist_info, "direct_url.json")
+    if not os.path.isfile(record):
+        return None
+    import json
+    from urllib.parse import unquote
+
+    with open(record, encoding="utf-8") as file:
+        origin = json.load(file)
+    source: str = unquote(origin["url"][len("file://") :])
+    is_copy = "dir_info" in origin and not origin["dir_info"].get("editable")
+    return source if is_copy and redirected(source) != source and os.path.isdir(source) else None
+
+
+def sources_of(dist_info: str, source: str) -> dict[str, str]:
+    with open(os.path.join(dist_info, "RECORD"), encoding="utf-8") as record:
+        files = {line.split(",")[0] for line in record if ".py," in line}
+    roots = [os.path.join(source, name) for name in ("src", "", *sorted(os.listdir(source)))]
+    folders = {}
+    for file in files:
+        module = os.path.dirname(file) if file.endswith("/__init__.py") else file[: -len(".py")]
+        if f"{os.path.dirname(module)}/__init__.py" not in files:  # its package leads to the others
+            for root in [root for root in roots if os.path.isfile(os.path.join(root, file))][:1]:
+                folders[module.replace("/", ".")] = redirected(os.path.dirname(os.path.join(root, module)))
     return folders
 
 
-def in_place_of(entry: str) -> list[str]:
-    if entry.endswith(("site-packages", "dist-packages")) and os.path.isdir(entry):
-        return [*installed_from(entry), entry]
-    return [redirected(entry) if os.path.isabs(entry) else entry]
+def found_in(folder: str, name: str) -> ModuleSpec:
+    """Or an error, lest the working copy stand in for what the checkout has lost."""
+    spec = PathFinder.find_spec(name, [folder])
+    if spec is None:
+        raise ModuleNotFoundError(f"No module named {name!r} in {CHECKOUT}", name=name)
+    return spec
 
 
 def run_the_shadowed_sitecustomize() -> None:
@@ -78,6 +103,6 @@ def run_the_shadowed_sitecustomize() -> None:
 
 
 if OWNER_ROOT and CHECKOUT:
-    sys.path[:] = [folder for entry in sys.path for folder in in_place_of(entry)]
-    sys.meta_path.insert(0, RedirectingFinder())  # type: ignore[arg-type]
+    sys.path[:] = [redirected(entry) if os.path.isabs(entry) else entry for entry in sys.path]
+    sys.meta_path[:0] = [RedirectingFinder(), CopiedPackageFinder()]  # type: ignore[list-item]
 run_the_shadowed_sitecustomize()
