@@ -1,4 +1,5 @@
 import os
+import signal
 import sysconfig
 from pathlib import Path
 
@@ -18,6 +19,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Under `nohup` or `&` these are ignored, and every process that a test signals would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 # Programs that would act with the logins of whoever runs the tests, or make the tests differ between machines.
 HIDDEN_PROGRAMS = {"claude", "codex", "gemini", "cursor-agent", "agent", "gh", "docker", "systemd-run", "bwrap"}
