@@ -106,7 +106,7 @@ def test_the_background_refresh_runs_every_six_hours_and_outlives_an_outage(gith
     assert "flake history" in triage.store.ledger.of_kind("fault")[0].message
 
 
-def test_a_clean_up_issue_is_filed_once_even_if_it_is_closed(github, repo):
+def test_a_clean_up_issue_is_filed_once_even_if_it_is_closed(github, repo, tmp_path, monkeypatch):
     github.start()
     for branch in ("one", "two"):
         rerun(github, DRIFT, "success", branch=branch)
@@ -119,6 +119,7 @@ def test_a_clean_up_issue_is_filed_once_even_if_it_is_closed(github, repo):
     assert issue.title == "Fix the flaky test a.py::test_drift"
 
     forge.close_issue(issue.number)
+    monkeypatch.setenv("SQUID_BOT_HOME", str(tmp_path / "another machine"))
     assert "2 of 2" in repo.run("--file-issues", program="flake-history").stdout
     assert forge.issues() == []
 

@@ -14,6 +14,9 @@ from tests.triage.logs import failure, failure_of, pytest_log, text_of
 SECRET = "Zq7" * 12
 LEAKS = [
     f"ghp_{SECRET}",
+    f"'ok\\nghp_{SECRET}'",
+    f"next=%3Dsk-ant-api03-{SECRET}",
+    f"curl -s -u user:{SECRET} https://packages.example",
     f"github_pat_{SECRET}",
     f"glpat-{SECRET}",
     f"sk-ant-api03-{SECRET}",
@@ -77,6 +80,8 @@ def test_mentions_fences_and_escapes_stay_inert_in_a_comment():
         ("printf '%s\\n' --only={tests}", [f"--only={' '.join(AWKWARD_IDS)}"]),
         ("printf '%s\\n' \"run {tests}\"", [f"run {' '.join(AWKWARD_IDS)}"]),
         ("printf '%s\\n' 'run {tests}'", [f"run {' '.join(AWKWARD_IDS)}"]),
+        ("sh -c 'printf \"%s\\n\" {tests}'", AWKWARD_IDS),
+        ("bash -ec \"printf '%s\\n' 'run {tests}'\"", [f"run {' '.join(AWKWARD_IDS)}"]),
         ("make -s itest TESTS={tests}", AWKWARD_IDS),
     ],
 )

@@ -68,7 +68,7 @@ class Forge(Protocol):
 
     # Issues
 
-    def issues(self, labels: Sequence[str] = ()) -> list[Issue]:
+    def issues(self, labels: Sequence[str] = (), closed_too: bool = False) -> list[Issue]:
         """The open issues, oldest first: all, or those with any of these labels."""
 
     def issue(self, number: int) -> Issue: ...

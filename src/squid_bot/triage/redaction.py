@@ -20,6 +20,7 @@ _TOKENS = (
     r"SG\.[\w-]{16,}\.[\w-]{16,}|hv[sb]\.[\w-]{24,}",
     r"eyJ[\w-]{8,4000}\.eyJ[\w-]{4,}(?:\.[\w-]*)?",
 )
+_NOT_IN_A_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"  # an escape's last letter is no word
 _SECRET_NAME = r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret|account)[_-]?key)"
 # Each keeps its first group, and loses the rest.
 _IN_CONTEXT = (
@@ -29,6 +30,7 @@ _IN_CONTEXT = (
     r"(\bBearer )(?=[\w.~+/-]{0,200}\d)[\w.~+/=-]{16,}",
     r"(?i)([?&](?:sig|signature|x-amz-signature|x-amz-security-token|(?:access_)?token|(?:api_?)?key)=)[^\s&\"']+",
     r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
+    r"(\bcurl\b.{0,300}? (?:-u|--user) ?[\"']?[^\s:]{1,100}:)(?![$*\[])[^\s\"']{4,}",
     r"(--(?:password|token|api-key)[= ])(?![-$*])[^\s\"']{6,}",
     rf"({_SECRET_NAME.upper()}(?:_[A-Z]{{1,12}})?=[\"']?)(?![$*\[])[^\s\"']{{4,}}",
     # In lower case it may be code, such as `token = lexer.next()`, so the value must look like a secret.
@@ -52,4 +54,4 @@ def without_private_keys(text: str) -> str:
 
 @cache
 def _patterns() -> tuple[re.Pattern[str], list[re.Pattern[str]]]:
-    return re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_TOKENS)})"), list(map(re.compile, _IN_CONTEXT))
+    return re.compile(rf"{_NOT_IN_A_WORD}(?:{'|'.join(_TOKENS)})"), list(map(re.compile, _IN_CONTEXT))

@@ -9,6 +9,7 @@ from squid_bot.triage.parsers.report import Report, as_argument
 
 MAX_BYTES = 1200
 PLACEHOLDER = "{tests}"
+_INNER_SHELL = re.compile(r"\b(?:ba|da|z)?sh(?: -\w+)* -\w*c $")
 
 
 def command_for_tests(output: Output, report: Report) -> tuple[str, int] | None:
@@ -43,7 +44,11 @@ def command_by_rule(rules: Mapping[str, str], check: str, tests: Sequence[str]) 
 def _filling(template: str, position: int, tests: list[str]) -> str:
     """A word for each test where the placeholder stands alone, and one word for all where it is part of another."""
     before = template[:position]
-    quote = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"]""", "", before)[:1]  # the one that is still open
+    closed = re.match(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*""", before)
+    outside, quoted = (closed[0], before[closed.end() :]) if closed else ("", before)
+    quote = quoted[:1].strip("\\")  # the one that is still open
+    if quote and _INNER_SHELL.search(outside):
+        return f"{quote}{shlex.quote(_filling(quoted[1:], len(quoted), tests))}{quote}"
     if not quote and not before[-1:].strip():
         return shlex.join(tests)
     # make expands a variable, and then hands it to a second shell.

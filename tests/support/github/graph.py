@@ -102,8 +102,8 @@ class Graph:
             wanted.sort(key=lambda pr: (pr.updated_at, pr.update_order), reverse=True)
         return [pr for pr in wanted if not states or pr.state.upper() in states]
 
-    def issues(self, labels=None, **_):
-        issues = [item for item in self.github.items.values() if type(item) is Issue and item.state == "open"]
+    def issues(self, labels=None, states=("OPEN",), **_):
+        issues = [item for item in self.github.items.values() if type(item) is Issue and item.state.upper() in states]
         return [issue for issue in issues if labels is None or set(labels) & set(issue.labels)]
 
     def one_issue(self, _info, number):

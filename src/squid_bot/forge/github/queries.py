@@ -133,9 +133,11 @@ query Reviews($owner: String!, $name: String!, $number: Int!, $after: String) {
 }"""
 
 ISSUES = f"""
-query Issues($owner: String!, $name: String!, $labels: [String!], $after: String) {{
+query Issues($owner: String!, $name: String!, $labels: [String!], $states: [IssueState!], $after: String) {{
   repository(owner: $owner, name: $name) {{
-    issues(states: OPEN, labels: $labels, first: 25, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}) {{
+    issues(
+      states: $states, labels: $labels, first: 25, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}
+    ) {{
       pageInfo {{ hasNextPage endCursor }}
       nodes {{ ...Ticket }}
     }}

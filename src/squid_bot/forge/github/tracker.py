@@ -36,11 +36,12 @@ class Tracker:
             return "merged"
         return "open" if item["state"] == "open" else "closed"
 
-    def issues(self, labels: Sequence[str] = ()) -> list[Issue]:
+    def issues(self, labels: Sequence[str] = (), closed_too: bool = False) -> list[Issue]:
         issues: list[Issue] = []
+        wanted = {"labels": list(labels) or None, "states": ["OPEN", "CLOSED"] if closed_too else ["OPEN"]}
         position = {"hasNextPage": True, "endCursor": None}
         while position["hasNextPage"]:
-            answer = self._client.query(queries.ISSUES, labels=list(labels) or None, after=position["endCursor"])
+            answer = self._client.query(queries.ISSUES, **wanted, after=position["endCursor"])
             page = answer.whole()["repository"]["issues"]
             issues += map(self._issue, page["nodes"])
             position = page["pageInfo"]

@@ -22,8 +22,8 @@ class Tracker:
     def state_of(self, number: int) -> ItemState:
         return self._either(number).state
 
-    def issues(self, labels: Sequence[str] = ()) -> list[Issue]:
-        issues = self._records.issues.on("open")
+    def issues(self, labels: Sequence[str] = (), closed_too: bool = False) -> list[Issue]:
+        issues = self._records.issues.all() if closed_too else self._records.issues.on("open")
         return self._with_open_prs([issue for issue in issues if not labels or issue.labels.keys() & labels])
 
     def issue(self, number: int) -> Issue:

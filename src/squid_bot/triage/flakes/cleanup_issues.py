@@ -36,7 +36,8 @@ def file_issues(learned: Learned, forge: Forge, store: Store) -> list[tuple[int,
             if filings.get(draft.marker):
                 continue
             # An earlier try may have got through unheard, or another machine may have filed it.
-            number = next((issue.number for issue in forge.issues([LABEL]) if draft.marker in issue.body), None)
+            filed = forge.issues([LABEL], closed_too=True)
+            number = next((issue.number for issue in filed if draft.marker in issue.body), None)
             if number is None:
                 number = forge.create_issue(draft.title, f"{draft.body}\n\n{draft.marker}", [LABEL])
                 opened.append((number, draft.title))
