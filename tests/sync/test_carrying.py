@@ -273,3 +273,36 @@ def test_the_example_works_through_the_shim(sides, monkeypatch):
     assert (sides.package.path / "scripts/heavy-run.sh").read_text() == f"dir=${{SQUID_BOT_LOCK_DIR:-{OUR_LOCKS}}}\n"
     assert (sides.package.path / "tests/test_ci_digest.py").read_text().startswith("from squid_bot import ci_digest")
     assert (sides.here / "squid_bot/host/slots.py").read_text() == "# See scripts/heavy-run.sh\n"
+
+
+def test_a_pull_that_was_discarded_does_not_undo_the_edit_upstream(synced):
+    commit_all(synced.package)
+    edit(synced.up / "a.py", "one", "1")
+    synced.sync("pull")
+    synced.package.git("restore", "src")
+    assert "what was pulled is gone" in synced.refuses("push")
+    synced.sync("push", "--prefer", "upstream")
+    synced.sync("pull")
+    assert (synced.here / "a.py").read_text().startswith("1\n")
+
+
+def test_a_folder_that_moved_but_for_its_caches_is_not_a_deletion(sides):
+    sides.host.commit({"tools/a.py": "a\n"})
+    sides.sync("pull")
+    sides.host.write({"tools/__pycache__/a.pyc": ""})
+    sides.host.git("mv", "tools/a.py", ".")
+    assert "the whole folder" in sides.refuses("pull")
+
+
+def test_the_wrong_upstream_deletes_nothing(sides, tmp_path):
+    sides.config.write_text('upstream = "../the host"\n[[files]]\nupstream = "notes.txt"\nlocal = "copy.txt"\n')
+    sides.sync("pull")
+    assert "every mapped file is missing" in sides.refuses("pull", "--upstream", sides.up)
+
+
+def test_a_file_that_is_ignored_here_is_not_deleted_upstream_by_a_fresh_clone(sides):
+    sides.package.commit({".gitignore": "*.local\n"})
+    sides.host.commit({"tools/a.py": "a\n", "tools/conf.local": "theirs\n"})
+    sides.sync("pull")
+    sides.package.git("clean", "-fX")
+    assert "git ignores it here" in sides.refuses("push")

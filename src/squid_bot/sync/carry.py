@@ -98,12 +98,13 @@ def _record(file: File, source: Side, on_target: Version | None, written: Versio
         return None
     versions = Both.of(source, on_source, on_target)
     if source == "upstream":
-        return Record(versions, file.rewrites)
+        replaced_here = file.now.local and file.now.local != written
+        return Record(versions, file.rewrites, before_pull=fingerprint(file.now.local) if replaced_here else None)
     record = file.record or Record(versions, file.rewrites)
     replaced = dict.fromkeys([*record.before_pushes, fingerprint(file.now.upstream)])
     for current in (on_target, written):
         replaced.pop(fingerprint(current), None)
-    return replace(record, versions=versions, before_pushes=tuple(replaced)[-REMEMBERED_PUSHES:])
+    return replace(record, versions=versions, before_pushes=tuple(replaced)[-REMEMBERED_PUSHES:], before_pull=None)
 
 
 def _describe_conflict(file: File) -> str:

@@ -30,6 +30,7 @@ class Record:
     rewrites: tuple[Both[str], ...]
     upstream_date: int = 0  # of the commit that the upstream had checked out
     before_pushes: tuple[str, ...] = ()  # fingerprints of what pushes have replaced since the last pull
+    before_pull: str | None = None  # the same for what the last pull replaced, until the next push
 
 
 class _Header(msgspec.Struct):
