@@ -1,3 +1,4 @@
 #!/bin/sh
-# Another spelling of `exclusive-lock`: the one on the PATH, else this checkout's own.
-exec "$(command -v exclusive-lock || echo "$(dirname "$0")/../.venv/bin/exclusive-lock")" "$@"
+# Another spelling of `exclusive-lock`: the one on the PATH, unless that is a link to this, else this checkout's own.
+found=$(command -v exclusive-lock) && ! [ "$found" -ef "$0" ] || found="$(dirname "$(realpath "$0")")/../.venv/bin/exclusive-lock"
+exec "$found" "$@"

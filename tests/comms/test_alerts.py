@@ -61,6 +61,12 @@ def test_work_queued_with_nothing_running_is_an_alert_unless_the_owner_paused(ph
     assert [phone.titles(after=29 * MINUTE), phone.titles(after=MINUTE)] == [[], [STARVED]]
 
 
+def test_a_backlog_behind_a_red_main_is_no_second_alert(phone):
+    phone.store.main.put(MainRecord("red"))
+    phone.store.gate.put(Gate("backlog", starved_since=phone.clock.now()))
+    assert phone.titles() + phone.titles(after=HOUR) == ["Main is red"]
+
+
 def test_a_fleet_that_died_with_work_in_hand_is_an_alert(connect):
     phone = connect(is_launching=lambda: False)
     phone.store.items.put(Item(1, "Work", "", 0, 0))

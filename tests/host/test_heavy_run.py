@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import sys
 import termios
@@ -303,3 +304,14 @@ def test_the_tools_import_only_the_standard_library_and_no_toml_parser_without_a
 @pytest.mark.parametrize("name", ["heavy-run", "exclusive-lock", "kill-by-cwd"])
 def test_the_scripts_are_other_spellings(tools, name):
     assert tools.run(Path(__file__).parents[2] / "scripts" / f"{name}.sh", "--help").stdout.startswith(f"usage: {name}")
+
+
+@pytest.mark.parametrize("tool", ["heavy-run", "exclusive-lock", "kill-by-cwd"])
+def test_a_shim_finds_the_tool_even_when_it_is_linked_onto_the_path(request, tmp_path, tool):
+    shim = shutil.copytree(request.config.rootpath / "scripts", tmp_path / "scripts") / f"{tool}.sh"
+    assert subprocess.check_output([shim, "--version"]).startswith(b"squid-bot ")
+
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    (tmp_path / tool).symlink_to(shim)
+    linked = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert subprocess.check_output([tool, "--version"], env=linked).startswith(b"squid-bot ")

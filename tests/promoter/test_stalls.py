@@ -31,6 +31,15 @@ def test_an_hour_awake_with_nothing_launched_is_a_question(repo, project, clock,
     assert cause in only_question(repo).context
 
 
+def test_what_keeps_the_box_loaded_is_named(repo, project, clock, monkeypatch):
+    monkeypatch.setattr("squid_bot.host.busiest.busiest", lambda _: [("find", 1.0, "find", False)])
+    monkeypatch.setattr("squid_bot.host.sensors.Sensors._pressure", lambda _, of, *__: 101 if of == "cpu" else 0)
+    for _ in range(2):
+        project.promoter.tick()
+        clock.sleep(HOUR)
+    assert "(busiest: find)" in only_question(repo).context
+
+
 def test_a_dependency_that_can_never_be_met_is_named(repo):
     repo.configure()
     repo.queue("true", body="Depends on #1 and #99")

@@ -63,11 +63,14 @@ def _agents(fleet: Fleet) -> Iterator[Alert]:
 
 def _starved(fleet: Fleet) -> Iterator[Alert]:
     gate, title = fleet.store.gate.get(), "Work is queued, and nothing runs"
+    behind_red_main = gate.cause == "backlog" and fleet.store.main.get().health == "red"
+    if fleet.store.controls.get().paused:
+        return
     if not fleet.is_launching():
         if waiting := [item for item in fleet.store.items.on(LIVE) if item.state != "asking"]:
             message = f"`squid-bot up` is not running, with {counted(len(waiting), 'issue')} in hand."
             yield Alert("starved", title, message, patience=STARVED_SECONDS)
-    elif gate.starved_since and gate.cause not in _ALREADY_KNOWN:
+    elif gate.starved_since and gate.cause not in _ALREADY_KNOWN and not behind_red_main:
         starved_for = fleet.clock.now() - gate.starved_since
         if starved_for >= STARVED_SECONDS:
             yield Alert("starved", title, f"For {duration(starved_for)}: {gate.reason or 'no reason is known'}.")

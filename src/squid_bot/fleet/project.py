@@ -1,8 +1,10 @@
 """A workspace with the fleet's loops wired to it."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from squid_bot.clock import MINUTE
 from squid_bot.editors.local_runner import LocalRunner
 from squid_bot.fleet.workspace import Workspace
 from squid_bot.forge.check_jobs import OWN_CHECKS
@@ -56,5 +58,8 @@ class Project(Workspace):
 
     def box_for_launching(self) -> Box:
         """A slot that the fleet's own checks hold counts as free, so that a one-slot box does not throttle itself."""
-        box = read_box(self.host, [self.paths.root]).without(lambda holder: holder.label.startswith(OWN_CHECKS))
+        starved_since = self.store.gate.get().starved_since or math.inf
+        sample_seconds = 0.5 if self.clock.now() - starved_since > MINUTE else 0  # to name what loads the box
+        box = read_box(self.host, [self.paths.root], sample_seconds)
+        box = box.without(lambda holder: holder.label.startswith(OWN_CHECKS))
         return Box(box.verdict, "; ".join(box.reasons), box.free_slots)

@@ -114,6 +114,7 @@ class Sensors:
 def _note(path: str, totals: list[tuple[int, int]]) -> None:
     draft = f"{path}.{os.urandom(4).hex()}"
     try:
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         with open(draft, "x") as file:
             file.writelines(f"{at} {total}\n" for at, total in totals)
         os.replace(draft, path)

@@ -9,7 +9,7 @@ from squid_bot.triage.redaction import redact
 
 RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
 DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
-PAUSE = Choice("pause", "Pause", "stop launching anything, and leave this question open")
+PAUSE = Choice("pause", "Pause", "stop launching anything, and ask this again")
 APPROVE = Choice(APPROVAL, "Approve", "let the PR merge once its checks pass")
 SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your note if you add one")
 
