@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import termios
 from fcntl import LOCK_EX, flock, ioctl

@@ -287,15 +287,17 @@ def test_a_pull_that_was_discarded_does_not_undo_the_edit_upstream(synced):
 
 
 def test_a_folder_that_moved_but_for_its_caches_is_not_a_deletion(sides):
-    sides.host.commit({"tools/a.py": "a\n"})
+    sides.host.commit({"tools/a.py": "a\n", "tools/b.py": "b\n"})
     sides.sync("pull")
     sides.host.write({"tools/__pycache__/a.pyc": ""})
-    sides.host.git("mv", "tools/a.py", ".")
+    sides.host.git("mv", "tools/a.py", "tools/b.py", ".")
     assert "the whole folder" in sides.refuses("pull")
 
 
-def test_the_wrong_upstream_deletes_nothing(sides, tmp_path):
-    sides.config.write_text('upstream = "../the host"\n[[files]]\nupstream = "notes.txt"\nlocal = "copy.txt"\n')
+def test_the_wrong_upstream_deletes_nothing(sides):
+    sides.host.commit({"a": "a\n", "b": "b\n"})
+    mappings = "".join(f"[[files]]\nupstream = '{name}'\nlocal = '{name}'\n" for name in "ab")
+    sides.config.write_text(f"upstream = '../the host'\n{mappings}")
     sides.sync("pull")
     assert "every mapped file is missing" in sides.refuses("pull", "--upstream", sides.up)
 

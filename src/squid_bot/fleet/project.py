@@ -1,6 +1,5 @@
 """A workspace with the fleet's loops wired to it."""
 
-import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -58,8 +57,9 @@ class Project(Workspace):
 
     def box_for_launching(self) -> Box:
         """A slot that the fleet's own checks hold counts as free, so that a one-slot box does not throttle itself."""
-        starved_since = self.store.gate.get().starved_since or math.inf
-        sample_seconds = 0.5 if self.clock.now() - starved_since > MINUTE else 0  # to name what loads the box
+        gate, now = self.store.gate.get(), self.clock.now()
+        is_stalled = gate.cause in ("box-red", "box-yellow") and now - (gate.starved_since or now) > MINUTE
+        sample_seconds = 0.5 if is_stalled else 0  # to name what loads the box
         box = read_box(self.host, [self.paths.root], sample_seconds)
         box = box.without(lambda holder: holder.label.startswith(OWN_CHECKS))
         return Box(box.verdict, "; ".join(box.reasons), box.free_slots)

@@ -1,5 +1,7 @@
 """Changes that look like edits but are more likely accidents. Carrying one would undo work on the other side."""
 
+from collections.abc import Sequence
+
 from squid_bot.git.command import Git
 from squid_bot.sync.bridge import Bridge, File
 from squid_bot.sync.model import WHERE, Side, fingerprint
@@ -22,11 +24,15 @@ def doubt_about(bridge: Bridge, file: File, source: Side) -> str | None:
 
 
 def _why_it_may_only_seem_deleted(bridge: Bridge, file: File, side: Side) -> str | None:
-    present = [other for other in bridge.files if other.now[side]]
-    if file.mapping.is_folder and all(other.mapping != file.mapping for other in present):
-        return f"the whole folder {file.mapping.path(side)} is missing {WHERE[side]}, or empty"
-    if not present:
+    folder, beside_it = file.mapping.path(side), [other for other in bridge.files if other.mapping == file.mapping]
+    if file.mapping.is_folder and (_all_went(beside_it, side) or not bridge.trees[side].locate(folder).exists()):
+        return f"the whole folder {folder} is missing {WHERE[side]}, or empty"
+    if _all_went(bridge.files, side):
         return f"every mapped file is missing {WHERE[side]}"
     if Git(bridge.trees[side].root).attempt("check-ignore", "--quiet", "--", file.paths[side]).returncode == 0:
         return f"git ignores it {WHERE[side]}, so it may never have been committed; `exclude` it"
     return None
+
+
+def _all_went(files: Sequence[File], side: Side) -> bool:
+    return sum(file.record is not None for file in files) > 1 and not any(file.now[side] for file in files)
