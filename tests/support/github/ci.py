@@ -139,8 +139,9 @@ class Run:
             raise ApiError(403, "This workflow run cannot be retried")
         self.github.on_rerun(self)
         before, self.attempt, self.verdict = self.latest_jobs, self.attempt + 1, None
-        # No attempt is over within the second in which it began.
-        self.started_at = self.updated_at = max(self.github.now(), self.started_at + 1)
+        # No attempt is over within the second in which it, or any of its jobs, began.
+        last_start = max(self.started_at, *(job.started_at or 0 for job in before))
+        self.started_at = self.updated_at = max(self.github.now(), last_start + 1)
         for job in before:
             if job.conclusion in FAILED:
                 self.add_job(job.name).started_at = self.started_at
