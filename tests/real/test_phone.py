@@ -6,12 +6,14 @@ import re
 import stat
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from squid_bot.clock import MINUTE, Clock
+from squid_bot.clock import DAY, MINUTE, Clock
 from squid_bot.comms.channel import Channel
 from squid_bot.comms.outbox import Button, Letter
+from squid_bot.comms.service import serving
 from squid_bot.fleet.phone import fleet_of
 from squid_bot.store.questions import Choice
 from tests.support import ntfy
@@ -250,6 +252,40 @@ def test_a_tap_is_not_obeyed_once_anyone_can_read_the_buttons(server, channel):
     assert "anyone can read squid-alerts" in server.received()[-1]["message"]
 
 
+def test_requests_that_overlap_are_each_judged_by_their_own_account(server, channel):
+    def answers_to(account):
+        return {channel.link.server.allows(account, "read", COMMANDS) for _ in range(400)}
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(answers_to, ["box", "anonymous", "button"] * 2)) == [{True}, {False}, {False}] * 2
+    assert server.http.get("/v1/account", auth=server.owner).json()["tier"]["code"] == "squid-bot"
+
+
+def test_one_mixed_up_answer_does_not_make_the_server_unsafe(server, channel, monkeypatch):
+    allows, mix_ups = channel.link.server.allows, [True]
+
+    def mixing_up_once(account, right, topic):
+        return mix_ups.pop() if account == "anonymous" and mix_ups else allows(account, right, topic)
+
+    monkeypatch.setattr(channel.link.server, "allows", mixing_up_once)
+    server.type("pause")
+    exchange(channel, after=0)
+    assert (mix_ups, server.titles()) == ([], ["Paused"])
+
+
+def test_the_server_keeps_a_message_for_a_week(server, channel):
+    message = ask(channel, server)
+    assert message["expires"] - message["time"] == 7 * DAY
+
+
+def test_a_command_that_the_server_stores_only_after_the_stream_opened_is_obeyed(server, channel):
+    server.restart("--cache-batch-timeout=3s", "--keepalive-interval=5s")
+    server.type("pause")
+    with serving(channel):
+        server.wait_for("Paused")
+    assert is_paused(channel)
+
+
 def test_commands_from_before_the_first_start_are_not_obeyed(repo, server):
     server.type("pause")
     time.sleep(1)  # the server counts in seconds
@@ -299,6 +335,7 @@ def test_a_running_channel_outlives_a_restart_and_up_takes_over_from_it(repo, se
 
 def test_a_rate_limited_server_loses_nothing(server, channel):
     limits = ("--visitor-request-limit-burst=5", "--visitor-request-limit-replenish=1h")
+    server.take_tier_from("box")
     server.restart("--visitor-request-limit-exempt-hosts=127.0.0.2", *limits)
     for number in range(9):
         channel.outbox.post(Letter("test", str(number), "text"))

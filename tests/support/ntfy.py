@@ -79,8 +79,14 @@ class Server:
 
     def grant(self, account, topic, right):
         """Takes effect without a restart."""
-        command = [program(), "access", "--config", self.config, account, topic, right]
-        subprocess.run(command, check=True, capture_output=True)
+        self._administer("access", account, topic, right)
+
+    def take_tier_from(self, account):
+        """As on a server that `setup` did not make."""
+        self._administer("user", "change-tier", account, "-")
+
+    def _administer(self, command, *arguments):
+        subprocess.run([program(), command, "--config", self.config, *arguments], check=True, capture_output=True)
 
     def post(self, topic, text, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -106,6 +112,4 @@ class Server:
 
     def wait_for(self, words):
         """The first message whose title holds them."""
-        with self.http.stream("GET", f"/{ALERTS}/json?since=all", auth=self.owner) as stream:
-            messages = map(json.loads, stream.iter_lines())
-            return next(message for message in messages if words in message.get("title", ""))
+        return eventually(lambda: [message for message in self.received() if words in message["title"]])[0]

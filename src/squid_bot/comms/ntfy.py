@@ -68,7 +68,7 @@ class Ntfy:
             self._require_success(response)
 
     def messages(self, topic: str, since: int, follow: bool) -> Iterator[Message]:
-        """Those from that second on. With `follow`, new ones too, until the connection fails."""
+        """Those from that second on. With `follow`, new ones too, until the connection fails; some come again."""
         path = f"{topic}/json?since={since}" + ("" if follow else "&poll=1")
         with self._request("box", "GET", path, timeout=STREAM_TIMEOUT if follow else TIMEOUT) as response:
             self._require_success(response)
@@ -76,6 +76,9 @@ class Ntfy:
                 message = msgspec.json.decode(line, type=Message)
                 if message.event == "message":
                     yield message
+                elif message.event == "keepalive":
+                    # ntfy sends a message on before it stores it, so a stream that opens in between gets neither copy.
+                    yield from self.messages(topic, since, follow=False)
         if follow:
             raise ServiceError(f"{self.url} closed the connection")
 

@@ -49,6 +49,8 @@ def _faults(server: Ntfy, accesses: Iterable[Access]) -> list[str]:
     wanted, faults = granted(server.settings), []
     for access in accesses:
         allowed = server.allows(*access)
+        if allowed != (access in wanted):  # a server whose accounts have no tier now and then mixes two logins up
+            allowed = server.allows(*access)
         if allowed is None:
             return [f"it does not answer as ntfy does when {_NAMES[access.account]} tries to {access.right}"]
         if allowed != (access in wanted):

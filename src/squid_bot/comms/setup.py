@@ -3,24 +3,19 @@
 import ipaddress
 import json
 import re
-import secrets
-import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import tomlkit
 
-from squid_bot.comms.probe import granted
+from squid_bot.comms.accounts import KEEP_MESSAGES, Accounts
 from squid_bot.config.comms import Comms, SecretPaths, Url
 from squid_bot.errors import Refused, UsageError
 from squid_bot.files import write_atomically
-from squid_bot.text import one_line
 
 PORT = 2586
 IOS_RELAY = "https://ntfy.sh"
-_PASSWORD_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"  # easy to read, and to type on a phone
 _HOST_AND_PORT = re.compile(r"(?:http://)?(?:\[(?P<v6>[^]]+)\]|(?P<host>[^:/]+))(?::(?P<port>[0-9]{1,5}))?/?")
 
 
@@ -66,14 +61,14 @@ class ServerFiles:
         existing = [path for path in (self.config, self.paths.token, self.paths.button_token) if path.exists()]
         if existing and not replace:
             raise Refused(f"{existing[0]} exists and was left as it is; --force replaces every password and token")
-        password = "-".join("".join(secrets.choice(_PASSWORD_LETTERS) for _ in range(5)) for _ in range(4))
-        tokens = {"box": _ntfy("token", "generate"), "button": _ntfy("token", "generate")}
-        options = {**self._serving(settings, address, ios), **_accounts(settings, password, tokens)}
-        _write_secret(self.password, password)
-        _write_secret(self.paths.token, tokens["box"])
-        _write_secret(self.paths.button_token, tokens["button"])
+        accounts = Accounts.generate()
+        options = {**self._serving(settings, address, ios), **accounts.options(settings)}
+        _write_secret(self.password, accounts.owner_password)
+        _write_secret(self.paths.token, accounts.tokens["box"])
+        _write_secret(self.paths.button_token, accounts.tokens["button"])
         for database in ("cache.db", "auth.db"):  # or ntfy would make them readable by all
             (self.paths.server_dir / database).touch(mode=0o600)
+        accounts.keep_apart(self.paths.server_dir / "auth.db")
         _write_secret(self.config, "\n".join(f"{key}: {_yaml(value)}" for key, value in options.items()))
 
     def _serving(self, settings: Comms, address: Address, ios: bool) -> dict[str, object]:
@@ -81,48 +76,12 @@ class ServerFiles:
             "base-url": (settings.phone_url or f"http://{address}").rstrip("/"),
             "listen-http": str(address),
             "cache-file": str(self.paths.server_dir / "cache.db"),  # without which a restart loses every tap
-            "cache-duration": "168h",
+            "cache-duration": KEEP_MESSAGES,
             "auth-file": str(self.paths.server_dir / "auth.db"),  # without which deny-all is ignored
             "auth-default-access": "deny-all",
             "visitor-request-limit-exempt-hosts": str(address.host),
             **({"upstream-base-url": IOS_RELAY} if ios else {}),
         }
-
-
-def _accounts(settings: Comms, password: str, tokens: dict[str, str]) -> dict[str, object]:
-    passwords = {"owner": password, **{account: secrets.token_urlsafe(24) for account in tokens}}
-    rights = [
-        ("owner", settings.alerts_topic, "read-only"),
-        ("owner", settings.commands_topic, "read-write"),
-        *((access.account, access.topic, f"{access.right}-only") for access in granted(settings)),
-    ]
-    return {
-        "auth-users": [f"{account}:{_hashed(word)}:user" for account, word in passwords.items()],
-        "auth-tokens": [f"{account}:{token}" for account, token in tokens.items()],
-        "auth-access": [f"{who}:{name}:{right}" for who, topic, right in rights for name in _names(topic, settings)],
-    }
-
-
-def _names(topic: str, settings: Comms) -> list[str]:
-    """With a pattern for further repositories, which add a suffix, unless it would also cover another topic."""
-    topics = (settings.alerts_topic, settings.commands_topic, settings.answers_topic)
-    return [topic] if any(other.startswith(f"{topic}-") for other in topics) else [topic, f"{topic}-*"]
-
-
-def _hashed(password: str) -> str:
-    return _ntfy("user", "hash", stdin=f"{password}\n{password}\n")
-
-
-def _ntfy(*arguments: str, stdin: str = "") -> str:
-    if shutil.which("ntfy") is None:
-        raise UsageError(
-            "`ntfy` is not on PATH; install the server, for example with `conda install -c conda-forge ntfy`"
-        )
-    result = subprocess.run(["ntfy", *arguments], input=stdin, capture_output=True, text=True, errors="replace")
-    if result.returncode or not result.stdout.split():
-        said = one_line(result.stderr, 200)
-        raise UsageError(f"`ntfy {' '.join(arguments)}` failed ({said}); it takes a recent ntfy, built with its server")
-    return result.stdout.split()[-1]
 
 
 def _yaml(value: object) -> str:
