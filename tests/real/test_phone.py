@@ -398,6 +398,15 @@ def test_setup_keeps_its_secrets_private_and_replaces_them_only_when_forced(repo
     assert server.titles() == ["Digest of my project"]
 
 
+def test_a_forced_setup_that_fails_keeps_the_old_secrets(repo, server):
+    server.stop()
+    (server.paths.server_dir / "auth.db").write_text("not a database")
+    before = (server.tokens, server.owner, server.config.read_text())
+    result = repo.run("setup", "--force", program="comms-bot")
+    assert (result.returncode, "not a database" in result.stderr) == (2, True)
+    assert (server.tokens, server.owner, server.config.read_text()) == before
+
+
 def test_a_second_repository_shares_the_server_through_topics_with_a_suffix(repo, server):
     topics = "".join(f'{name}_topic = "squid-{name}-web"\n' for name in ("alerts", "commands", "answers"))
     repo.configure(more=f'[comms]\nserver = "{server.url}"\n{topics}')

@@ -66,14 +66,15 @@ def _names(topic: str, settings: Comms) -> list[str]:
 
 
 def _new_token() -> str:
-    return _ntfy("token", "generate").strip()
+    return _ntfy("token", "generate")
 
 
 def _hashed(password: str) -> str:
-    return _ntfy("user", "hash", stdin=f"{password}\n{password}\n").strip()
+    return _ntfy("user", "hash", stdin=f"{password}\n{password}\n")
 
 
 def _ntfy(*arguments: str, stdin: str = "", variables: dict[str, str] | None = None) -> str:
+    """The last word that the command printed."""
     if shutil.which("ntfy") is None:
         raise UsageError(
             "`ntfy` is not on PATH; install the server, for example with `conda install -c conda-forge ntfy`"
@@ -88,7 +89,7 @@ def _ntfy(*arguments: str, stdin: str = "", variables: dict[str, str] | None = N
         text=True,
         errors="replace",
     )
-    if result.returncode:
+    if result.returncode or not result.stdout.split():
         said = one_line(result.stderr, 200)
         raise UsageError(f"`ntfy {arguments[0]}` failed ({said}); it takes a recent ntfy, built with its server")
-    return result.stdout
+    return result.stdout.split()[-1]

@@ -56,28 +56,41 @@ class ServerFiles:
     def password(self) -> Path:
         return self.paths.server_dir / "owner.password"
 
+    @property
+    def _cache_database(self) -> Path:
+        return self.paths.server_dir / "cache.db"
+
+    @property
+    def _auth_database(self) -> Path:
+        return self.paths.server_dir / "auth.db"
+
     def write(self, settings: Comms, address: Address, ios: bool, replace: bool) -> None:
         """The config goes last, so that a setup that was cut short shows no working server."""
         existing = [path for path in (self.config, self.paths.token, self.paths.button_token) if path.exists()]
         if existing and not replace:
             raise Refused(f"{existing[0]} exists and was left as it is; --force replaces every password and token")
         accounts = Accounts.generate()
+        self._create_databases()
+        accounts.keep_apart(self._auth_database)  # which can fail, so it comes before any secret is replaced
         options = {**self._serving(settings, address, ios), **accounts.options(settings)}
         _write_secret(self.password, accounts.owner_password)
         _write_secret(self.paths.token, accounts.tokens["box"])
         _write_secret(self.paths.button_token, accounts.tokens["button"])
-        for database in ("cache.db", "auth.db"):  # or ntfy would make them readable by all
-            (self.paths.server_dir / database).touch(mode=0o600)
-        accounts.keep_apart(self.paths.server_dir / "auth.db")
         _write_secret(self.config, "\n".join(f"{key}: {_yaml(value)}" for key, value in options.items()))
+
+    def _create_databases(self) -> None:
+        """Or ntfy would make them readable by all."""
+        self.paths.server_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for database in (self._cache_database, self._auth_database):
+            database.touch(mode=0o600)
 
     def _serving(self, settings: Comms, address: Address, ios: bool) -> dict[str, object]:
         return {
             "base-url": (settings.phone_url or f"http://{address}").rstrip("/"),
             "listen-http": str(address),
-            "cache-file": str(self.paths.server_dir / "cache.db"),  # without which a restart loses every tap
+            "cache-file": str(self._cache_database),  # without which a restart loses every tap
             "cache-duration": KEEP_MESSAGES,
-            "auth-file": str(self.paths.server_dir / "auth.db"),  # without which deny-all is ignored
+            "auth-file": str(self._auth_database),  # without which deny-all is ignored
             "auth-default-access": "deny-all",
             "visitor-request-limit-exempt-hosts": str(address.host),
             **({"upstream-base-url": IOS_RELAY} if ios else {}),
