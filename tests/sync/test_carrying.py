@@ -307,4 +307,5 @@ def test_a_file_that_is_ignored_here_is_not_deleted_upstream_by_a_fresh_clone(si
     sides.host.commit({"tools/a.py": "a\n", "tools/conf.local": "theirs\n"})
     sides.sync("pull")
     sides.package.git("clean", "-fX")
-    assert "git ignores it here" in sides.refuses("push")
+    assert "git ignores them on one side: src/conf.local" in sides.sync("push").err
+    assert (sides.up / "conf.local").read_text() == "theirs\n"

@@ -58,12 +58,12 @@ def on_bridge(function: Callable[..., int]) -> Callable[..., int]:
 
 
 @command.command()
-@click.option("--check", is_flag=True, help="Exit 1 unless every file is in sync.")
+@click.option("--check", is_flag=True, help="Exit 1 unless there are files, and each is in sync.")
 @on_bridge
 def status(bridge: Bridge, paths: Paths, as_json: bool, check: bool) -> int:
     """Say how each file stands since its last sync."""
     rows = [(file, standing(bridge, file)) for file in bridge.select(paths)]
-    in_sync = all(found.state == IN_SYNC for _, found in rows)
+    in_sync = bool(rows) and all(found.state == IN_SYNC for _, found in rows)
     warnings = _warn(warnings_about(bridge))
     if as_json:
         files = [{**_names(file), "state": found.state, "note": found.note} for file, found in rows]
@@ -141,6 +141,8 @@ def _transfer(
 
 
 def _summary(bridge: Bridge, steps: Sequence[Step], dry_run: bool, backup: Path | None) -> Iterable[str]:
+    if bridge.stray_records and not dry_run:
+        yield f"Dropped {counted(len(bridge.stray_records), 'ignored file')} from {bridge.state.folder}. Commit that."
     if not steps:
         yield "Nothing to carry."
     elif dry_run:

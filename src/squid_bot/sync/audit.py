@@ -11,13 +11,27 @@ from squid_bot.text import listing
 
 def warnings_about(bridge: Bridge) -> list[str]:
     one_way = (warning for file in bridge.files for side in SIDES if (warning := _irreversible(file, side)))
-    return [*_missing_mappings(bridge), *_idle_rewrites(bridge), *one_way]
+    return [*_ignored_files(bridge), *_missing_mappings(bridge), *_idle_rewrites(bridge), *one_way]
+
+
+def _ignored_files(bridge: Bridge) -> Iterator[str]:
+    for paths in bridge.stray_records:
+        side = bridge.ignored[paths]
+        yield (
+            f"git ignores {paths[side]} {WHERE[side]}, so it is no longer synced, and a pull or a push drops its copy "
+            f"from {bridge.state.folder}. If that was ever committed and holds a secret, change the secret"
+        )
+    unsynced = sorted(bridge.ignored.keys() - bridge.stray_records)
+    if names := [paths.local for paths in unsynced]:
+        yield f"not synced, as git ignores them on one side: {listing(names)}"
 
 
 def _missing_mappings(bridge: Bridge) -> Iterator[str]:
     for mapping in bridge.config.files:
         if not bridge.trees.upstream.locate(mapping.path("upstream")).exists():
             yield f"the mapped path {mapping.upstream} does not exist upstream"
+        elif all(file.mapping != mapping for file in bridge.files):
+            yield f"the mapped path {mapping.upstream} has no file to sync; it is empty, excluded or ignored by git"
 
 
 def _idle_rewrites(bridge: Bridge) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Reads the config, both sides and the state. Bad input is refused here, before anything is written."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +8,8 @@ from pathlib import Path
 from squid_bot.errors import UsageError
 from squid_bot.sync.config import Mapping, load_config, upstream_root
 from squid_bot.sync.history import History
-from squid_bot.sync.model import SIDES, Both, Version
-from squid_bot.sync.pairing import pair_files
+from squid_bot.sync.model import SIDES, Both, Side, Version
+from squid_bot.sync.pairing import Pairs, pair_files
 from squid_bot.sync.state import Record, State
 from squid_bot.sync.tree import Tree
 
@@ -40,11 +40,30 @@ class Bridge:
 
     @cached_property
     def files(self) -> list[File]:
-        records = self.state.load()
-        pairs = pair_files(self.config.files, self.trees, records)
-        mapped = sorted((paths for paths in pairs if not self._is_own(paths.local)), key=lambda paths: paths.local)
-        files = [self._read(paths, pairs[paths], records.get(paths)) for paths in mapped]
+        wanted = (paths for paths in self._pairs if paths not in self.ignored and not self._is_own(paths.local))
+        mapped = sorted(wanted, key=lambda paths: paths.local)
+        files = [self._read(paths, self._pairs[paths], self._records.get(paths)) for paths in mapped]
         return [file for file in files if file.record or file.now != Both(None, None)]
+
+    @cached_property
+    def ignored(self) -> dict[Both[str], Side]:
+        """Files that git would not track on some side, such as secrets. They stay out of the committed state."""
+        pairs: Collection[Both[str]] = {*self._pairs, *self._records}
+        found = {side: self.trees[side].ignored(paths[side] for paths in pairs) for side in SIDES}
+        return {paths: side for side in SIDES for paths in pairs if paths[side] in found[side]}
+
+    @property
+    def stray_records(self) -> list[Both[str]]:
+        """Those of ignored files. The next pull or push drops them."""
+        return sorted(self.ignored.keys() & self._records.keys())
+
+    @cached_property
+    def _records(self) -> dict[Both[str], Record]:
+        return self.state.load()
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return pair_files(self.config.files, self.trees, self._records)
 
     def select(self, places: Sequence[Path]) -> list[File]:
         """The files at or under these places, on either side. With none, all."""

@@ -5,7 +5,7 @@ from typing import Literal
 
 from squid_bot.sync.bridge import File
 from squid_bot.sync.merge import Resolution, has_markers, merge
-from squid_bot.sync.model import OTHER, SIDES, WHERE, Both, Side, Version, fingerprint
+from squid_bot.sync.model import OTHER, SIDES, WHERE, Both, Side, Version, fingerprint, lines_of
 from squid_bot.sync.spelling import Respeller, Translator
 from squid_bot.sync.state import Record
 
@@ -97,10 +97,16 @@ def _record(file: File, source: Side, on_target: Version | None, written: Versio
     if on_source is None or on_target is None:
         return None
     versions = Both.of(source, on_source, on_target)
+    record = file.record or Record(versions, file.rewrites)
+    pushed = set(record.pushed_lines)
+    if source == "local":
+        pushed |= lines_of(written).keys() - lines_of(file.now.upstream).keys()
+    record = replace(record, pushed_lines=tuple(sorted(pushed & lines_of(versions.upstream).keys())))
     if source == "upstream":
         replaced_here = file.now.local and file.now.local != written
-        return Record(versions, file.rewrites, before_pull=fingerprint(file.now.local) if replaced_here else None)
-    record = file.record or Record(versions, file.rewrites)
+        before_pull = fingerprint(file.now.local) if replaced_here else None
+        before_pushes = tuple(earlier for earlier in record.before_pushes if earlier != fingerprint(on_source))
+        return Record(versions, file.rewrites, 0, before_pushes, before_pull, record.pushed_lines)
     replaced = dict.fromkeys([*record.before_pushes, fingerprint(file.now.upstream)])
     for current in (on_target, written):
         replaced.pop(fingerprint(current), None)

@@ -41,7 +41,13 @@ class Mapping(Section, frozen=True):
         """Both paths of a file that this covers, unless it is excluded."""
         rest = path.removeprefix(self.path(side))
         paths = Both(self.path("upstream") + rest, self.path("local") + rest)
-        return None if matches(self.exclude, paths) else paths
+        return None if any(self._excludes(side, paths[side]) for side in SIDES) else paths
+
+    def _excludes(self, side: Side, path: str) -> bool:
+        """A glob that fits the mapped folder's own path is meant for what is inside it."""
+        folder = posixpath.dirname(self.path(side))
+        inside = path.removeprefix(f"{folder}/")
+        return any(_fits(glob, inside if folder and _fits(glob, folder) else path) for glob in self.exclude)
 
 
 class Rewrite(Section, frozen=True):
@@ -65,8 +71,11 @@ class Config(Section, frozen=True):
 
 def matches(patterns: Iterable[str], paths: Both[str]) -> bool:
     """Whether a glob fits a file's name, or a run of its path's parts, on either side."""
-    globs = [posixpath.normpath(pattern).strip("/") for pattern in patterns]
-    return any(fnmatchcase(f"/{paths[side]}/", f"*/{glob}/*") for glob in globs for side in SIDES)
+    return any(_fits(glob, paths[side]) for glob in patterns for side in SIDES)
+
+
+def _fits(glob: str, path: str) -> bool:
+    return fnmatchcase(f"/{path}/", f"*/{posixpath.normpath(glob).strip('/')}/*")
 
 
 def find_config(start: Path) -> Path:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from squid_bot.git.command import Git
 from squid_bot.sync.bridge import Bridge, File
-from squid_bot.sync.model import WHERE, Side, fingerprint
+from squid_bot.sync.history import History
+from squid_bot.sync.model import WHERE, Side, fingerprint, lines_of
+from squid_bot.sync.state import Record
 
 
 def doubt_about(bridge: Bridge, file: File, source: Side) -> str | None:
@@ -15,12 +16,22 @@ def doubt_about(bridge: Bridge, file: File, source: Side) -> str | None:
         return reason
     if source == "local":
         return "what was pulled is gone from here" if fingerprint(now) == record.before_pull else None
-    if 0 < bridge.history.date < record.upstream_date:
+    history = bridge.history
+    if 0 < history.date < record.upstream_date:
         return "the upstream checkout is older than the one last synced; update it"
     undone = fingerprint(now) in record.before_pushes
-    if undone and not bridge.history.has_held(file.paths.upstream, record.versions.upstream, record.upstream_date):
+    never_held = undone and not history.has_held(file.paths.upstream, record.versions.upstream, record.upstream_date)
+    if never_held or _lacks_pushed_lines(history, file, record):
         return "what was pushed is gone from the upstream checkout, and was never committed on its branch"
     return None
+
+
+def _lacks_pushed_lines(history: History, file: File, record: Record) -> bool:
+    """Whether lines from here went because the checkout moved elsewhere, and not because someone edited them."""
+    path, synced = file.paths.upstream, lines_of(record.versions.upstream)
+    gone = set(record.pushed_lines) & synced.keys() - lines_of(file.now.upstream).keys()
+    strays = (synced[line] for line in sorted(gone) if history.date and not history.has_had_line(path, synced[line]))
+    return any(history.has_had_line(path, line, anywhere=True) or history.is_clean(path) for line in strays)
 
 
 def _why_it_may_only_seem_deleted(bridge: Bridge, file: File, side: Side) -> str | None:
@@ -29,8 +40,6 @@ def _why_it_may_only_seem_deleted(bridge: Bridge, file: File, side: Side) -> str
         return f"the whole folder {folder} is missing {WHERE[side]}, or empty"
     if _all_went(bridge.files, side):
         return f"every mapped file is missing {WHERE[side]}"
-    if Git(bridge.trees[side].root).attempt("check-ignore", "--quiet", "--", file.paths[side]).returncode == 0:
-        return f"git ignores it {WHERE[side]}, so it may never have been committed; `exclude` it"
     return None
 
 

@@ -30,6 +30,14 @@ class History:
         blob = self.git("hash-object", "--stdin", f"--path={path}", stdin=text)
         return bool(self.git.maybe("log", "-1", f"--max-age={since}", f"--find-object={blob}", "--", path))
 
+    def has_had_line(self, path: str, line: bytes, anywhere: bool = False) -> bool:
+        """On the branch that is checked out, or with `anywhere` in any commit that git still knows."""
+        commits = ("--all", "--reflog") if anywhere else ("HEAD",)
+        return bool(self.git.maybe("log", "-1", "--format=%H", f"-S{os.fsdecode(line[:1000])}", *commits, "--", path))
+
+    def is_clean(self, path: str) -> bool:
+        return not self.git("--no-optional-locks", "status", "--porcelain", "--", path)
+
     def committed(self, path: str) -> Version | None:
         """The file as a fresh worktree would have it."""
         entry = self.git.maybe("ls-tree", "-z", "HEAD", "--", path) or ""

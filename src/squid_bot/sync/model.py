@@ -44,3 +44,9 @@ class Version(Struct, frozen=True):
 
 def fingerprint(version: Version | None) -> str:
     return hashlib.sha256(version.content).hexdigest()[:16] if version else "absent"
+
+
+def lines_of(version: Version | None) -> dict[str, bytes]:
+    """The lines of a text that are not blank, each by a short fingerprint."""
+    lines = map(bytes.strip, version.content.splitlines()) if version and version.is_text else ()
+    return {hashlib.sha256(line).hexdigest()[:8]: line for line in lines if line}

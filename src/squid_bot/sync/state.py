@@ -29,8 +29,9 @@ class Record:
     versions: Both[Version]
     rewrites: tuple[Both[str], ...]
     upstream_date: int = 0  # of the commit that the upstream had checked out
-    before_pushes: tuple[str, ...] = ()  # fingerprints of what pushes have replaced since the last pull
+    before_pushes: tuple[str, ...] = ()  # fingerprints of what pushes have replaced
     before_pull: str | None = None  # the same for what the last pull replaced, until the next push
+    pushed_lines: tuple[str, ...] = ()  # fingerprints of the upstream's lines that came from here
 
 
 class _Header(msgspec.Struct):

@@ -50,6 +50,8 @@ def apply(bridge: Bridge, steps: Sequence[Step]) -> Path | None:
         if step.writes:
             _write(bridge.trees[step.target], step)
         bridge.state.save(step.file.paths, step.record and _dated(step.record, bridge.history.date))
+    for paths in bridge.stray_records:
+        bridge.state.save(paths, None)
     return backup
 
 

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,16 @@ class Tree:
         else:
             names = [str(found.relative_to(place)) for found in place.rglob("*")]
         return [folder + name for name in names if _NEVER_LISTED.isdisjoint(name.split("/")) and _is_file(place / name)]
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        """Those that git would not track here, whether or not they exist. A plain folder ignores nothing."""
+        by_repository: dict[Path, dict[str, str]] = {}
+        for path in paths:
+            place = Path(os.path.realpath((self.root / path).parent), Path(path).name)
+            top = next((it for it in place.parents if it == self.root or (it / ".git").exists()), None)
+            if top and place.is_relative_to(self.root):
+                by_repository.setdefault(top, {})[str(place.relative_to(top))] = path
+        return {names[name] for top, names in by_repository.items() for name in _ignored_in(top, names)}
 
     def read(self, path: str) -> Version | None:
         place = self.locate(path)
@@ -96,6 +107,18 @@ class Tree:
         if ".git" in real.relative_to(self.root).parts:
             raise UsageError(f"{name} in {self.root} leads into git's own folder, which is never synced")
         return real
+
+
+def _ignored_in(folder: Path, names: Iterable[str]) -> set[str]:
+    git = Git(folder)
+    if not (folder / ".git").exists() and git.attempt("check-ignore", "--quiet", "./").returncode != 1:
+        return set()  # it is in no repository, or the one around it has nothing to do with it
+    request = "".join(f"./{name}\0" for name in names)
+    result = git.attempt("check-ignore", "--no-index", "-z", "--stdin", stdin=request)
+    if result.returncode > 1:
+        raise git.failure("check-ignore", result)
+    matched = {name.removeprefix("./") for name in result.stdout.split("\0") if name}
+    return matched - set(git.entries("ls-files", "-z")) if matched else matched
 
 
 def _is_file(place: Path) -> bool:
