@@ -142,3 +142,16 @@ def test_without_matplotlib_it_says_what_to_install_before_any_request(github, m
     assert report() == 2
     assert "`report` extra" in capsys.readouterr().err
     assert not github.requests
+
+
+def test_it_does_not_publish_onto_someones_branch_of_the_same_name(github):
+    theirs = github.bare.commit_files(github.start().main, {"dashboard.py": "a feature"}, "Begin a dashboard")
+    github.bare.move("dashboard", theirs)
+    assert (report("--publish"), github.bare.tip("dashboard")) == (1, theirs)
+
+
+@pytest.mark.parametrize("name", ["report.md", "dashboard.svg"])
+def test_it_overwrites_only_files_that_it_wrote(github, name):
+    assert (report("--weekly"), report("--weekly")) == (0, 0)
+    Path("out", name).write_text("my own")
+    assert (report("--weekly"), Path("out", name).read_text()) == (1, "my own")

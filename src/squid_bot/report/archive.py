@@ -10,7 +10,7 @@ from squid_bot.errors import UsageError
 from squid_bot.report.model import FORMAT, Day, Metrics, Reading
 from squid_bot.text import one_line
 
-METRICS = "metrics.json"
+FILES = METRICS, DASHBOARD, WEEKLY = "metrics.json", "dashboard.svg", "report.md"
 
 
 def decode(content: bytes, where: str, repo: str) -> Metrics:

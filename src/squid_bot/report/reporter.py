@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from squid_bot.errors import ServiceError, UsageError
+from squid_bot.errors import Refused, ServiceError, UsageError
 from squid_bot.files import write_atomically
 from squid_bot.forge.history import History, OverBudget
 from squid_bot.forge.protocol import Rationed
 from squid_bot.report import archive
-from squid_bot.report.archive import METRICS
+from squid_bot.report.archive import DASHBOARD, METRICS, WEEKLY
 from squid_bot.report.branch import DashboardBranch
 from squid_bot.report.collector import Collector, Track
 from squid_bot.report.dates import date_of, days_ending, moment
@@ -22,7 +22,8 @@ from squid_bot.report.model import Metrics
 from squid_bot.report.weekly import DAYS_NEEDED, weekly_report
 from squid_bot.store.store import Store
 
-DASHBOARD, WEEKLY = "dashboard.svg", "report.md"
+# How a file shows that an earlier report wrote it. metrics.json is known by being read.
+_OUR_MARKS = {DASHBOARD: b"<dc:title>Dashboard of ", WEEKLY: b"\n**The limit that cost most:**"}
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,11 @@ class Reporter:
     def run(self, track: Track = lambda days, _: days) -> Report:
         if find_spec("matplotlib") is None:
             raise UsageError("the dashboard is drawn with matplotlib; install squid-bot with its `report` extra")
-        metrics, branch = self._earlier(), self._request.branch
-        overview = self._history.overview()
+        self._refuse_to_overwrite(DASHBOARD, *[WEEKLY] * self._weekly)
+        branch, overview = self._request.branch, self._history.overview()
         if branch and branch.name == overview.default_branch:
             raise UsageError(f"{branch.name} is the default branch; publish to one of its own, such as dashboard")
+        metrics = self._earlier()
         self._apply_request(metrics)
         metrics.updated, metrics.open_prs = moment(self._now), overview.open_prs
         add_fleet_days(metrics, self._store, self._window, self._now)
@@ -69,6 +71,11 @@ class Reporter:
         files = branch.publish(metrics, self._files) if branch else self._files(metrics)
         paths = [self._write(name, content) for name, content in files.items()]
         return Report(metrics, self._window[-1], paths, cut_short)
+
+    def _refuse_to_overwrite(self, *names: str) -> None:
+        for path in (self._request.out / name for name in names):
+            if path.exists() and _OUR_MARKS[path.name] not in path.read_bytes():
+                raise Refused(f"{path} was not written by a report, and was left as it is; move it, or change --out")
 
     @cached_property
     def _window(self) -> list[date]:
