@@ -7,6 +7,7 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from squid_bot import redaction
 from squid_bot.host import processes
 from squid_bot.host.jobs import JOB_TAG
 from tests.support.clock import FakeClock
@@ -50,6 +51,7 @@ def isolated(tmp_path, monkeypatch, safe_path):
     for name, value in {**variables, "GIT_CONFIG_NOSYSTEM": 1, "GIT_CEILING_DIRECTORIES": tmp_path.parent}.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(redaction, "_concealed", set())
     yield
     if any((tmp_path / "state").glob("*/*/*/alive.lock")):
         processes.end_all(lambda: jobs_under(tmp_path), grace=0)

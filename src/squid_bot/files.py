@@ -3,14 +3,16 @@
 import errno
 import fcntl
 import os
+import posixpath
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 NEARLY_FULL_BYTES = 1 << 20  # a writer that fails often gives back the little that it had taken
+MOST_LINKS_FOLLOWED = 40
 
 
 def is_nearly_full(path: Path) -> bool:
@@ -81,3 +83,19 @@ def remove_tree(path: Path) -> None:
                     folder.chmod(0o700)
     with suppress(FileNotFoundError):
         shutil.rmtree(path)
+
+
+def route(path: str, links: Mapping[str, str]) -> list[str]:
+    """Each symbolic link that a relative path leads through, and last the place where it ends."""
+    passed: list[str] = []
+    here, ahead = "", path.split("/")
+    while ahead and len(passed) < MOST_LINKS_FOLLOWED:
+        step = posixpath.normpath(posixpath.join(here, ahead.pop(0) or "."))
+        if step not in links:
+            here = step
+        elif posixpath.isabs(links[step]):
+            return [*passed, step, links[step]]
+        else:
+            passed.append(step)
+            ahead = links[step].split("/") + ahead
+    return [*passed, here]

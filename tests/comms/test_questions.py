@@ -142,3 +142,13 @@ def test_github_gets_one_neutral_note_even_when_a_reply_is_lost(github, connect)
     phone.channel.write_notes()
     assert [note.body for note in issue.comments] == ["<!-- squid-bot:decision -->\nThe owner decision was made."]
     assert github.count() == requests
+
+
+def test_a_buttons_label_is_redacted(phone):
+    letter = ask(phone, (Choice("option-1", f"Use ghp_{'a' * 30}", "tell it"), DROP))
+    assert letter.buttons[0].label == "Use [redacted]"
+
+
+def test_a_fourth_choice_is_typed_as_the_phone_has_three_buttons(phone):
+    letter = ask(phone, (*(Choice(f"option-{n}", f"Way {n}", "tell it") for n in (1, 2, 3)), DROP))
+    assert (len(letter.buttons), letter.message.endswith("or 1 drop")) == (3, True)

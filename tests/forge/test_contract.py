@@ -91,7 +91,7 @@ def test_a_draft_gets_the_cheap_checks_then_all_and_a_rerun_repeats_what_failed(
     assert site.results(number) == {"lint": "success", "test": "skipped"}
     assert forge.pull_request(number).checks.runs[0].on_draft
     with pytest.raises(Refused, match="draft"):
-        forge.merge(number, head, "squash", "Change", "")
+        forge.merge(number, head, forge.snapshot().base.tip, "squash", "Change", "")
 
     forge.set_draft(number, False)
     assert site.results(number) == {"lint": "success", "test": "failure"}
@@ -114,11 +114,11 @@ def test_a_merge_is_pinned_squashes_and_closes_the_issue(site):
     number, judged = site.open_ready({"new.txt": "fine"}, f"Closes #{issue}")
     head = site.push({"new.txt": "slipped in"})
     with pytest.raises(Stale):
-        forge.merge(number, judged, "squash", "Add it", "")
+        forge.merge(number, judged, forge.snapshot().base.tip, "squash", "Add it", "")
     assert "+slipped in" in forge.diff(number)
 
     before = forge.snapshot().base.tip
-    forge.merge(number, head, "squash", "Add it", "Why")
+    forge.merge(number, head, forge.snapshot().base.tip, "squash", "Add it", "Why")
     pr, snapshot = forge.find_pull_request("topic"), forge.snapshot()
     assert (pr.state, forge.state_of(number), forge.state_of(issue)) == ("merged", "merged", "closed")
     assert [commit.sha for commit in snapshot.base.commits[:2]] == [pr.merge_commit, before]
@@ -130,7 +130,7 @@ def test_a_conflict_is_unmergeable_and_closing_is_not_merging(site):
     site.push({"notes.txt": "ours\n"}, "main")
     assert site.forge.snapshot().pull_requests[0].mergeable is False
     with pytest.raises(Refused):
-        site.forge.merge(number, head, "squash", "Change", "")
+        site.forge.merge(number, head, site.forge.snapshot().base.tip, "squash", "Change", "")
     with pytest.raises(Refused):
         site.forge.open_draft("topic", "Again", "")
 

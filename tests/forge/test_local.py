@@ -103,7 +103,7 @@ def test_a_merge_squashes_closes_the_issue_and_has_main_checked(repo, forge):
     issue = forge.create_issue("Add", "", [])
     repo.commit_on("topic", {"first.txt": "1"})
     number, head = open_ready(repo, forge, {"second.txt": "2"}, f"Closes #{issue}")
-    forge.merge(number, head, "squash", "Add both", "")
+    forge.merge(number, head, forge.snapshot().base.tip, "squash", "Add both", "")
     settle(forge)
     assert repo.subjects() == ["Add both", "Configure", "Start"]
     assert (repo.path / "second.txt").read_text() == "2"
@@ -115,7 +115,7 @@ def test_a_merge_is_pinned_to_the_judged_head(repo, forge):
     number, judged = open_ready(repo, forge, {"new.txt": "fine"})
     repo.commit_on("topic", {"new.txt": "slipped in"})
     with pytest.raises(Stale):
-        forge.merge(number, judged, "squash", "Change", "")
+        forge.merge(number, judged, forge.snapshot().base.tip, "squash", "Change", "")
 
 
 def test_a_conflict_makes_it_unmergeable(repo, forge):
@@ -132,7 +132,7 @@ def test_a_merge_never_touches_uncommitted_work(repo, forge, unsaved):
     if unsaved == "deleted":
         (repo.path / name).unlink()
     with pytest.raises(Refused, match=name):
-        forge.merge(number, head, "squash", "Change", "")
+        forge.merge(number, head, forge.snapshot().base.tip, "squash", "Change", "")
     assert not (repo.path / name).exists() if unsaved == "deleted" else (repo.path / name).read_text() == "mine\n"
     assert forge.state_of(number) == "open"
 
@@ -142,7 +142,7 @@ def test_main_moves_while_the_owner_is_on_another_branch_and_no_hook_runs(repo, 
     repo.git("switch", "--quiet", "--create", "mine")
     repo.write({"notes.txt": "mine\n", ".git/hooks/reference-transaction": "#!/bin/sh\nexit 1\n"})
     (repo.path / ".git/hooks/reference-transaction").chmod(0o755)
-    forge.merge(number, head, "squash", "Change", "")
+    forge.merge(number, head, forge.snapshot().base.tip, "squash", "Change", "")
     assert (repo.show("notes.txt", "main"), (repo.path / "notes.txt").read_text()) == ("theirs", "mine\n")
 
 
@@ -151,9 +151,9 @@ def test_a_crash_after_main_moved_still_counts_as_one_merge(repo, forge, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(LocalForge, "_conclude_merge", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            forge.merge(number, head, "squash", "Change", "")
+            forge.merge(number, head, forge.snapshot().base.tip, "squash", "Change", "")
     with pytest.raises(Refused, match="already merged"):
-        repo.project().forge.merge(number, head, "squash", "Change", "")
+        repo.project().forge.merge(number, head, repo.project().forge.snapshot().base.tip, "squash", "Change", "")
     assert repo.subjects().count("Change") == 1
 
 

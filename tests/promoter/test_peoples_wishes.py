@@ -1,17 +1,9 @@
 """What people ask for is not forgotten, and no wait is without a way out."""
 
-from tests.support.fleet import answer, only_question, settle
+from tests.support.fleet import answer, held_back, only_question, settle
 from tests.support.waiting import eventually
 
 SAYS_PLEASE = 'grep -q "say [p]lease" "$SQUID_BOT_BRIEF"'
-
-
-def held_back(repo, script, file="new.txt"):
-    """Issue 1 with its approved PR 2, which an uncommitted file of the owner's keeps from merging."""
-    repo.queue(script)
-    repo.write({file: "in the way of the merge"})
-    settle(repo)
-    assert repo.project().forge.state_of(2) == "open"
 
 
 def test_a_push_does_not_make_the_fleet_forget_a_change_that_was_asked_for(repo):

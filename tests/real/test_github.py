@@ -129,7 +129,7 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
     assert matrix.number in [pull.number for pull in history.merged()]
 
     github.protection.merge_queue = True
-    forge.merge(outside.number, outside.head, "squash", "Title", "")
+    forge.merge(outside.number, outside.head, forge.snapshot().base.tip, "squash", "Title", "")
     forge.dequeue(outside.number)
     forge._client.get(f"actions/runs/{outside.run.id}")  # otherwise only behind a hundred newer runs
 

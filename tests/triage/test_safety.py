@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from squid_bot.redaction import redact
 from squid_bot.text import fenced
-from squid_bot.triage.redaction import redact
 from squid_bot.triage.repro import command_by_rule
 from tests.triage.logs import failure, failure_of, pytest_log, text_of
 

@@ -13,12 +13,12 @@ from squid_bot.cluster.shared_refs import Notes, Saved, SharedRefs
 from squid_bot.cluster.wire import PAPERS, Beat, Order, Result
 from squid_bot.editors.local_runner import LocalRunner
 from squid_bot.editors.run_folder import RunFolder
-from squid_bot.editors.runner import RED_NOTICE
+from squid_bot.editors.runner import RED_NOTICE, saved_ref
 from squid_bot.errors import SquidError
 from squid_bot.memory import handoffs
 from squid_bot.memory.outbox import LAST_HANDOFF, Left
+from squid_bot.redaction import redact
 from squid_bot.store.work import Handoff, Run
-from squid_bot.triage.redaction import redact
 
 WATCH_SECONDS = 0.1
 
@@ -50,6 +50,9 @@ class Attempt:
         self.runner.start(local, self._papers(earlier))
         self._watch(local)
         report = self.runner.collect(local)
+        if report.objections:  # so its files stay on this box, and the next run begins where this one did
+            self.refs.clone.keep(saved_ref(local), report.tree)
+            report = replace(report, tree=task.tree or shared.start.tree, outcome=replace(report.outcome, spoiled=True))
         commit = self._save(report.tree)
         self.runner.release(local.issue)
         outbox = {**(earlier.notes.outbox if earlier else {}), **report.outbox}
@@ -80,7 +83,9 @@ class Attempt:
     def _checkpoint(self, local: Run) -> None:
         with suppress(SquidError):  # the work is still here, and the next one may get through
             checkpoint = self.runner.checkpoint(local)
-            if checkpoint and (checkpoint.tree, self._outbox()) != self._saved:
+            if checkpoint is None or (checkpoint.tree, self._outbox()) == self._saved:
+                return
+            if not (self.runner.objections(local, checkpoint.tree) or self.runner.loose_end(local, checkpoint.tree)):
                 self._save(checkpoint.tree)
 
     def _save(self, tree: str) -> str:

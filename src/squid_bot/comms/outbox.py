@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from squid_bot.clock import DAY, HOUR, MINUTE, Clock
 from squid_bot.config.comms import Comms
+from squid_bot.redaction import redact
 from squid_bot.store.store import Store
 from squid_bot.store.table import Table
 from squid_bot.text import printable
-from squid_bot.triage.redaction import redact
 
 Route = Literal["phone", "hook"]
 QUIET, NORMAL, LOUD = 2, 3, 4  # ntfy's priorities
@@ -51,7 +51,8 @@ class Outbox:
         self.news = threading.Event()  # set once a letter that should not wait has been committed
 
     def post(self, letter: Letter) -> None:
-        letter = replace(letter, title=redact(printable(letter.title)), message=redact(printable(letter.message)))
+        buttons = tuple(replace(button, label=_safe(button.label)) for button in letter.buttons)
+        letter = replace(letter, title=_safe(letter.title), message=_safe(letter.message), buttons=buttons)
         with self._store.transaction():
             if self._settings.server:
                 self._enclose("phone", letter)
@@ -91,3 +92,7 @@ class Outbox:
                 delay = min(MINUTE * 2**envelope.failures, HOUR)
                 self._table.put(replace(envelope, failures=envelope.failures + 1, not_before=now + delay))
             self._store.ledger.add_unless_repeated("fault", None, fault)
+
+
+def _safe(text: str) -> str:
+    return redact(printable(text))

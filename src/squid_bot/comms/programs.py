@@ -11,8 +11,8 @@ from typing import IO
 from squid_bot.config.schema import Command
 from squid_bot.errors import Refused
 from squid_bot.host.commands import argv_of
+from squid_bot.redaction import redact
 from squid_bot.text import one_line
-from squid_bot.triage.redaction import redact
 
 TIMEOUT_SECONDS = 60
 KEPT_BYTES = 4096

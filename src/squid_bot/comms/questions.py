@@ -15,6 +15,7 @@ from squid_bot.text import one_line, within
 
 TITLE_CHARACTERS = 160
 CONTEXT_BYTES = 1000  # `squid-bot inbox` has the rest
+MOST_BUTTONS = 3  # ntfy shows no more; any other choice is typed
 PAUSE = "pause"
 
 
@@ -134,14 +135,16 @@ def _asking(question: Question, sent: _Sent) -> Letter:
     heading = f"Question {question.id}: {question.question}"
     promises = "\n".join(f"• {choice.label}: {choice.effect}" for choice in question.choices)
     example = "and your own words" if question.choice_for_own_words else question.choices[0].key
-    parts = (
+    parts: tuple[str, ...] = (
         question.question if len(heading) > TITLE_CHARACTERS else "",
         within(question.context, CONTEXT_BYTES),
         promises,
         f"Or type {question.id} {example}",
     )
+    if typed_only := question.choices[MOST_BUTTONS:]:
+        parts = (*parts[:-1], f"{parts[-1]}, or {question.id} {typed_only[-1].key}")
     pairs = zip(question.choices, sent.nonces, strict=True)
-    buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs)
+    buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs)[:MOST_BUTTONS]
     title = one_line(heading, TITLE_CHARACTERS)
     return Letter("question", title, "\n\n".join(filter(None, parts)), LOUD, _thread(question), buttons)
 

@@ -8,8 +8,8 @@ from functools import partial
 from squid_bot.clock import MINUTE
 from squid_bot.comms.channel import Channel
 from squid_bot.errors import SquidError
+from squid_bot.redaction import redact
 from squid_bot.store.ledger import Ledger
-from squid_bot.triage.redaction import redact
 
 LONGEST_BACKOFF_SECONDS = 5 * MINUTE
 FAREWELL_SECONDS = 20  # for a step's last round; what it leaves undone stays stored

@@ -76,6 +76,7 @@ class Promoter(Section, frozen=True):
     max_fix_runs: Count = 4
     max_open_prs: PositiveCount = 10
     protected_paths: tuple[Name, ...] = PROTECTED_PATHS
+    allowed_paths: tuple[Name, ...] = ()
     sandbox: Literal["auto", "required", "off"] | bool = "auto"  # true and false are "required" and "off"
     sandbox_writable: tuple[Name, ...] = ()
     sandbox_hidden: tuple[Name, ...] = ()

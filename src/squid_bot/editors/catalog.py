@@ -13,6 +13,7 @@ from squid_bot.editors.stream import StreamEditor
 from squid_bot.errors import UsageError
 
 ADAPTERS: dict[str, type[StreamEditor]] = {"claude": Claude, "codex": Codex, "gemini": Gemini, "cursor": Cursor}
+AGENTS_VARIABLES = tuple(pattern for adapter in ADAPTERS.values() for pattern in adapter.variables)
 SCRIBE = "squid-bot"  # the fleet's own editor, which writes lessons into the repository's rules
 
 

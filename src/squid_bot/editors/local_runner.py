@@ -8,16 +8,20 @@ from squid_bot.clock import duration
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.editors.baseline import Baseline
-from squid_bot.editors.catalog import editor_named
+from squid_bot.editors.catalog import AGENTS_VARIABLES, editor_named
 from squid_bot.editors.editor import Editor, Ended, tail
 from squid_bot.editors.outcome import Outcome
+from squid_bot.editors.outgoing import objections_to
 from squid_bot.editors.run_folder import RunFolder
 from squid_bot.editors.run_job import EDITOR, RunJobs, baseline_of
-from squid_bot.editors.runner import Checkpoint, Report, RunState, leftover_ref
+from squid_bot.editors.runner import Checkpoint, Report, RunState, leftover_ref, saved_ref
+from squid_bot.git.changes import changes_between
 from squid_bot.git.clone import Clone
+from squid_bot.git.loose_ends import AgentHistory
 from squid_bot.git.submodules import edited_in_submodules, fill_submodules
 from squid_bot.git.worktree import Worktree
 from squid_bot.host.environment import JobEnvironment
+from squid_bot.host.handed_over import HandedOver
 from squid_bot.host.jobs import Progress
 from squid_bot.host.preparation import SETUP, copy_files, files_to_copy
 from squid_bot.host.sandbox import Sandbox
@@ -36,6 +40,7 @@ class LocalRunner:
         self._environment = environment
         self._sandbox = Sandbox(config.promoter, paths, environment)
         self._jobs = RunJobs(config, paths, environment, self._sandbox)
+        self._handed_over = HandedOver(config.promoter, environment.owner_root, AGENTS_VARIABLES)
 
     def start(self, run: Run, papers: dict[str, str]) -> None:
         folder, worktree, editor = RunFolder(self._paths, run.id), self.worktree(run.issue), self._editor(run)
@@ -49,6 +54,7 @@ class LocalRunner:
             tree = self.snapshot(run.issue)
             self._clone.keep(leftover_ref(run.issue), tree)
             self._create(worktree, run.start.head, tree)
+        self._handed_over.secrets()  # so that they are known even if the owner changes them during the run
         folder.job.start(self._jobs.spec(run, editor, folder, worktree), self._environment.inherited(editor.variables))
 
     def _create(self, worktree: Worktree, head: str, tree: str) -> None:
@@ -89,6 +95,8 @@ class LocalRunner:
             outcome = replace(outcome, kind="killed", detail="its worktree was deleted")
         elif folder.output.exists():
             tree, outcome = self.snapshot(run.issue), _unless_it_edited_submodules(outcome, worktree)
+            if run.task.kind != "review" and (flaw := self.loose_end(run, tree) or self._emptied(run, tree, outcome)):
+                outcome = _spoiled(outcome, flaw)
         else:  # it never got as far as editing, so all that is new there is half a set-up
             worktree.remove()
         edited = (worktree.path / path for path in self._clone.changed_paths(run.start.tree, tree))
@@ -100,7 +108,27 @@ class LocalRunner:
             last_edit_at=max(map(_changed_at, edited), default=0),
             last_steps=tuple(folder.last_steps(editor, 5)),
             ended_at=progress.steps[-1].ended_at if progress.finished and progress.steps else None,
+            objections=self.objections(run, tree) if run.task.kind != "review" else (),
         )
+
+    def _emptied(self, run: Run, tree: str, outcome: Outcome) -> str | None:
+        """A command that dies between opening a file and writing it leaves this trace, in any language."""
+        if outcome.kind == "done" and outcome.detail.startswith("exit ") and outcome.detail != "exit 0":
+            changes = changes_between(self._clone, run.start.tree, tree)
+            emptied = [it.path for it in changes if it.before and it.after and it.before.size > it.after.size == 0]
+            if emptied:
+                return f"it ended with {outcome.detail}, having emptied {listing(emptied, 3)}"
+        return None
+
+    def loose_end(self, run: Run, tree: str) -> str | None:
+        """What the agent's own use of git has left undone. Its commits and stashes are saved on the way."""
+        history = AgentHistory(self.worktree(run.issue), run.start.head)
+        history.save(f"{saved_ref(run)}-commits")
+        return history.loose_end(tree)
+
+    def objections(self, run: Run, tree: str) -> tuple[str, ...]:
+        allowed = self._config.promoter.allowed_paths
+        return tuple(objections_to(self._clone, run.start.tree, tree, self._handed_over, allowed))
 
     def release(self, issue: int) -> None:
         self.worktree(issue).remove()
@@ -138,6 +166,12 @@ def _outcome(editor: Editor, folder: RunFolder, progress: Progress) -> Outcome:
         why = "showed no sign of life" if edit.status == "silent" else "reached its time limit"
         return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.ended_at - edit.started_at)}")
     return outcome
+
+
+def _spoiled(outcome: Outcome, flaw: str) -> Outcome:
+    if outcome.kind == "done":
+        return replace(outcome, kind="failed", detail=flaw, spoiled=True)
+    return replace(outcome, spoiled=True)
 
 
 def _unless_it_edited_submodules(outcome: Outcome, worktree: Worktree) -> Outcome:

@@ -34,3 +34,4 @@ class Outcome(Struct, frozen=True):
     cost: Cost | None = None
     session: str | None = None  # the id to resume
     windows: tuple[Window, ...] = ()
+    spoiled: bool = False  # its files are half of something, so the next run must not build on them

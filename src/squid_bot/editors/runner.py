@@ -16,6 +16,10 @@ def leftover_ref(issue: int) -> str:
     return f"refs/squid/work/issue-{issue}/leftover"
 
 
+def saved_ref(run: Run) -> str:
+    return f"refs/squid/work/issue-{run.issue}/run-{run.id}"
+
+
 class Report(Struct, frozen=True):
     outcome: Outcome
     tree: str  # the files as the run left them, present in the fleet's clone
@@ -25,6 +29,7 @@ class Report(Struct, frozen=True):
     last_steps: tuple[str, ...] = ()  # the end of its transcript
     ended_at: float | None = None
     host: str | None = None  # in a fleet of several machines
+    objections: tuple[str, ...] = ()  # of the push gate, to its files
 
 
 class Checkpoint(Struct, frozen=True):

@@ -26,7 +26,7 @@ def coordinate(workspace: Workspace) -> tuple[Runner, Callable[[], Box]]:
     _require_temporal(workspace)
     from squid_bot.cluster.remote_runner import RemoteRunner
 
-    refs = SharedRefs(Clone(workspace.paths.clone, _shared_remote(workspace), workspace.clone.identity))
+    refs = SharedRefs(_shared_clone(workspace, workspace.paths))
     runner, store = RemoteRunner(workspace.config, _names(workspace), refs, workspace.bell), workspace.store
 
     def read_workers() -> Box:
@@ -44,9 +44,9 @@ def check_cluster(workspace: Workspace) -> None:
 
 
 def _check_shared_remote(workspace: Workspace) -> None:
-    remote = _shared_remote(workspace)
+    clone = _shared_clone(workspace, workspace.paths)
     try:
-        Clone(workspace.paths.clone, remote, workspace.clone.identity).remote_refs("refs/squid/*")
+        clone.remote_refs("refs/squid/*")
     except GitError as error:
         raise UsageError(f"the boxes' shared remote cannot be read; correct [temporal] remote. {error}") from None
 
@@ -59,7 +59,7 @@ def serve_as_worker(workspace: Workspace, host: str, capacity: int, say: Callabl
 
     # Apart from the coordinator's folder, which may be on the same box.
     paths = StatePaths.for_repository(f"worker-{host}", workspace.identity)
-    clone = Clone(paths.clone, _shared_remote(workspace), workspace.clone.identity)
+    clone = _shared_clone(workspace, paths)
     lifeline = paths.root / f"lifeline-{os.getpid()}.lock"
     for earlier in paths.root.glob("lifeline-*.lock"):
         if is_locked(earlier):
@@ -94,6 +94,10 @@ def _require_temporal(workspace: Workspace) -> None:
         raise UsageError('set [temporal] address = "HOST:7233" in squid-bot.toml, to say which fleet this box joins')
     if find_spec("temporalio") is None:
         raise UsageError("[temporal] needs squid-bot's `temporal` extra, on Python 3.11 or later; install that")
+
+
+def _shared_clone(workspace: Workspace, paths: StatePaths) -> Clone:
+    return Clone(paths.clone, _shared_remote(workspace), workspace.clone.identity, workspace.environment.owner_root)
 
 
 def _shared_remote(workspace: Workspace) -> Remote:

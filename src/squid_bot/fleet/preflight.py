@@ -1,8 +1,9 @@
 """What `up` checks and says before it starts."""
 
+import os
 from pathlib import PurePath
 
-from squid_bot.config.schema import Command
+from squid_bot.config.schema import Command, Promoter
 from squid_bot.editors.catalog import editor_named
 from squid_bot.editors.editor import Editor, Invocation
 from squid_bot.errors import UsageError
@@ -19,6 +20,7 @@ def check_ready(project: Project) -> Base:
     """Raises on what would make every run or check fail."""
     config = project.config
     base = project.forge.snapshot().base
+    check_conventions(project)
     load_template(config.promoter)
     if project.forge.runs_checks_here:
         check_local_checks(project)
@@ -27,6 +29,23 @@ def check_ready(project: Project) -> Base:
     else:
         check_agents(project)
     return base
+
+
+def check_conventions(project: Project) -> None:
+    """The fleet commits through the owner's filters, and merges through their drivers, so those must run."""
+    conventions = project.clone.conventions()
+    programs = {name: line for name, line in conventions.programs.items() if missing_program(line, os.environ)}
+    if not programs:
+        return
+    tip = project.clone.fetch(project.forge.base_branch)
+    attributes = b"\n".join([conventions.attributes, *project.clone.attribute_files(tip).values()])
+    for setting, line in programs.items():
+        kind, _, name = setting.rpartition(".")[0].partition(".")
+        if os.fsencode(f"{kind}={name}") in attributes.split():
+            raise UsageError(
+                f"git's setting {setting} needs `{missing_program(line, os.environ)}`, which is not on PATH; "
+                "install it, or correct that setting"
+            )
 
 
 def check_agents(project: Project) -> None:
@@ -97,6 +116,7 @@ def introduction(project: Project, base: Base) -> dict[str, str]:
         "repository": f"{project.identity}, on {forge.name}",
         "base": f"{forge.base_branch} at {tip[:8]} ({one_line(subject, 60)})",
         "uncommitted": f"agents will not see {listing(uncommitted)}" if uncommitted else "",
+        "rules": _missing_rules(project, tip),
         "agent": ", then ".join(map(_described, editors)),
         "checks": ", ".join(required) or "none is required, so nothing can merge; set [shepherd] required_checks",
         "sandbox": f"off: {why_off}" if (why_off := project.sandbox.why_off()) else "bubblewrap",
@@ -104,6 +124,15 @@ def introduction(project: Project, base: Base) -> dict[str, str]:
         "caps": ", ".join(caps),
     }
     return {name: one_line(line) for name, line in lines.items() if line}
+
+
+def _missing_rules(project: Project, tip: str) -> str:
+    """Empty if agents get the rules, or if the owner has none."""
+    name = project.config.promoter.rules_file
+    is_expected = name != Promoter().rules_file or (project.root / name).is_symlink()
+    if is_expected and project.clone.read(tip, name) is None:
+        return f"agents get none, as {project.forge.base_branch} has no file {name}"
+    return ""
 
 
 def _described(editor: Editor) -> str:

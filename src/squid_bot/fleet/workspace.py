@@ -20,6 +20,7 @@ from squid_bot.git.checkout import Checkout, committer
 from squid_bot.git.clone import Clone, Remote, lock_of
 from squid_bot.host.bell import Bell
 from squid_bot.host.environment import JobEnvironment
+from squid_bot.host.handed_over import HandedOver
 from squid_bot.host.slots import Pool
 from squid_bot.store.store import Store
 
@@ -52,6 +53,7 @@ class Workspace:
         self.bell = Bell(self.paths.bell)
         root = self.checkout.root if self.checkout else None
         self.environment = JobEnvironment(Pool(self.host), root, self.config.promoter.pass_env, self._secret_files())
+        HandedOver(self.config.promoter, root).secrets()  # so that nothing this process prints or posts shows them
 
     def _secret_files(self) -> tuple[Path, ...]:
         chosen = self.config.shepherd.state_path
@@ -85,14 +87,16 @@ class Workspace:
 
     @cached_property
     def clone(self) -> Clone:
-        return Clone(self.paths.clone, self._remote(), committer(self.config.pull_request, self.checkout))
+        identity = committer(self.config.pull_request, self.checkout)
+        return Clone(self.paths.clone, self._remote(), identity, self.environment.owner_root)
 
     def _remote(self) -> Remote:
         if self.github:
             on_disk = self._origin and self._origin.startswith(("/", "file://"))  # as a test server's repository is
             return Remote(self._origin) if self._origin and on_disk and self.github.is_local else self.github.remote()
         assert self.checkout
-        return Remote(str(self.checkout.root), object_format=self.checkout.git("rev-parse", "--show-object-format"))
+        fill_in = {"GIT_NO_LAZY_FETCH": "0"}  # a partial clone must fetch what it lacks before it can serve it
+        return Remote(str(self.checkout.root), fill_in, self.checkout.git("rev-parse", "--show-object-format"))
 
     @cached_property
     def forge(self) -> Forge:

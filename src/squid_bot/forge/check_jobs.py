@@ -6,12 +6,14 @@ from pathlib import Path
 
 from squid_bot.config import schema
 from squid_bot.config.paths import StatePaths
+from squid_bot.git import pre_commit
 from squid_bot.git.clone import Clone
 from squid_bot.git.submodules import fill_submodules
 from squid_bot.git.worktree import Worktree
 from squid_bot.host.commands import argv_of, shell_line
 from squid_bot.host.environment import JobEnvironment
 from squid_bot.host.jobs import Job, JobSpec, Step, StepResult
+from squid_bot.host.ports import lease_ports
 from squid_bot.host.preparation import SETUP, copy_files, setup_steps, teardown_steps
 from squid_bot.host.sandbox import Access, Sandbox
 
@@ -54,7 +56,12 @@ class CheckJobs:
             cwd=str(checkout.path),
             steps=all_steps,
             bell=str(self._paths.bell),
-            env={"CI": "true", **self._environment.for_checkout(checkout.path)},
+            env={
+                "CI": "true",
+                "SQUID_BOT_PORT_BASE": str(lease_ports(job)),
+                **self._environment.for_checkout(checkout.path),
+                **pre_commit.variables_for(job.folder, self._environment.owner_root),
+            },
             heavy=True,
             sandbox=self._sandbox.command(job.folder, all_steps, Access(writable=(checkout.path,))),
         )

@@ -130,6 +130,8 @@ class Issue(Struct, frozen=True):
     labels: dict[str, Label] = field(default_factory=dict)
     assignees: tuple[str, ...] = ()
     open_prs: tuple[int, ...] = ()  # open pull requests that would close it
+    merged_prs: tuple[int, ...] = ()  # those that did; read only for a single issue
+    closed_as_done: bool = False  # whoever closed it said so, on a forge that asks
     created_at: float = 0
     edited_by_stranger_at: float | None = None  # the last change of its title or body by someone without write access
 

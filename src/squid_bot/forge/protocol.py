@@ -98,8 +98,8 @@ class Forge(Protocol):
 
     def set_draft(self, number: int, draft: bool) -> None: ...
 
-    def merge(self, number: int, head: str, method: MergeMethod, title: str, message: str) -> None:
-        """Merges, or enters the merge queue, only if the head is still `head`."""
+    def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
+        """Merges, or enters the merge queue, only if both branches still stand where they were judged."""
 
     def dequeue(self, number: int) -> None:
         """Takes it out of the merge queue."""

@@ -2,20 +2,22 @@
 
 import re
 import shutil
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, lru_cache
+from pathlib import Path, PurePath
 
-from squid_bot.errors import ServiceError
-from squid_bot.files import write_atomically
+from squid_bot.errors import ServiceError, UsageError
+from squid_bot.files import route, write_atomically
 from squid_bot.git.checkout import Identity
 from squid_bot.git.command import Git, GitError, require_recent_git
+from squid_bot.git.conventions import Conventions
 from squid_bot.text import one_line
 
 # What running a Python project leaves behind, whether or not its .gitignore says so.
-ALWAYS_IGNORED = ("__pycache__/", "*.pyc")
+ALWAYS_IGNORED = b"__pycache__/\n*.pyc\n"
 _CONFLICT_MARKER = "^(<{7}|>{7})( |\r?$)"
 _OUTAGE = re.compile(
     r"Could not resolve|Failed to connect|Couldn't connect|Connection (refused|timed out|reset)|Network is unreachable"
@@ -24,6 +26,7 @@ _OUTAGE = re.compile(
 )
 READ_ATTEMPTS = 3
 QUICK_SECONDS = 30
+MOST_MERGES_REMEMBERED = 1024
 
 
 class Unreachable(ServiceError):
@@ -50,10 +53,14 @@ def lock_of(clone_path: Path) -> Path:
 
 
 class Clone:
-    def __init__(self, path: Path, remote: Remote, identity: Identity) -> None:
+    def __init__(self, path: Path, remote: Remote, identity: Identity, owner_root: Path | None = None) -> None:
         self.path = path
         self.remote = remote
         self.identity = identity
+        self._owner_root = owner_root
+        # Commits never change, so what follows from them is worked out once.
+        self.merge = lru_cache(maxsize=MOST_MERGES_REMEMBERED)(self._merge)
+        self.attribute_files = lru_cache(maxsize=32)(self._read_attribute_files)
 
     @cached_property
     def git(self) -> Git:
@@ -65,8 +72,18 @@ class Clone:
         if not exclude.exists():
             git("init", "--quiet", "--bare", "--template=", f"--object-format={self.remote.object_format}")
             exclude.parent.mkdir(exist_ok=True)
-            write_atomically(exclude, "".join(f"{pattern}\n" for pattern in ALWAYS_IGNORED).encode())
+            write_atomically(exclude, ALWAYS_IGNORED)
         return git
+
+    def conventions(self) -> Conventions:
+        """The owner's, as they are now. The clone takes on their files, and each command must be given the settings."""
+        conventions = Conventions.of(self._owner_root) if self._owner_root else Conventions()
+        files = {"exclude": ALWAYS_IGNORED + conventions.excludes, "attributes": conventions.attributes}
+        for name, content in files.items():
+            path = self.git.cwd / "info" / name
+            if not path.exists() or path.read_bytes() != content:
+                write_atomically(path, content)
+        return conventions
 
     def fetch(self, branch: str) -> str:
         """The branch's tip on the remote, now present here."""
@@ -92,6 +109,11 @@ class Clone:
         """Never forced, so nobody's commits can be overwritten."""
         self._push_large_files(commit)
         self._push(f"{commit}:refs/heads/{branch}")
+
+    def replace_branch(self, commit: str, branch: str, tip: str) -> None:
+        """Only if it still stands at `tip`, which the caller has saved."""
+        self._push_large_files(commit)
+        self._push(f"{commit}:refs/heads/{branch}", f"--force-with-lease=refs/heads/{branch}:{tip}")
 
     def push_ref(self, commit: str, ref: str) -> None:
         """Sets a ref that is the fleet's alone, and no branch."""
@@ -132,6 +154,11 @@ class Clone:
         try:
             return self.git(*arguments, env=self.remote.env)
         except GitError as error:
+            if "promisor remote" in error.stderr:
+                raise UsageError(
+                    f"{self.remote.url} is a partial clone, and git cannot fetch the files that it lacks; "
+                    "make its origin reachable, or clone it again without --filter"
+                ) from None
             if _OUTAGE.search(str(error)):
                 raise Unreachable(f"cannot reach the repository: {error}") from None
             raise
@@ -168,14 +195,33 @@ class Clone:
         """What `head` adds to `base`, as a pull request shows it."""
         return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", f"{base}...{head}")
 
-    def merge(self, ours: str, theirs: str) -> Merged:
-        """Merges in memory: no branch or worktree is touched."""
-        result = self.git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+    def _merge(self, ours: str, theirs: str, attributes_from: str | None = None) -> Merged:
+        """Merges in memory, as the owner's git would with `ours` checked out. No branch or worktree is touched."""
+        options = ("--write-tree", "--allow-unrelated-histories", "--name-only", "--no-messages", "-z")
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            for path, content in self.attribute_files(attributes_from or ours).items():  # git reads them from disk
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
+            git = replace(self.git, cwd=folder, options=(*self.git.options, f"--work-tree={folder}"))
+            git = git.with_settings(self.conventions().settings(merging_in=folder))
+            result = git.attempt("merge-tree", *options, ours, theirs)
         if result.returncode > 1 or not result.stdout:
             raise self.git.failure("merge-tree", result)
         tree, *paths = filter(None, result.stdout.split("\0"))
         # Some conflicts, such as those of a renamed folder, name no file.
         return Merged(tree, tuple(paths) or (("(renamed folders)",) if result.returncode else ()))
+
+    def transplant(self, edited: str, made_on: str, onto: str) -> Merged:
+        """The difference between `made_on` and `edited`, applied to `onto`, however those two are related."""
+        ours = self.scratch_commit(self.tree_of(onto), (made_on,), "Onto")
+        return self.merge(ours, self.scratch_commit(self.tree_of(edited), (made_on,), "The edit"), onto)
+
+    def _read_attribute_files(self, commit: str) -> dict[str, bytes]:
+        paths = [path for path in self.paths(commit) if PurePath(path).name == ".gitattributes"]
+        inside = [path for path in paths if ".." not in PurePath(path).parts and not PurePath(path).is_absolute()]
+        contents = {path: self.git.maybe("cat-file", "blob", f"{commit}:{path}") or "" for path in inside}
+        return {path: content.encode(errors="surrogateescape") for path, content in contents.items()}
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """A commit for others to see: signed off and signed, if the config says so."""
@@ -191,12 +237,22 @@ class Clone:
         return self.git("commit-tree", *_parent_options(parents), tree, stdin=_as_message(message))
 
     def read(self, commit: str, path: str) -> str | None:
-        content = self.git.maybe("cat-file", "blob", f"{commit}:{path}")
+        """The text of a file, through any symbolic links."""
+        content = self.git.maybe("cat-file", "blob", f"{commit}:{route(path, self.symlinks(commit))[-1]}")
         text = content and content.encode(errors="surrogateescape").decode("utf-8-sig", errors="replace")
         return text and text.replace("\r\n", "\n")
 
     def paths(self, commit: str) -> list[str]:
         return self.git.entries("ls-tree", "-r", "-z", "--name-only", commit)
+
+    def symlinks(self, commit: str) -> dict[str, str]:
+        """Each link's target, by its path."""
+        entries = self.git.entries("ls-tree", "-r", "-z", commit)
+        links = [entry.split("\t", 1) for entry in entries if entry.startswith("120000 ")]
+        request = "".join(f"{fields.split()[2]}\n" for fields, _ in links)
+        targets = self.git("cat-file", "--batch=%(objectname)", stdin=request) if links else ""
+        by_blob = dict(re.findall(r"^([0-9a-f]{40,64})\n(.*)", targets, re.MULTILINE))
+        return {path: by_blob[fields.split()[2]] for fields, path in links}
 
     def uses_lfs(self, commit: str) -> bool:
         attributes = (".gitattributes", "*/.gitattributes")

@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from squid_bot.errors import NoRoom, SquidError, UsageError
@@ -19,7 +19,9 @@ _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMM
 
 
 class GitError(SquidError):
-    pass
+    def __init__(self, message: str, stderr: str = "") -> None:
+        super().__init__(message)
+        self.stderr = stderr
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Git:
         if result.returncode != 0:
             raise self.failure(arguments[0], result)
         return result.stdout.removesuffix("\n")
+
+    def with_settings(self, settings: Mapping[str, str]) -> "Git":
+        words = (word for name, value in settings.items() for word in ("-c", f"{name}={value}"))
+        return replace(self, options=(*self.options, *words))
 
     def failure(self, action: str, result: subprocess.CompletedProcess[str]) -> SquidError:
         """git has many ways to say that it could not write, and not all of them give the cause."""
@@ -84,7 +90,7 @@ class Git:
 
 def failure(action: str, result: subprocess.CompletedProcess[str]) -> GitError:
     lines = [line.strip() for line in result.stderr.splitlines() if line.strip() and not line.startswith("hint:")]
-    return GitError(f"git {action} failed: {' '.join(lines[:4]) or f'exit {result.returncode}'}")
+    return GitError(f"git {action} failed: {' '.join(lines[:4]) or f'exit {result.returncode}'}", result.stderr)
 
 
 def require_recent_git() -> None:

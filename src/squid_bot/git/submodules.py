@@ -7,21 +7,28 @@ at another repository. Edits inside a submodule cannot be committed.
 import hashlib
 import os
 import posixpath
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from squid_bot.git.clone import Clone, Remote
-from squid_bot.git.command import Git
-from squid_bot.git.worktree import Worktree, gitlinks
+from squid_bot.git.clone import Clone, Remote, Unreachable
+from squid_bot.git.command import Git, GitError
+from squid_bot.git.worktree import Worktree
+
+
+@dataclass(frozen=True)
+class _Submodule:
+    address: str
+    updated: bool  # False with `update = none`
+    initialized: bool  # in the owner's checkout
 
 
 def fill_submodules(worktree: Worktree, owner_root: Path | None) -> None:
     if owner_root and (owner_root / ".gitmodules").exists():
         owner = Git(owner_root)
         origin = owner.maybe("config", "--get", "remote.origin.url") or str(owner_root)
-        addresses = _addresses(owner, ("--file", ".gitmodules"), origin)
-        _fill(worktree, worktree.submodules(), addresses, worktree.path, owner_root)
+        declared = _declared(owner, ("--file", ".gitmodules"), origin, owner_root)
+        _fill(worktree, worktree.submodules(), declared, worktree.path, owner_root)
 
 
 def edited_in_submodules(worktree: Worktree) -> list[str]:
@@ -42,36 +49,66 @@ def _indexes(worktree: Worktree) -> Path:
     return worktree.git_dir / "submodule-indexes"
 
 
-def _fill(worktree: Worktree, commits: dict[str, str], addresses: dict[str, str], folder: Path, owners: Path) -> None:
-    for path in commits.keys() & addresses.keys():
-        commit, mirror = commits[path], _mirror_with(commits[path], addresses[path], owners / path, worktree.clone)
+def _fill(
+    worktree: Worktree, commits: dict[str, str], declared: dict[str, _Submodule], folder: Path, owners: Path
+) -> None:
+    for path in commits.keys() & declared.keys():
+        commit, submodule = commits[path], declared[path]
+        mirror = _mirror_with(commit, submodule, owners / path, worktree.clone)
+        if mirror is None:
+            continue
         index = _indexes(worktree) / quote(os.fsencode((folder / path).relative_to(worktree.path)), safe="")
         for made in (folder / path, index.parent):
             made.mkdir(parents=True, exist_ok=True)
         exporter = replace(mirror.git, options=(*mirror.git.options, f"--work-tree={folder / path}"))
         exporter("read-tree", "--reset", "-u", commit, env={"GIT_INDEX_FILE": str(index)})
-        nested = gitlinks(mirror.git.entries("ls-tree", "-r", "-z", commit))
-        nested_addresses = _addresses(mirror.git, ("--blob", f"{commit}:.gitmodules"), addresses[path])
-        _fill(worktree, nested, nested_addresses, folder / path, owners / path)
+        nested = _declared(mirror.git, ("--blob", f"{commit}:.gitmodules"), submodule.address, owners / path)
+        _fill(worktree, _gitlinks(mirror, commit), nested, folder / path, owners / path)
 
 
-def _mirror_with(commit: str, address: str, owners_copy: Path, clone: Clone) -> Clone:
-    """A bare copy of the submodule that holds this commit: from the owner's own copy if that has it."""
+def _mirror_with(commit: str, submodule: _Submodule, owners_copy: Path, clone: Clone) -> Clone | None:
+    """A bare copy that holds this commit. None leaves the folder empty, as it is in the owner's checkout."""
     at_hand = (owners_copy / ".git").exists() and Git(owners_copy).maybe("cat-file", "-e", commit) is not None
-    remote = replace(clone.remote, url=str(owners_copy)) if at_hand else Remote(address, clone.remote.env)
-    name = hashlib.sha256(address.encode()).hexdigest()[:16]
+    if not at_hand and not submodule.updated:
+        return None
+    remote = replace(clone.remote, url=str(owners_copy)) if at_hand else Remote(submodule.address, clone.remote.env)
+    name = hashlib.sha256(submodule.address.encode()).hexdigest()[:16]
     mirror = Clone(clone.path / "mirrors" / f"{name}.git", remote, clone.identity)
-    if not mirror.has(commit):
-        mirror.fetch_ref(commit, f"refs/kept/{commit}")
+    try:
+        if not mirror.has(commit):
+            mirror.fetch_ref(commit, f"refs/kept/{commit}")
+    except (GitError, Unreachable):
+        if submodule.initialized:
+            raise
+        return None
     return mirror
 
 
-def _addresses(git: Git, source: tuple[str, str], parent_address: str) -> dict[str, str]:
-    """By path."""
-    listed = git.maybe("config", *source, "--null", "--get-regexp", r"^submodule\..*\.(path|url)$") or ""
-    values = dict(entry.split("\n", 1) for entry in listed.split("\0") if "\n" in entry)
-    names = [key.removesuffix(".url") for key in values if key.endswith(".url")]
-    return {values.get(f"{name}.path", ""): _absolute(values[f"{name}.url"], parent_address) for name in names}
+def _gitlinks(mirror: Clone, commit: str) -> dict[str, str]:
+    entries = mirror.git.entries("ls-tree", "-r", "-z", commit)
+    links = (entry.split("\t", 1) for entry in entries if entry.startswith("160000 "))
+    return {path: fields.split()[2] for fields, path in links}
+
+
+def _declared(git: Git, source: tuple[str, str], parent_address: str, owners: Path) -> dict[str, _Submodule]:
+    """By path. The config of the owner's own copy overrides .gitmodules, as it does for git."""
+    in_file = _submodule_settings(git, *source)
+    in_config = _submodule_settings(Git(owners)) if (owners / ".git").exists() else {}
+    settings = {**in_file, **in_config}
+    names = [key.removesuffix(".url") for key in in_file if key.endswith(".url")]
+    return {
+        in_file.get(f"{name}.path", ""): _Submodule(
+            address=_absolute(settings[f"{name}.url"], parent_address),
+            updated=settings.get(f"{name}.update") != "none" and settings.get(f"{name}.active") != "false",
+            initialized=f"{name}.url" in in_config,
+        )
+        for name in names
+    }
+
+
+def _submodule_settings(git: Git, *source: str) -> dict[str, str]:
+    listed = git.maybe("config", *source, "--null", "--get-regexp", r"^submodule\.") or ""
+    return dict(entry.split("\n", 1) for entry in listed.split("\0") if "\n" in entry)
 
 
 def _absolute(address: str, parent: str) -> str:

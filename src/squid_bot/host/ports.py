@@ -1,4 +1,4 @@
-"""Lends each run a range of ports that no other of this user's runs has, in any repository."""
+"""Lends each job a range of ports that no other of this user's jobs has, in any repository."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,7 @@ def lease_ports(job: Job) -> int:
                 lease.unlink(missing_ok=True)
                 os.symlink(job.folder, lease)
                 return int(lease.name)
-    raise Refused(f"all {len(FIRST_PORTS)} ranges of ports are lent to runs; see {folder}")
+    raise Refused(f"all {len(FIRST_PORTS)} ranges of ports are lent to jobs; see {folder}")
 
 
 def _leased_at(lease: Path) -> float:

@@ -83,7 +83,7 @@ class Deadlines:
                 self._store.questions.withdraw(topic, why)
 
     def apply_answers(self, prs: list[PullRequest]) -> bool:
-        """Whether there were any. An answer about an older head is left to be withdrawn."""
+        """Whether there were any. An answer about an older head is left to be withdrawn, unless it is a hold."""
         answered = [q for topic, q in self._store.questions.live().items() if q.answer and topic.startswith(TOPIC)]
         subjects = [(question, [pr for pr in prs if self._is_about(question, pr)]) for question in answered]
         for question, about in subjects:
@@ -94,7 +94,8 @@ class Deadlines:
     def _is_about(self, question: Question, pr: PullRequest) -> bool:
         record = self._store.pulls.get(pr.number)
         shares_cause = record is not None and question.topic == f"{COMMON_TOPIC}{record.common_cause}"
-        return shares_cause or question.topic.startswith(f"{TOPIC}{pr.number}:{pr.head}:")
+        head = "" if question.answer == HOLD else f"{pr.head}:"
+        return shares_cause or question.topic.startswith(f"{TOPIC}{pr.number}:{head}")
 
     def _apply(self, question: Question, prs: list[PullRequest]) -> None:
         choice = question.answer or KEEP_WAITING

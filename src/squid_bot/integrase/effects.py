@@ -32,7 +32,8 @@ from squid_bot.integrase.screening_rules import blamed
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.store import Store
 from squid_bot.text import fenced, one_line
-from squid_bot.triage.render import render
+from squid_bot.triage.model import Digest
+from squid_bot.triage.render import render, render_for_posting
 
 COMMENT_MARKER = "<!-- squid-bot:digest -->"
 COMMENT_LIMIT = 60_000
@@ -73,8 +74,8 @@ class Effects:
             case Dequeue():
                 self._forge.dequeue(pr.number)
                 self._store.pulls.put(replace(record, was_enqueued=False))
-            case NeedsFix() if not record.commented:
-                self._comment(pr, record)
+            case NeedsFix(digest=digest) if not record.commented:
+                self._comment(pr, record, digest)
             case Merge():
                 with suppress(Rationed):  # a stale label is no reason to hold up a merge
                     self._set_labels(pr, decision, facts)
@@ -122,9 +123,10 @@ class Effects:
             elif label in pr.labels and not wanted:
                 self._forge.remove_label(pr.number, label)
 
-    def _comment(self, pr: PullRequest, record: PullRecord) -> None:
+    def _comment(self, pr: PullRequest, record: PullRecord, digest: Digest) -> None:
         """One comment for the pull request's whole life, found by its marker and its author."""
-        body = f"{COMMENT_MARKER}\nThis pull request needs a fix.\n\n{fenced(record.report[:COMMENT_LIMIT])}"
+        report = fenced(render_for_posting(digest)[:COMMENT_LIMIT])
+        body = f"{COMMENT_MARKER}\nThis pull request needs a fix.\n\n{report}"
         ours = [c for c in self._forge.comments(pr.number) if c.ours and c.body.startswith(COMMENT_MARKER)]
         if not ours:
             self._forge.add_comment(pr.number, body)
@@ -137,7 +139,7 @@ class Effects:
         title = f"{_without_skip_ci(pr.title)} (#{pr.number})"
         closes = [f"Closes #{number}" for number in labels.closed_by(pr.body)]
         message = "\n".join(closes) or f"From pull request #{pr.number}."  # left empty, the forge would fill it in
-        self._forge.merge(pr.number, pr.head, facts.settings.merge_method, title, message)
+        self._forge.merge(pr.number, pr.head, facts.base.tip, facts.settings.merge_method, title, message)
 
 
 def _without_skip_ci(title: str) -> str:

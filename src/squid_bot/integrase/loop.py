@@ -57,9 +57,9 @@ class Integrase:
         verify, digests = verify_commands(config, forge.runs_checks_here), LazyDigests(forge, store, config, clock)
         trials = Trials("screening", config, jobs, store, clock)
         self.screener = Screener(verify, trials, clone, store, clock) if verify else None
-        self._observer = Observer(config, forge, store, digests, self.screener, clock)
+        self._observer = Observer(config, forge, store, clone, digests, self.screener, clock)
         reruns = MainReruns(config.shepherd, forge, store, clock)
-        remedies = Remedies(config.promoter, forge, store, clone)
+        remedies = Remedies(config, forge, store, clone)
         finder = CulpritFinder(verify, Trials("recovery", config, jobs, store, clock), clone)
         self._main_watch = MainWatch(config.shepherd, forge, store, digests, reruns, finder, remedies, clock)
         self._effects = Effects(forge, store)

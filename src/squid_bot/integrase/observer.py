@@ -14,6 +14,8 @@ from squid_bot.forge import labels
 from squid_bot.forge.change_requests import new_requests
 from squid_bot.forge.model import Base, CommitChecks, PullRequest
 from squid_bot.forge.protocol import Forge
+from squid_bot.git.clone import Clone
+from squid_bot.git.fit import Fits
 from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
 from squid_bot.integrase.facts import DependencyState, Facts, has_verdict
@@ -22,9 +24,12 @@ from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.recovery.incident import main_history
 from squid_bot.integrase.screening.screener import Screener
 from squid_bot.store.pulls import MainRecord, PullRecord
+from squid_bot.store.questions import APPROVAL
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import Item
 from squid_bot.triage.model import Digest
+
+MOST_COMMITS_REMEMBERED = 200
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Observer:
         config: Config,
         forge: Forge,
         store: Store,
+        clone: Clone,
         digests: LazyDigests,
         screener: Screener | None,
         clock: Clock,
@@ -61,6 +67,7 @@ class Observer:
         self._tiers = config.promoter.tiers
         self._forge = forge
         self._store = store
+        self._fits = Fits(clone)
         self._digests = digests
         self._clock = clock
         self.faults: list[SquidError] = []  # for the caller to take
@@ -99,6 +106,9 @@ class Observer:
 
     def _objection(self, item: Item, number: int) -> str | None:
         """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
+        answers = (it.answer for it in self._store.questions.live().values() if it.number == item.issue)
+        if refusal := next((answer for answer in answers if answer and answer.key != APPROVAL), None):
+            return f"you answered “{refusal.label}”"
         issue = self._forge.issue(item.issue)
         if issue.state != "open" or not issue.labels.keys() & self._tiers:
             return f"its issue #{item.issue} was closed, or lost its label"
@@ -121,6 +131,8 @@ class Observer:
                 return Seen(pr, record)
             if pr.mergeable is None and record.conflicted:  # unknown again after each move of main
                 pr = replace(pr, mergeable=False)
+            if pr.base == base.name and (item or self._screener or pr.branch.startswith(labels.FLEET_BRANCH_PREFIX)):
+                pr = self._as_our_git_sees_it(pr, base, item)
             if matrix_rules.is_asked_for(pr) and (workflow := self._settings.matrix_workflow):
                 pr = replace(pr, checks=_joined(pr.checks, workflow, self._forge.dispatched(workflow, pr.head)))
             wanted = (item or labels.MERGE in pr.labels) and _has_failed(pr)
@@ -133,6 +145,15 @@ class Observer:
             self.faults.append(error)
             # The old record stays, even for a new head: it may hold an approval to carry forward.
             return Seen(replace(pr, checks=replace(pr.checks, unreadable=str(error))), known or self._fresh_record(pr))
+
+    def _as_our_git_sees_it(self, pr: PullRequest, base: Base, item: Item | None) -> PullRequest:
+        """A forge knows neither the owner's merge drivers, nor which commits main has lost."""
+        is_ours = pr.branch.startswith(labels.FLEET_BRANCH_PREFIX)  # a person may mean to bring a commit back
+        once_on_main = self._store.once_on_main(item.issue if item else None) if is_ours else ()
+        fit = self._fits.of(pr.head, base.tip, once_on_main)
+        if fit.dropped:
+            return replace(pr, obstacle=f"it would bring back {fit.dropped[:8]}, which {base.name} has dropped")
+        return replace(pr, mergeable=False) if fit.merged.conflicts else pr
 
     def _record(self, pr: PullRequest, known: PullRecord | None) -> PullRecord:
         if known and known.head == pr.head:
@@ -176,12 +197,14 @@ def _main_after(main: MainRecord, facts: Facts) -> MainRecord:
     reported = any(commit.checks or commit.runs for commit in facts.base.commits)
     in_view = {check.name for commit in facts.base.commits for check in commit.checks}
     awaited = tuple(name for name in facts.required if name in in_view or name in main.awaited)
+    seen = dict.fromkeys([*(commit.sha for commit in facts.base.commits), *main.seen])
     return MainRecord(
         health=facts.main_health,
         # A burst of merges can push every checked commit out of view, so that alone does not make main check-less.
         runs_checks=reported or (main.runs_checks and bool(main.unverified_merges)),
         unverified_merges=_still_unverified(main.unverified_merges, facts.base, awaited),
         awaited=awaited,
+        seen=tuple(seen)[:MOST_COMMITS_REMEMBERED],
     )
 
 

@@ -41,6 +41,8 @@ def _from_evidence(run: Run, previous: Handoff | None, evidence: Evidence) -> Ha
     steps = "".join(f"\n- {one_line(step, 200)}" for step in evidence.last_steps)
     finished = run.outcome == "done"
     carry_on = previous.next_step if previous and previous.by_agent else "Read `git diff HEAD`, and carry on."
+    if run.spoiled:
+        carry_on = "Its changes were set aside, so make them afresh."
     return Handoff(
         summary=changes + (f" Its last steps:\n{steps}" if steps else ""),
         blockers="" if finished else f"The run was cut off: {run.detail}",

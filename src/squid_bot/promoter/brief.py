@@ -8,21 +8,22 @@ from string import Template
 from squid_bot.config.schema import Promoter
 from squid_bot.errors import UsageError
 from squid_bot.forge.protocol import Forge
+from squid_bot.git.changes import changes_between
 from squid_bot.git.clone import Clone
 from squid_bot.memory import handoffs, lessons, outbox
+from squid_bot.promoter.review_diff import for_review
+from squid_bot.redaction import redact
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item, Run
 from squid_bot.text import fenced, one_line, within
-from squid_bot.triage.redaction import redact
 
 TEMPLATES = Path(__file__).with_name("templates")
 FIELDS = ("issue", "title", "body", "task", "discussion", "handoff", "rules", "lessons", "proposal")
 PR_TEMPLATES = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
 ALREADY_PROVED = "A level is already proved at the commit beside it: verify only what has changed since."
-RULES_BYTES = 12_000
+RULES_BYTES = 200_000
 DISCUSSION_BYTES = 8_000
 INBOX_BYTES = 2_000
-DIFF_BYTES = 120_000
 
 
 def load_template(settings: Promoter) -> Template:
@@ -63,7 +64,11 @@ class Briefs:
         return {"brief.md": brief, outbox.LAST_HANDOFF: handoff, outbox.KNOWN_LESSONS: known, **digest}
 
     def rules(self, commit: str) -> str:
-        return self._clone.read(commit, self._settings.rules_file) or ""
+        """Whole, unless they would crowd out the task. Then the agent is told to read the rest."""
+        name = self._settings.rules_file
+        rules = self._clone.read(commit, name) or ""
+        shown = within(rules, RULES_BYTES)
+        return rules if shown == rules else f"{shown}\n\nThe rules go on. Read the rest of {name} before you begin."
 
     def _brief(self, item: Item, run: Run, handoff: str, known: str) -> str:
         fields = {
@@ -75,11 +80,10 @@ class Briefs:
         return _fill(load_template(self._settings), self._common(item, run) | fields)
 
     def _review(self, item: Item, run: Run) -> str:
-        diff = self._clone.diff(run.start.base, run.start.head)
-        shown = within(diff, DIFF_BYTES)
-        note = "\n\nThe change is longer than this. If what you can read is not enough, ask." if shown != diff else ""
+        base, head = run.start.base, run.start.head
+        changes = changes_between(self._clone, self._clone.git("merge-base", base, head), head)
         template = Template((TEMPLATES / "review.md").read_text(encoding="utf-8"))
-        return _fill(template, self._common(item, run) | {"diff": fenced(shown) + note})
+        return _fill(template, self._common(item, run) | {"diff": for_review(changes, self._clone.diff(base, head))})
 
     def _common(self, item: Item, run: Run) -> dict[str, str]:
         comments = (
@@ -91,9 +95,7 @@ class Briefs:
             "title": one_line(item.title),
             "body": item.body.strip(),
             "discussion": _section("What the maintainers have said", "\n\n".join([discussion, *item.notes])),
-            "rules": _section(
-                f"The rules in {self._settings.rules_file}", within(self.rules(run.start.base), RULES_BYTES)
-            ),
+            "rules": _section(f"The rules in {self._settings.rules_file}", self.rules(run.start.base)),
         }
 
     def _proposal(self, run: Run) -> str:
@@ -109,6 +111,9 @@ def _task(item: Item, run: Run) -> str:
         parts.append(f"## Conflicts\n\nMain was merged in. Resolve these, keeping what both sides meant:\n\n{files}")
     if run.task.report:
         parts.append(f"## What failed\n\nThe edit is in place as PR #{item.pr}. Fix this:\n\n{fenced(run.task.report)}")
+    if run.task.objections:
+        found = fenced("\n".join(run.task.objections))
+        parts.append(f"## What may not be pushed\n\nThe last edit was held back. Take these out of it:\n\n{found}")
     if run.task.feedback:
         parts.append(_section("Changes asked for", redact(within(run.task.feedback, 2 * DISCUSSION_BYTES))))
     return "\n\n".join(parts)

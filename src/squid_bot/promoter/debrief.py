@@ -16,12 +16,12 @@ from squid_bot.promoter import agents
 from squid_bot.promoter.history import History
 from squid_bot.promoter.judging import is_failure
 from squid_bot.promoter.lessons import Lessons
+from squid_bot.redaction import redact
 from squid_bot.store.launching import AgentStanding
 from squid_bot.store.scorecard import RUN_ENDED
 from squid_bot.store.store import Store
 from squid_bot.store.work import Item, Run
 from squid_bot.text import within
-from squid_bot.triage.redaction import redact
 
 ABANDONED = "its issue no longer wants it"
 
@@ -69,6 +69,8 @@ class Debrief:
             session=outcome.session,
             host=report.host,
             tree=run.start.tree if run.task.kind == "review" else report.tree,
+            spoiled=outcome.spoiled,
+            objections=report.objections,
         )
 
     def _priced(self, run: Run, cost: Cost | None) -> Run:
@@ -85,7 +87,7 @@ class Debrief:
     def _with_handoff(self, item: Item, run: Run, report: Report, left: Left) -> Run:
         commit = self._history.save(run, self._history.assess(run, report.tree))
         earlier = self._store.runs.get(run.task.continues) if run.task.continues else None
-        changed = self._history.changed_in(run, report.tree)
+        changed = self._history.changed_between(run.start.tree, report.tree)
         evidence = handoffs.Evidence(
             commit, changed, report.last_edit_at, report.last_steps, report.worktree, item.branch
         )

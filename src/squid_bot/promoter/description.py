@@ -3,9 +3,9 @@
 import re
 
 from squid_bot.config.schema import PullRequestStyle
+from squid_bot.redaction import for_strangers
 from squid_bot.store.work import Item
 from squid_bot.text import one_line, printable, within
-from squid_bot.triage.redaction import redact
 
 _UNSEEN = "\u200b"
 _MENTION = re.compile(r"(?<![\w`])@(?=\w)")
@@ -18,7 +18,8 @@ _KEYWORD = re.compile(
 
 def inert(text: str) -> str:
     """An agent's words, which leak no secret, notify nobody and close no issue."""
-    return _MENTION.sub(f"@{_UNSEEN}", _KEYWORD.sub(lambda found: found[0] + _UNSEEN, redact(printable(text))))
+    text = for_strangers(printable(text))
+    return _MENTION.sub(f"@{_UNSEEN}", _KEYWORD.sub(lambda found: found[0] + _UNSEEN, text))
 
 
 def describe(item: Item, agent: str, style: PullRequestStyle) -> tuple[str, str]:

@@ -1,42 +1,82 @@
 """The promoter's git work: where a run starts, what it changed, and saving that."""
 
-from squid_bot.editors.runner import leftover_ref
+from msgspec.structs import replace
+
+from squid_bot.editors.runner import leftover_ref, saved_ref
 from squid_bot.forge.model import PullRequest
-from squid_bot.git.clone import Clone
+from squid_bot.forge.protocol import Forge
+from squid_bot.git.clone import Clone, Merged
+from squid_bot.git.fit import Fit, Fits
 from squid_bot.promoter.judging import Edit
+from squid_bot.store.store import Store
 from squid_bot.store.work import Item, Run, Start
-
-MOST_HEADS_REMEMBERED = 200
-
-
-def saved_ref(run: Run) -> str:
-    return f"refs/squid/work/issue-{run.issue}/run-{run.id}"
+from squid_bot.text import one_line
 
 
 class History:
-    def __init__(self, clone: Clone) -> None:
+    def __init__(self, clone: Clone, store: Store, forge: Forge) -> None:
         self._clone = clone
-        self._changed_by: dict[str, list[str]] = {}
+        self._store = store
+        self._forge = forge
+        self._fits = Fits(clone)
 
-    def start_for(self, item: Item, base_branch: str) -> Start:
-        clone = self._clone
-        base = clone.fetch(base_branch)
+    def main(self) -> str:
+        return self._clone.fetch(self._forge.base_branch)
+
+    def fit(self, issue: int, head: str, main: str) -> Fit:
+        return self._fits.of(head, main, self._store.once_on_main(issue))
+
+    def start_for(self, item: Item) -> Start:
+        clone, base = self._clone, self.main()
+        on_main = Start(base, clone.tree_of(base), (base,), base)
         if item.pr is None or item.branch is None:
-            return Start(base, clone.tree_of(base), (base,), base)
+            return on_main
         head = clone.fetch(item.branch)
+        on_head = Start(head, clone.tree_of(head), (head,), base)
         if item.task.kind == "review":
-            return Start(head, clone.tree_of(head), (head,), base)
-        up_to_date = clone.is_ancestor(base, head)
+            return on_head
+        fit = self.fit(item.issue, head, base)
+        if fit.dropped and item.task.kind == "redo":
+            return replace(on_main, replaces=head)
+        if fit.dropped:
+            return replace(self._start_from(fit.merged, (base,), one_line(item.title, 200)), replaces=head)
         if item.task.kind == "redo":  # the old head stays a parent, so the push needs no force
-            return Start(base, clone.tree_of(base), (head,) if up_to_date else (head, base), base)
-        if up_to_date:
-            return Start(head, clone.tree_of(head), (head,), base)
+            return replace(on_main, parents=(head, base) if fit.behind else (head,))
+        if not fit.behind:
+            return on_head
         # Checks test the pull request merged with main, so that is what a fix must start from.
-        merged = clone.merge(head, base)
+        merged = clone.merge(head, base, base) if fit.merged.conflicts else fit.merged
+        return self._start_from(merged, (head, base), f"Merge {self._forge.base_branch}")
+
+    def _start_from(self, merged: Merged, parents: tuple[str, ...], message: str) -> Start:
+        """`parents` ends with main's tip."""
         if merged.conflicts:
-            return Start(head, merged.tree, (head, base), base, merged.conflicts)
-        commit = clone.commit(merged.tree, (head, base), f"Merge {base_branch}")
-        return Start(commit, merged.tree, (commit,), base)
+            # Never pushed. It is the agent's HEAD so that `git reset --hard` cannot take main's changes out again.
+            marked = self._clone.scratch_commit(merged.tree, parents, f"{message}, with its conflicts marked")
+            return Start(marked, merged.tree, parents, parents[-1], merged.conflicts)
+        commit = self._clone.commit(merged.tree, parents, message)
+        return Start(commit, merged.tree, (commit,), parents[-1])
+
+    def on_todays_main(self, item: Item, run: Run) -> Run | None:
+        """The ended run, moved off any commit that main has dropped meanwhile. None if its edit needs that commit."""
+        main = self.main()
+        if run.commit or self._clone.is_ancestor(run.start.base, main):
+            return run
+        edited = self._clone.scratch_commit(run.tree or run.start.tree, run.start.parents, "The edit")
+        merged = self.fit(item.issue, edited, main).merged
+        if merged.conflicts:
+            return None
+        replaces = (run.start.replaces or item.seen_head) if item.pr else None
+        return replace(run, start=Start(main, self._clone.tree_of(main), (main,), main, (), replaces), tree=merged.tree)
+
+    def main_still_has(self, commit: str) -> bool:
+        """Whether its change is there. If undoing it would change nothing, it has been undone."""
+        clone, main = self._clone, self.main()
+        if not clone.is_ancestor(commit, main):
+            return False
+        if not self.parents_of(commit) or clone.tree_of(f"{commit}^") == clone.tree_of(commit):
+            return True
+        return clone.transplant(f"{commit}^", commit, main) != Merged(clone.tree_of(main), ())
 
     def assess(self, run: Run, tree: str) -> Edit:
         changed = set(self._clone.changed_paths(run.start.tree, tree))
@@ -59,18 +99,11 @@ class History:
     def save_leftover(self, issue: int, tree: str) -> None:
         self._clone.keep(leftover_ref(issue), tree)
 
-    def changed_in(self, run: Run, tree: str) -> list[str]:
-        return self._clone.changed_paths(run.start.tree, tree)
+    def changed_between(self, before: str, after: str) -> list[str]:
+        return self._clone.changed_paths(before, after)
+
+    def parents_of(self, commit: str) -> list[str]:
+        return self._clone.git("rev-parse", f"{commit}^@").split()
 
     def is_tip(self, pr: PullRequest) -> bool:
         return self._clone.remote_tip(pr.branch) == pr.head
-
-    def changed_by(self, pr: PullRequest, base_branch: str) -> list[str]:
-        """The paths that merging this head would change."""
-        if pr.head not in self._changed_by:
-            base = self._clone.fetch(base_branch)
-            self._clone.fetch(pr.branch)
-            self._changed_by[pr.head] = self._clone.changed_paths(base, self._clone.merge(base, pr.head).tree)
-        if len(self._changed_by) > MOST_HEADS_REMEMBERED:
-            self._changed_by = {pr.head: self._changed_by[pr.head]}
-        return self._changed_by[pr.head]

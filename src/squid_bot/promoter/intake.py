@@ -1,6 +1,6 @@
 """Refills the queue from the forge's labelled issues. It writes nothing, so `status` uses it too."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
@@ -11,6 +11,8 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.promoter import queue
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import Item
+
+_UNDONE = "(which was closed without being done)"
 
 
 class Intake:
@@ -31,7 +33,7 @@ class Intake:
                 items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now, role=queue.role_of(issue))
         fresh = [issues[number] for number, item in items.items() if number in issues and item.run is None]
         wanted = {number for issue in fresh for number in dependencies_in(issue.body)}
-        unmet = {number: words for number in wanted if (words := self._as_unmet(number, issues))}
+        unmet = {number: words for number in wanted if (words := self._as_unmet(number, {*issues, *items}))}
         return [self._updated(item, issues.get(item.issue), unmet) for item in items.values()]
 
     def _is_really_queued(self, number: int) -> bool:
@@ -43,13 +45,16 @@ class Intake:
         if issue is None:
             return item
         item = replace(item, tier=queue.tier_of(issue, self._tiers))
+        unmet = {number: words for number, words in unmet.items() if number not in item.waived}
+        if item.run is None:
+            item = replace(item, undone=tuple(n for n in dependencies_in(issue.body) if _UNDONE in unmet.get(n, "")))
         if item.run is None and item.state == "queued":
             item = replace(item, reason=queue.obstacle(issue, self._tiers, unmet))
         trusted = queue.has_approved_text(issue, self._tiers)
         return replace(item, title=issue.title, body=issue.body) if trusted else item
 
-    def _as_unmet(self, number: int, queued: dict[int, Issue]) -> str | None:
-        """None for a closed issue, or a merged pull request."""
+    def _as_unmet(self, number: int, queued: Container[int]) -> str | None:
+        """None for an issue that was done, or a merged pull request."""
         try:
             state = "open" if number in queued else self._forge.state_of(number)
         except NotFound:
@@ -57,7 +62,13 @@ class Intake:
         if state != "closed":
             return f"#{number}" if state == "open" else None
         try:
-            self._forge.issue(number)
+            issue = self._forge.issue(number)
         except NotFound:
             return f"#{number} (which was closed without merging)"
-        return None
+        return None if self._was_done(issue) else f"#{number} {_UNDONE}"
+
+    def _was_done(self, closed: Issue) -> bool:
+        """GitHub's button says "completed" unless told otherwise, so that counts only if the fleet never took it on."""
+        item = self._store.items.get(closed.number)
+        merged = {*closed.merged_prs, *([item.pr] if item and item.state == "merged" else [])}
+        return bool(merged - self._store.reverted_pulls()) or (item is None and closed.closed_as_done)

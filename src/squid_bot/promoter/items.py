@@ -11,6 +11,7 @@ from squid_bot.forge import labels
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter import questions
 from squid_bot.promoter.judging import MAX_SETBACKS
+from squid_bot.promoter.policy import GO_AHEAD
 from squid_bot.promoter.questions import topic_of
 from squid_bot.promoter.queue import WORKING_LABEL
 from squid_bot.promoter.steps import Ask, Queue
@@ -93,6 +94,9 @@ class Items:
             elif key == questions.APPROVE.key:
                 message = f"PR #{item.pr} approved by the owner"
                 self.await_checks(_approved(item), "approved", message)
+            elif question.answer == GO_AHEAD:
+                waived = replace(item, waived=(*item.waived, *item.undone), undone=())
+                self.queue(waived, Queue("the owner said to go ahead", item.task, note=question.note))
             else:
                 self._go_on(replace(item, fix_runs=(), setbacks=0, notes=(*item.notes, *_notes_from(question))))
 

@@ -29,11 +29,14 @@ class Edit:
 
 def judge(item: Item, run: Run, edit: Edit, settings: Promoter, now: float) -> Publish | Reviewed | Queue | Ask:
     """A run that reached its end is judged by its diff. One that was cut off is unfinished, whatever its diff."""
-    carry_on = replace(run.task, continues=run.id, tree=edit.tree) if run.task.kind != "review" else run.task
+    builds_on_it = run.task.kind != "review" and not run.spoiled
+    carry_on = replace(run.task, continues=run.id, tree=edit.tree) if builds_on_it else run.task
     if run.question and run.task.kind != "review":
         return Ask(f"{run.agent} has a question", carry_on, agents_own=run.question)
     if run.outcome != "done":
         return _unfinished(item, run, carry_on, run.detail)
+    if run.objections:
+        return _objected(run, replace(carry_on, objections=run.objections))
     return _review(item, run, settings, now) if run.task.kind == "review" else _edit(item, run, edit)
 
 
@@ -47,13 +50,20 @@ def _unfinished(item: Item, run: Run, task: Task, detail: str) -> Queue | Ask:
     reason = f"{run.agent} did not finish: {detail}"
     if run.outcome in SERVICE_TROUBLE:  # the agent is paused instead, and the issue is charged nothing
         return Queue(reason, task)
-    if run.outcome in ("timed_out", "over_budget") or item.setbacks + 1 >= MAX_SETBACKS:
+    most_setbacks = 2 if run.spoiled else MAX_SETBACKS  # a fresh start that ends the same way will do so again
+    if run.outcome in ("timed_out", "over_budget") or item.setbacks + 1 >= most_setbacks:
         return Ask(reason, task, may_approve=task.kind == "review")
     return Queue(reason, task, setback=True, delay=item.setbacks * BACKOFF_SECONDS)
 
 
+def _objected(run: Run, task: Task) -> Queue | Ask:
+    """The agent gets one run to mend it."""
+    reason = f"its edit may not be pushed: {listing(run.objections, 3)}"
+    return Ask(reason, task) if run.task.objections else Queue(reason, task)
+
+
 def _edit(item: Item, run: Run, edit: Edit) -> Publish | Queue | Ask:
-    again = replace(run.task, continues=None, tree=None)
+    again = run.task.afresh()
     if edit.unresolved and run.start.conflicts and not item.has_foreign_commits:
         afresh = Task("redo", feedback=run.task.feedback)
         return Queue(f"conflicts remain in {listing(edit.unresolved)}, so the edit is made afresh", afresh)

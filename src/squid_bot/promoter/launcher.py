@@ -64,9 +64,8 @@ class Launcher:
 
     def _ready(self, items: list[Item]) -> list[Item]:
         now = self._clock.now()
-        return [
-            item for item in in_order(items) if item.state == "queued" and not item.reason and item.not_before <= now
-        ]
+        queued = (item for item in in_order(items) if item.state == "queued" and item.unlabelled_at is None)
+        return [item for item in queued if not item.reason and item.not_before <= now]
 
     def _conditions(self, items: list[Item], box: Box, next_up: Item | None) -> tuple[Conditions, str | None]:
         now = self._clock.now()

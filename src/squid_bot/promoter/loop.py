@@ -1,6 +1,6 @@
 """One tick of the promoter: follow each item, then launch what the gate allows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +9,8 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.editors.runner import Runner
 from squid_bot.errors import ServiceError
-from squid_bot.forge.model import Issue, PullRequest
+from squid_bot.forge.model import Issue, Snapshot
+from squid_bot.forge.protection import Protection
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
 from squid_bot.memory.lessons import LessonInbox
@@ -25,9 +26,8 @@ from squid_bot.promoter.items import Items
 from squid_bot.promoter.launcher import Launcher
 from squid_bot.promoter.lessons import Lessons
 from squid_bot.promoter.observer import Observer
-from squid_bot.promoter.policy import Seen, next_step
+from squid_bot.promoter.policy import DROP, Seen, next_step
 from squid_bot.promoter.publisher import Publisher
-from squid_bot.promoter.questions import DROP
 from squid_bot.promoter.queue import in_order
 from squid_bot.promoter.runs import Runs
 from squid_bot.store.launching import Gate
@@ -56,10 +56,10 @@ class Promoter:
         self._store = store
         self._read_box = read_box
         self._clock = clock
-        history, inbox = History(clone), LessonInbox(paths.lessons)
+        history, inbox = History(clone, store, forge), LessonInbox(paths.lessons)
         self.lessons = Lessons(settings, forge, clone, inbox)
         self._intake = Intake(settings.tiers, forge, store)
-        self._observer = Observer(config, forge, store, history, clock)
+        self._observer = Observer(config, forge, store, history, Protection(config, clone), clock)
         self._items = Items(settings, forge, store, clock)
         self._launcher = Launcher(config, store, stop_files, clock)
         briefs = Briefs(settings, forge, store, clone, inbox)
@@ -97,11 +97,13 @@ class Promoter:
                 self.lessons.propose_if_due(issues.values())
         items = self._take_in(issues)
         # Read after the issues: a merge closes its issue, and must not be mistaken for a person doing so.
-        open_prs = {pr.number: pr for pr in self._forge.snapshot().pull_requests} if any(i.pr for i in items) else {}
+        reading = self._forge.snapshot() if any(item.pr for item in items) else None
         outlooks = []
         for item in items:
             with faults.outlasting_a_blip(), faults.charged_to(item):
-                outlooks.append(self._follow(item, issues.get(item.issue), open_prs, box))
+                outlooks.append(self._follow(item, issues.get(item.issue), reading, box))
+        if any(item.state == "asking" and item.run is None for item in items):
+            self._take_in(issues)  # one that was freed of a dependency may have others
         return Outlook.joined([*outlooks, self._launcher.launch(box, partial(self._launch, faults))])
 
     def _take_in(self, issues: dict[int, Issue]) -> list[Item]:
@@ -119,22 +121,21 @@ class Promoter:
         with faults.charged_to(item):
             self._runs.launch(item, agent)
 
-    def _follow(self, item: Item, issue: Issue | None, open_prs: Mapping[int, PullRequest], box: Box) -> Outlook:
+    def _follow(self, item: Item, issue: Issue | None, reading: Snapshot | None, box: Box) -> Outlook:
         if item.not_before > self._clock.now() and item.state != "queued":
             return Outlook()
-        seen = self._observer.see(item, issue, open_prs, self._runs.state_of(item))
+        seen = self._observer.see(item, issue, reading, self._runs.state_of(item))
         step = next_step(seen, self._settings)
+        if isinstance(step, steps.Stay | steps.WatchRun) and seen.item != item:
+            self._store.items.put(seen.item)
         if isinstance(step, steps.Stay):
-            if seen.item != item:
-                self._store.items.put(seen.item)
             return Outlook(step.until is not None, step.until)
-        self._apply(step, seen, box, open_prs)
+        self._apply(step, seen, box, reading)
         if isinstance(step, steps.Collect) and (after := self._store.items.get(item.issue)) and after.state == "in_pr":
-            others = {number: pr for number, pr in open_prs.items() if number != after.pr}
-            return self._follow(after, issue, others, box)  # so that integrase's next pass finds it approved
+            return self._follow(after, issue, None, box)  # so that integrase's next pass finds it approved
         return Outlook()
 
-    def _apply(self, step: steps.Step, seen: Seen, box: Box, open_prs: Mapping[int, PullRequest]) -> None:
+    def _apply(self, step: steps.Step, seen: Seen, box: Box, reading: Snapshot | None) -> None:
         item = seen.item
         match step:
             case steps.StartRun():
@@ -153,18 +154,18 @@ class Promoter:
                 self._items.ask(item, step)
             case steps.Approve(reason):
                 self._items.approve(item, reason)
-            case steps.ApplyAnswer(question) if question.answer == DROP:
-                self._drop(item, steps.Drop("the owner dropped it", unqueue=True), question)
+            case steps.TakeInMain(reason):
+                self._runs.take_in_main(item, reason)
             case steps.ApplyAnswer(question):
                 self._items.apply_answer(item, question)
             case steps.Drop():
                 dropping = seen.question if seen.question and seen.question.answer == DROP else None
                 self._drop(item, step, dropping)
-            case steps.Finish(reason):
+            case steps.Finish():
                 # To delete a branch would close the pull requests that are aimed at it.
-                if seen.pr and all(other.base != seen.pr.branch for other in open_prs.values()):
+                if seen.pr and reading and all(other.base != seen.pr.branch for other in reading.pull_requests):
                     self._runs.publisher.delete_branch(seen.pr)
-                self._finish(item, reason)
+                self._finish(item, step)
 
     def _drop(self, item: Item, step: steps.Drop, answered: Question | None) -> None:
         self._runs.abandon(item)
@@ -174,10 +175,11 @@ class Promoter:
         self.lessons.settle(item)
         self._items.end(item, "dropped", step.reason, answered)
 
-    def _finish(self, item: Item, reason: str) -> None:
+    def _finish(self, item: Item, step: steps.Finish) -> None:
         self._runs.abandon(item)
-        if self._forge.state_of(item.issue) == "open":
-            self._forge.close_issue(item.issue)  # a forge does so only for merges into its default branch
-        self._items.unqueue(item)  # so that it takes a writer's new label, and not a mere reopening, to launch it again
+        if not step.undone:
+            if self._forge.state_of(item.issue) == "open":
+                self._forge.close_issue(item.issue)  # a forge does so only for merges into its default branch
+            self._items.unqueue(item)  # so that a writer's new label launches it again, and not a mere reopening
         self.lessons.settle(item)
-        self._items.end(item, "merged", reason)
+        self._items.end(item, "merged", step.reason + ", and reverted since" * step.undone)

@@ -1,18 +1,19 @@
 """Gathers what is known about one item."""
 
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock
-from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import Config, Review
 from squid_bot.editors.catalog import SCRIBE, editor_named
 from squid_bot.editors.runner import RunState
+from squid_bot.errors import NotFound
 from squid_bot.forge import labels
 from squid_bot.forge.change_requests import new_requests, open_threads
-from squid_bot.forge.model import Issue, PullRequest
+from squid_bot.forge.model import Issue, PullRequest, Snapshot
+from squid_bot.forge.protection import Protection
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.history import History
 from squid_bot.promoter.policy import Seen
@@ -22,18 +23,25 @@ from squid_bot.store.work import Item
 
 
 class Observer:
-    def __init__(self, config: Config, forge: Forge, store: Store, history: History, clock: Clock) -> None:
+    def __init__(
+        self, config: Config, forge: Forge, store: Store, history: History, protection: Protection, clock: Clock
+    ) -> None:
         self._config = config
         self._forge = forge
         self._store = store
         self._history = history
+        self._protection = protection
         self._clock = clock
 
-    def see(self, item: Item, issue: Issue | None, open_prs: Mapping[int, PullRequest], run: RunState | None) -> Seen:
+    def see(self, item: Item, issue: Issue | None, reading: Snapshot | None, run: RunState | None) -> Seen:
         """The item in it has taken in any new head and feedback, and is stored with the step that follows."""
         question = self._store.questions.live().get(topic_of(item.issue)) if item.state == "asking" else None
-        pr = (open_prs.get(item.pr) or self._forge.pull_request(item.pr)) if item.pr else None
+        listed = next((pr for pr in reading.pull_requests if pr.number == item.pr), None) if reading else None
+        pr = (listed or self._forge.pull_request(item.pr)) if item.pr else None
+        item = replace(item, unlabelled_at=None if issue else self._unlabelled_at(item))
         seen = Seen(item, self._clock.now(), issue, pr, run_state=run, question=question)
+        if pr and pr.state == "merged":
+            return with_changes(seen, merge_undone=self._was_undone(item, pr))
         if pr is None or pr.state != "open" or "running" in (item.state, item.interrupted):
             return seen
         if pr.head != item.seen_head and not self._history.is_tip(pr):
@@ -43,14 +51,27 @@ class Observer:
         if item.labelled:
             seen = with_changes(seen, item=replace(item, unlabelled_by_person=not pr.has_from_a_writer(labels.MERGE)))
         seen = self._with_feedback(self._with_head(seen, pr), pr)
-        if item.state != "in_pr" or item.approved_head == pr.head:
+        if item.state != "in_pr":
             return seen
-        changed = self._history.changed_by(pr, self._forge.base_branch)
-        settings = self._config.promoter
-        protected = protected_among(
-            changed, settings.protected_paths and (*settings.protected_paths, settings.rules_file)
-        )
-        return with_changes(seen, protected=protected, review=self._review_of(seen.item))
+        main = reading.base.tip if reading else self._history.main()
+        fit = self._history.fit(item.issue, pr.head, main)
+        if item.approved_head == pr.head:
+            return with_changes(seen, fit=fit)
+        protected = self._protection.among(self._history.changed_between(main, fit.merged.tree), main)
+        return with_changes(seen, fit=fit, protected=protected, review=self._review_of(seen.item))
+
+    def _unlabelled_at(self, item: Item) -> float | None:
+        """None if the issue is closed, or no run has been spent on it."""
+        with suppress(NotFound):
+            if item.run and self._forge.state_of(item.issue) == "open":
+                return item.unlabelled_at or self._clock.now()
+        return None
+
+    def _was_undone(self, item: Item, merged: PullRequest) -> bool:
+        """An open issue was either never closed by the forge, or opened again after a revert."""
+        if merged.merge_commit is None or self._forge.state_of(item.issue) != "open":
+            return False
+        return merged.number in self._store.reverted_pulls() or not self._history.main_still_has(merged.merge_commit)
 
     def _with_head(self, seen: Seen, pr: PullRequest) -> Seen:
         item = seen.item

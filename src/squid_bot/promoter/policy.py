@@ -4,20 +4,25 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from squid_bot.clock import DAY, MINUTE
+from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.schema import Promoter, Review
 from squid_bot.editors.runner import RunState
 from squid_bot.forge.labels import MERGE
 from squid_bot.forge.model import Issue, PullRequest
+from squid_bot.git.fit import Fit
 from squid_bot.promoter import steps
 from squid_bot.promoter.steps import Ask, Queue, Stay, Step
 from squid_bot.store.pulls import PullRecord
-from squid_bot.store.questions import Question
+from squid_bot.store.questions import APPROVAL, Choice, Question
 from squid_bot.store.work import Item, Task
 from squid_bot.text import listing
 
 SENT_BACK = "The owner sent this back. See what the maintainers have said."
-APPROVAL = "approve"  # the key of that choice
+DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
+GO_AHEAD = Choice("retry", "Go ahead", "launch it without what it depends on")
+# Moving an issue between tiers can take two steps, and it has no label in between.
+UNLABELLED_RUN_SECONDS = 30  # then its run is stopped, to go on if the label comes back
+UNLABELLED_SECONDS = HOUR  # then it is dropped
 VERDICT_SECONDS = MINUTE  # how long a review waits for integrase's first word on a head
 CHECKS_SECONDS = 30 * MINUTE  # and for running checks, whose failure would waste it
 
@@ -38,18 +43,24 @@ class Seen:
     only_took_in_main: bool = False  # that push was a branch update
     feedback: str = ""  # a writer's new request for changes
     protected: tuple[str, ...] = ()  # the protected paths that the pull request touches
+    fit: Fit | None = None  # of the pull request onto main, by the owner's git
+    merge_undone: bool = False  # its pull request merged, and main no longer has that change
 
 
 def next_step(seen: Seen, settings: Promoter) -> Step:
     item, pr = seen.item, seen.pr
     if ending := _ending(seen):
         return steps.StopRun(ending.reason) if seen.run_state == "running" else ending
+    if item.unlabelled_at is not None:
+        return _while_unlabelled(seen, seen.now - item.unlabelled_at)
     if item.state == "running":
         return _while_running(seen)
     if pr and seen.feedback:
         owners_words = seen.question.note if seen.question else ""  # which would lapse with the question
         note = f"{seen.feedback}\n\n{owners_words}".strip()
         return Queue(f"changes to PR #{pr.number} were asked for", _with_feedback(seen), note=note)
+    if seen.question and seen.question.answer and seen.question.answer.key != APPROVAL:
+        return steps.ApplyAnswer(seen.question)  # only an approval is for one head, and lapses with a push
     if pr and seen.head_moved and (step := _after_a_push(seen)):
         return step
     if pr and _approved_by_label(seen, pr):
@@ -57,20 +68,46 @@ def next_step(seen: Seen, settings: Promoter) -> Step:
     if seen.question and seen.question.answer:
         return steps.ApplyAnswer(seen.question)
     if pr and item.state == "in_pr":
-        return _repair(seen, pr, settings) or _review(seen, pr)
-    return steps.AwaitChecks("needs no fix after all") if _fix_is_needless(seen) else Stay(item.reason)
+        return _onto_main(seen, pr, settings) or _repair(seen, pr, settings) or _review(seen, pr)
+    return _about_dependencies(seen) or _while_waiting(seen)
+
+
+def _while_waiting(seen: Seen) -> Step:
+    return steps.AwaitChecks("needs no fix after all") if _fix_is_needless(seen) else Stay(seen.item.reason)
 
 
 def _ending(seen: Seen) -> steps.Finish | steps.Drop | None:
     if seen.pr and seen.pr.state == "merged":
-        return steps.Finish(f"merged as PR #{seen.pr.number}")
+        return steps.Finish(f"merged as PR #{seen.pr.number}", undone=seen.merge_undone)
+    if seen.question and seen.question.answer == DROP:
+        return steps.Drop("the owner dropped it", unqueue=True)
     if seen.pr and seen.pr.state == "closed":
         return steps.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
-    if seen.issue is None:
+    since = seen.item.unlabelled_at
+    if seen.issue is None and (since is None or seen.now >= since + UNLABELLED_SECONDS):
         why = ", as a repair is once main is green" if seen.item.role == "repair" else ", or lost its label"
         return steps.Drop(f"it was closed{why}")
-    if seen.issue.assignees and seen.item.state != "in_pr":  # teams assign an issue to whoever reviews its PR
+    # Teams assign an issue to whoever reviews its pull request.
+    if seen.issue and seen.issue.assignees and seen.item.state != "in_pr":
         return steps.Drop(f"it was assigned to {seen.issue.assignees[0]}", handed_over=True)
+    return None
+
+
+def _while_unlabelled(seen: Seen, seconds: float) -> Step:
+    if seen.item.state != "running":
+        return Stay(seen.item.reason)
+    if seen.run_state == "running" and seconds >= UNLABELLED_RUN_SECONDS:
+        return steps.StopRun("it lost its label")
+    return _while_running(seen)
+
+
+def _about_dependencies(seen: Seen) -> Step | None:
+    item = seen.item
+    if item.state == "queued" and item.undone:
+        numbers = listing(f"#{number}" for number in item.undone)
+        return Ask(f"it depends on {numbers}, which was closed without being done", item.task)
+    if seen.question and GO_AHEAD in seen.question.choices and not item.undone:
+        return Queue("its dependencies have changed", item.task)
     return None
 
 
@@ -117,11 +154,26 @@ def _fix_is_needless(seen: Seen) -> bool:
     return bool(untouched and seen.verdict and seen.verdict.state in ("checking", "unreviewed", "released", "merging"))
 
 
+def _onto_main(seen: Seen, pr: PullRequest, settings: Promoter) -> Step | None:
+    """For when the forge's own merge would not be the edit applied to today's main."""
+    fit = seen.fit
+    if fit and fit.dropped:
+        reason = f"main has dropped {fit.dropped[:8]}, on which PR #{pr.number} was built"
+        if not fit.merged.conflicts:
+            return steps.TakeInMain(reason)
+        task = Task("resolve" if seen.item.has_foreign_commits else "redo")
+        return within_fix_budget(seen.item, task, reason, settings, seen.now)
+    if fit and fit.behind and pr.mergeable is False and not fit.merged.conflicts:
+        return steps.TakeInMain("the forge sees a conflict that your merge drivers resolve")
+    return None
+
+
 def _repair(seen: Seen, pr: PullRequest, settings: Promoter) -> Step | None:
     verdict = seen.verdict
     if verdict is None or verdict.state != "needs-fix":
         return None
-    task = Task("resolve" if pr.mergeable is False else "fix", verdict.digest, verdict.report)
+    conflicts = pr.mergeable is False or bool(seen.fit and seen.fit.merged.conflicts)
+    task = Task("resolve" if conflicts else "fix", verdict.digest, verdict.report)
     return within_fix_budget(seen.item, task, f"PR #{pr.number} needs a fix: {verdict.reason}", settings, seen.now)
 
 

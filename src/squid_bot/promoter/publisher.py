@@ -14,7 +14,7 @@ from squid_bot.git.clone import Clone
 from squid_bot.git.command import GitError
 from squid_bot.promoter.description import describe
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run
+from squid_bot.store.work import Item, Run, Start
 
 _SUBJECTS = {"fix": "Fix the failed checks", "resolve": "Resolve conflicts", "redo": "Make the edit afresh"}
 
@@ -37,16 +37,34 @@ class Publisher:
         title, body = describe(item, run.agent, self._style)
         commit = run.commit or self._clone.commit(tree, run.start.parents, _SUBJECTS.get(run.task.kind, title))
         self._store.runs.put(replace(run, commit=commit))
-        if item.pr:
-            item = self._without_its_label(item, item.pr)
-        head = self._push(commit, branch)
-        foreign = item.has_foreign_commits or head != commit
+        item = self._push_for(item, branch, commit, run.start.replaces)
         number = item.pr or self._open_draft(branch, title, body)
         if item.role == "repair":
             self._forge.add_label(number, labels.FIXES_MAIN)
-        return replace(
-            item, pr=number, seen_head=head, approved_head=None, author=run.agent, has_foreign_commits=foreign
-        )
+        return replace(item, pr=number, author=run.agent)
+
+    def publish_start(self, item: Item, start: Start) -> Item:
+        """For a pull request that needs nothing but main taken in."""
+        assert item.branch
+        return self._push_for(item, item.branch, start.head, start.replaces)
+
+    def _push_for(self, item: Item, branch: str, commit: str, replaces: str | None) -> Item:
+        if item.pr:
+            item = self._without_its_label(item, item.pr)
+        head = self._replace(item, commit, branch, replaces) if replaces else self._push(commit, branch)
+        foreign = item.has_foreign_commits or head != commit
+        return replace(item, seen_head=head, approved_head=None, has_foreign_commits=foreign)
+
+    def _replace(self, item: Item, commit: str, branch: str, old_head: str) -> str:
+        """The one forced push. Nothing else takes a commit that main has dropped out of the branch's history."""
+        theirs = self._clone.fetch(branch)
+        if self._clone.is_ancestor(commit, theirs):
+            return theirs
+        if theirs != old_head:
+            raise Overtaken(f"someone pushed to {branch} while it was being moved onto main")
+        self._clone.keep(f"refs/squid/work/issue-{item.issue}/replaced-{old_head[:12]}", old_head)
+        self._clone.replace_branch(commit, branch, old_head)
+        return commit
 
     def _without_its_label(self, item: Item, number: int) -> Item:
         """First it notes whether a person took the label off during the run, which would no longer show."""

@@ -1,14 +1,13 @@
 """The words of the promoter's questions. They come from fixed templates, so asking spends no tokens."""
 
-from squid_bot.promoter.policy import APPROVAL, SENT_BACK
+from squid_bot.promoter.policy import DROP, GO_AHEAD, SENT_BACK
 from squid_bot.promoter.steps import Ask
-from squid_bot.store.questions import GO_ON, OPTION, Choice
+from squid_bot.redaction import redact
+from squid_bot.store.questions import APPROVAL, GO_ON, OPTION, Choice
 from squid_bot.store.work import Item
 from squid_bot.text import one_line, within
-from squid_bot.triage.redaction import redact
 
 RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
-DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
 PAUSE = Choice("pause", "Pause", "stop launching anything, and ask this again")
 APPROVE = Choice(APPROVAL, "Approve", "let the PR merge once its checks pass")
 SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your note if you add one")
@@ -25,7 +24,9 @@ def wording(item: Item, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choi
         labels = [one_line(redact(option), 80) for option in own.options[:3]]
         options = [Choice(f"{OPTION}{n}", label, f"tell the agent: {label}") for n, label in enumerate(labels, 1)]
         context = f"From the agent on issue #{item.issue} {title}.\n{within(own.context, 1500)}"
-        return one_line(redact(own.question), 300), redact(context).strip(), (*(options or [GO_ON]), DROP)[:3]
+        return one_line(redact(own.question), 300), redact(context).strip(), (*(options or [GO_ON]), DROP)
+    if item.undone:
+        return f"Issue #{item.issue} {title} has lost a dependency. Go ahead, or drop it?", ask.reason, (GO_AHEAD, DROP)
     details = ask.task.report or ask.task.feedback.removeprefix(SENT_BACK)
     context = "\n".join(filter(None, [ask.reason, within(details, 3000), last_words]))
     if ask.may_approve:

@@ -18,7 +18,7 @@ from squid_bot.promoter.publisher import Overtaken, Publisher
 from squid_bot.promoter.queue import WORKING_LABEL
 from squid_bot.promoter.steps import Ask, Publish, Queue, Reviewed
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run, Watch
+from squid_bot.store.work import Item, Run, Task, Watch
 from squid_bot.text import one_line
 
 CHECKPOINT_SECONDS = 5 * MINUTE
@@ -55,8 +55,9 @@ class Runs:
         """The run is recorded first, so a crash leads to this very run being started, never a second one."""
         now, task = self.clock.now(), item.task
         earlier = self.store.runs.get(task.continues) if task.continues else None
-        start = earlier.start if earlier else self.history.start_for(item, self.forge.base_branch)
-        if task.kind == "redo" and not earlier and (item.has_foreign_commits or start.parents[0] != item.seen_head):
+        start = earlier.start if earlier else self.history.start_for(item)
+        pushed_to = item.has_foreign_commits or (start.replaces or start.parents[0]) != item.seen_head
+        if task.kind == "redo" and not earlier and pushed_to:
             # Making the edit afresh would undo what someone has pushed meanwhile.
             self.items.queue(
                 replace(item, has_foreign_commits=True),
@@ -116,11 +117,11 @@ class Runs:
         item, run = self._take_in(item)
         edit = self.history.assess(run, run.tree or run.start.tree)
         step = judge(item, run, edit, self.settings, self.clock.now())
-        if not (isinstance(step, Queue | Ask) and step.task.continues):
+        if run.spoiled or not (isinstance(step, Queue | Ask) and step.task.continues):
             self.runner.release(item.issue)
         match step:
             case Publish():
-                self._publish(item, run, edit.tree)
+                self._publish(item, run)
             case Reviewed(reason):
                 self.items.await_checks(replace(item, reviewed_head=run.start.head), "reviewed", reason)
             case Queue():
@@ -145,16 +146,31 @@ class Runs:
             run = self.debrief.take_in(item, run, self.runner.collect(run))
         return self.store.items.get(item.issue) or item, run
 
-    def _publish(self, item: Item, run: Run, tree: str) -> None:
+    def _publish(self, item: Item, run: Run) -> None:
+        again, moved = run.task.afresh(), self.history.on_todays_main(item, run)
+        if moved is None:
+            self.items.queue(item, Queue("main has dropped a commit that its edit needs, so it is made afresh", again))
+            return
         try:
-            published = replace(self.publisher.publish(item, run, tree), head_seen_at=self.clock.now())
+            published = self.publisher.publish(item, moved, moved.tree or moved.start.tree)
         except Overtaken as error:
-            again = replace(run.task, continues=None, tree=None)
             item = self.store.items.get(item.issue) or item  # as the attempt to publish left it
             self.items.queue(replace(item, has_foreign_commits=True), Queue(str(error), again))
             return
         message = f"pushed to PR #{item.pr}" if item.pr else f"opened draft PR #{published.pr}"
-        self.items.await_checks(published, "published", message)
+        self.items.await_checks(replace(published, head_seen_at=self.clock.now()), "published", message)
+
+    def take_in_main(self, item: Item, reason: str) -> None:
+        """An approval carries over, as the pull request's own changes are the same."""
+        start = self.history.start_for(replace(item, task=Task("resolve")))
+        parents = self.history.parents_of(start.head)
+        if start.conflicts or item.seen_head not in (start.replaces, *parents[:1]):
+            return  # a branch has moved since it was read
+        published = replace(self.publisher.publish_start(item, start), head_seen_at=self.clock.now())
+        was_approved = item.approved_head == item.seen_head and not published.unlabelled_by_person
+        published = self.items.await_checks(published, "published", f"PR #{item.pr} was put onto main: {reason}")
+        if was_approved and published.seen_head == start.head and not self.store.withheld.get(item.pr or 0):
+            self.items.approve(published, "it only took in main")
 
     def _run_of(self, item: Item) -> Run:
         run = self.store.runs.get(item.run or 0)

@@ -53,6 +53,12 @@ class AwaitChecks(Struct, frozen=True):
     reason: str
 
 
+class TakeInMain(Struct, frozen=True):
+    """Put the pull request's changes on top of today's main. No agent is needed."""
+
+    reason: str
+
+
 class Ask(Struct, frozen=True):
     reason: str
     task: Task  # what another run would do
@@ -67,6 +73,7 @@ class ApplyAnswer(Struct, frozen=True):
 
 class Finish(Struct, frozen=True):
     reason: str
+    undone: bool = False  # its merge has been taken back since, so the issue stays open
 
 
 class Drop(Struct, frozen=True):
@@ -75,6 +82,6 @@ class Drop(Struct, frozen=True):
     handed_over: bool = False  # to a person, for whom its pull request stays open
 
 
-Step = (
-    Stay | StartRun | WatchRun | StopRun | Collect | Queue | Approve | AwaitChecks | Ask | ApplyAnswer | Finish | Drop
+Step = (Stay | StartRun | WatchRun | StopRun | Collect | Queue | Approve | AwaitChecks | TakeInMain) | (
+    Ask | ApplyAnswer | Finish | Drop
 )

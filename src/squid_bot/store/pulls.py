@@ -69,3 +69,4 @@ class MainRecord(Struct, frozen=True):
     runs_checks: bool = False
     unverified_merges: tuple[str, ...] = ()  # the commits that are newer than main's last result
     awaited: tuple[str, ...] = ()  # the required checks that have been seen here; others run only on pull requests
+    seen: tuple[str, ...] = ()  # its recent commits, including any that it has since dropped

@@ -27,6 +27,7 @@ class Choice(Struct, frozen=True):
 OPTION = "option-"
 GO_ON = Choice("retry", "Go on", "let the agent go on, with your note or else its own judgement")
 OWN_WORDS = Choice(f"{OPTION}own", "In my own words", "pass your words on")
+APPROVAL = "approve"  # the key of the one choice that lets a pull request merge
 FOR_THE_RECORD = "record:"  # topics that no loop acts on, so an answer closes them
 
 
@@ -143,7 +144,9 @@ def _understood(question: Question, reply: str) -> tuple[Choice, str]:
 
 def _names_of(choices: tuple[Choice, ...]) -> dict[str, Choice]:
     """An agent may label an option "2" or "Drop", so a key beats a label and a label beats a position."""
+    about_an_issue = any(choice.key == "drop" for choice in choices)  # so "retry" is meant for the fleet
     return {
+        **({GO_ON.key: GO_ON} if about_an_issue else {}),
         **{str(position): choice for position, choice in enumerate(choices, 1)},
         **{plain(choice.label): choice for choice in choices},
         **{choice.key: choice for choice in choices},

@@ -12,6 +12,7 @@ from squid_bot.store.table import Cell, Table
 from squid_bot.store.timesheet import Timesheet
 from squid_bot.store.work import Item, Run
 
+REVERTED = "reverted"  # the ledger's event
 LIVE = "live"
 
 
@@ -36,6 +37,14 @@ class Store:
     def item_for(self, number: int) -> Item | None:
         """The item of this issue, or of this pull request."""
         return self.items.get(number) or next((item for item in self.items.all() if item.pr == number), None)
+
+    def once_on_main(self, issue: int | None) -> set[str]:
+        """Commits that main has had, and that this issue's branch may be built on. Not the issue's own."""
+        runs = self.runs.on(str(issue))
+        return {*self.main.get().seen, *(run.start.base for run in runs)} - {run.commit for run in runs}
+
+    def reverted_pulls(self) -> set[object]:
+        return {event.data.get("culprit_pr") for event in self.ledger.of_kind(REVERTED)}
 
 
 def _by_life(record: Item | PullRecord) -> str:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 ItemState = Literal["queued", "running", "in_pr", "asking", "merged", "dropped"]
 # edit: from main. fix: on the PR, after a failed check or a review. resolve: on the PR, with main's conflicts marked.
@@ -18,9 +19,14 @@ class Task(Struct, frozen=True):
     digest: str | None = None  # JSON, as `ci-digest --json` prints it
     report: str = ""  # the same for reading
     feedback: str = ""  # what a reviewer wants changed
+    objections: tuple[str, ...] = ()  # why the last run's edit was not pushed
     retried: bool = False  # by the owner, so the checks get another go even if the run changes nothing
     continues: int | None = None  # an unfinished run, whose worktree this one takes over
     tree: str | None = None  # the files as that run left them, should the worktree be gone
+
+    def afresh(self) -> "Task":
+        """The same task, without the work of any earlier run."""
+        return replace(self, continues=None, tree=None, objections=())
 
 
 class Item(Struct, frozen=True):
@@ -37,6 +43,9 @@ class Item(Struct, frozen=True):
     run: int | None = None  # the latest
     author: str | None = None  # the agent that last edited
     proposal: str = ""  # the editor's title and body for the pull request
+    unlabelled_at: float | None = None  # since when its open issue has had no tier's label
+    undone: tuple[int, ...] = ()  # dependencies that were closed without being done
+    waived: tuple[int, ...] = ()  # those that the owner said to go ahead without
 
     branch: str | None = None
     pr: int | None = None
@@ -65,10 +74,11 @@ class Start(Struct, frozen=True):
     """The state of the files when a run begins."""
 
     head: str  # the commit checked out
-    tree: str  # the files; differs from the head's when they hold conflicts
+    tree: str  # its files
     parents: tuple[str, ...]  # of the commit that the edit becomes
     base: str  # main's tip
     conflicts: tuple[str, ...] = ()
+    replaces: str | None = None  # the pull request's head, when that holds commits which main has dropped
 
 
 class Handoff(Struct, frozen=True):
@@ -125,6 +135,8 @@ class Run(Struct, frozen=True):
     handoff: Handoff | None = None
     question: AgentQuestion | None = None
     tree: str | None = None  # the files as it left them
+    spoiled: bool = False  # the next run must not build on them
+    objections: tuple[str, ...] = ()  # why they may not be pushed
     commit: str | None = None  # recorded before the push, so that a restart pushes the same one
 
     @property

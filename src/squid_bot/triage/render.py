@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from squid_bot.redaction import for_strangers
 from squid_bot.text import one_line
 from squid_bot.triage.model import Digest, Failure
 from squid_bot.triage.wording import clipped, safe
@@ -16,6 +19,12 @@ def render(digest: Digest) -> str:
     heading = [f"#{digest.number} HEAD {(digest.head_sha or '')[:8]}"] if digest.number else []
     body = [line for failure in digest.failed for line in _lines(failure)] or ["  nothing failed"]
     return "\n".join([*heading, *body])
+
+
+def render_for_posting(digest: Digest) -> str:
+    """Without the paths of logs on this box, which a reader on the forge could not open."""
+    failed = tuple(replace(it, url=None) if (it.url or "").startswith("/") else it for it in digest.failed)
+    return for_strangers(render(replace(digest, failed=failed)))
 
 
 def _lines(failure: Failure) -> list[str]:

@@ -2,8 +2,8 @@
 
 import re
 
+from squid_bot.redaction import redact
 from squid_bot.text import printable
-from squid_bot.triage.redaction import redact
 
 # What differs between two runs of the same failure. Small numbers stay: `1 != 2` is not `1 != 3`.
 _INCIDENTAL = re.compile(

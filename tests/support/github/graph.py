@@ -151,7 +151,7 @@ class Graph:
         return {**common, "label": {"name": event.label}}
 
     def issue(self, issue):
-        closers = [pr for pr in self.github.open_pulls if issue in self.github.closed_by(pr)]
+        closers = [pr for pr in self.github.pulls if pr.state != "closed" and issue in self.github.closed_by(pr)]
         return {
             **self.item(issue),
             "url": f"{self.url}/issues/{issue.number}",

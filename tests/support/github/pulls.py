@@ -65,8 +65,10 @@ class Issue:
             self.edits.insert(0, Event("edit", by, self.github.now()))
             self.touch()
 
-    def close(self):
-        self.state, self.closed_at = "closed", self.github.now()
+    state_reason = None
+
+    def close(self, reason="completed"):
+        self.state, self.closed_at, self.state_reason = "closed", self.github.now(), reason
         self.touch()
 
     def reopen(self):

@@ -96,7 +96,7 @@ class Shapes:
 
     def issue(self, item):
         urls = links(f"{self.api}/issues/{item.number}", "repository labels comments events html")
-        body = {**self._item(item), **urls, "comments": len(item.comments)}
+        body = {**self._item(item), **urls, "comments": len(item.comments), "state_reason": item.state_reason}
         if isinstance(item, Pull):
             urls = links(f"{self.api}/pulls/{item.number}", "diff html patch")
             body |= {"draft": item.draft, "pull_request": {**urls, "merged_at": self._merged_at(item)}}

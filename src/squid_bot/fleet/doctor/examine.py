@@ -26,6 +26,7 @@ def examine(project: Project, quick: bool) -> Iterator[Finding]:
     yield from access
     if all(finding.status != "fault" for finding in access):
         yield from _guarded("checks", repository.checks, project)
+        yield from _guarded("git settings", repository.conventions, project)
         yield from () if quick else _guarded("plain main", repository.plain_main, project)
 
 

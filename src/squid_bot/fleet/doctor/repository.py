@@ -3,15 +3,19 @@
 import os
 from collections.abc import Iterator, Sequence
 
+import tomlkit
+
 from squid_bot.clock import HOUR
 from squid_bot.config.schema import Check
 from squid_bot.files import remove_tree
 from squid_bot.fleet.doctor.finding import Finding
-from squid_bot.fleet.preflight import check_local_checks
+from squid_bot.fleet.preflight import check_conventions, check_local_checks
 from squid_bot.fleet.project import Project
 from squid_bot.fleet.recent import recently_merged
 from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.model import Base, PullRequest
+from squid_bot.git import pre_commit
+from squid_bot.host.commands import shell_line
 from squid_bot.host.preparation import SETUP
 from squid_bot.integrase.replay import refusal_of
 from squid_bot.integrase.screening.trials import verify_commands
@@ -45,6 +49,19 @@ def checks(project: Project) -> Iterator[Finding]:
         yield from _replay(project, merged, snapshot.base)
     else:
         yield Finding("checks", "fault", "none is required, so nothing can merge", "set [shepherd] required_checks")
+
+
+def conventions(project: Project) -> Iterator[Finding]:
+    """What the owner's own git does to a commit, and the fleet's must do too."""
+    check_conventions(project)
+    hook, config = pre_commit.owners_hook(project.environment.owner_root), project.config
+    checks = {**(config.checks if project.forge.runs_checks_here else {}), **verify_commands(config, False)}
+    lines = [shell_line(check.run) for check in checks.values()]
+    if hook and not any(pre_commit.VARIABLE in line or "pre-commit" in line for line in lines):
+        command = tomlkit.item(pre_commit.as_a_check(project.forge.base_branch)).as_string()
+        place = "[checks.pre-commit] run" if project.forge.runs_checks_here else "[shepherd] verify"
+        detail = "your pre-commit hook is not a check, so the fleet's commits skip it"
+        yield Finding("pre-commit", "warning", detail, f"set {place} = {command}")
 
 
 def _unknown_checks(required: Sequence[str], prs: Sequence[PullRequest]) -> Iterator[Finding]:

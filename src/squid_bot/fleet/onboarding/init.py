@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 import tomlkit
 from tomlkit.items import Table
@@ -14,6 +15,7 @@ from squid_bot.fleet.onboarding.habits import Habits, habits_of
 from squid_bot.fleet.onboarding.toolchain import Toolchain, guess_toolchain
 from squid_bot.fleet.recent import recently_merged
 from squid_bot.fleet.workspace import Workspace
+from squid_bot.git import pre_commit
 
 A_CHECK = '  [checks.test]\n  run = "make test"'
 CHEAP_DRAFTS = """\
@@ -49,6 +51,7 @@ def draft_config(workspace: Workspace) -> Draft:
     document["promoter"] = _promoter(toolchain, draft)
     if not workspace.github:
         document["checks"] = _checks(toolchain, draft)
+    _offer_pre_commit(workspace, document, draft)
     draft.text = tomlkit.dumps(document)
     return draft
 
@@ -117,6 +120,19 @@ def _checks(toolchain: Toolchain, draft: Draft) -> Table:
     else:
         draft.advice.append(f"No test command was found, and nothing merges without a check. Add one:\n\n{A_CHECK}")
     return checks
+
+
+def _offer_pre_commit(workspace: Workspace, document: tomlkit.TOMLDocument, draft: Draft) -> None:
+    """The fleet's commits run no hook, so the owner's guard holds only as a check."""
+    if not (workspace.checkout and pre_commit.owners_hook(workspace.checkout.root)):
+        return
+    command = tomlkit.string(pre_commit.as_a_check(workspace.checkout.default_branch() or "main"))
+    if workspace.github:
+        draft.advice.append(f"To hold PRs to your pre-commit hook, set [shepherd] verify = {command.as_string()}")
+    else:
+        check = _table(run=(command, "your own hook, on what the PR changes"), draft=(True, ""))
+        cast(Table, document["checks"])["pre-commit"] = check
+        draft.advice.append("Your pre-commit hook is now the check `pre-commit`. Remove that if it should not apply.")
 
 
 def _table(**entries: tuple[object, str]) -> Table:

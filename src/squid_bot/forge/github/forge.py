@@ -116,13 +116,18 @@ class GitHubForge(Tracker, Actions):
         if pr["isDraft"] != draft:
             self._client.mutate(queries.MARK_DRAFT if draft else queries.MARK_READY, id=pr["id"])
 
-    def merge(self, number: int, head: str, method: MergeMethod, title: str, message: str) -> None:
+    def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
         with self._client.for_merging(), _telling_stale():
-            pr = self._query_pull(queries.PULL_HANDLE, number)
+            with about(f"pull request #{number}"):
+                ref = f"refs/heads/{self.base_branch}"
+                repository = self._client.query(queries.BEFORE_MERGING, number=number, base=ref).whole()["repository"]
+            pr, base = repository["pullRequest"], repository["ref"]
             if pr["baseRefName"] != self.base_branch:  # only the head can be pinned
                 raise Stale(f"#{number} is now aimed at {pr['baseRefName']}")
             if pr["isMergeQueueEnabled"]:
                 self._client.mutate(queries.ENQUEUE, id=pr["id"], head=head)
+            elif base["target"]["oid"] != base_tip:  # GitHub cannot pin it, so it is read last of all
+                raise Stale(f"{self.base_branch} moved")
             else:
                 text = {"commit_title": title, "commit_message": message}
                 self._client.write("PUT", f"pulls/{number}/merge", sha=head, merge_method=method, **text)

@@ -110,7 +110,15 @@ query OnePull($owner: String!, $name: String!, $base: String!, $number: Int!, $w
 PULL_HANDLE = """
 query PullHandle($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
-    pullRequest(number: $number) { id isDraft baseRefName isMergeQueueEnabled }
+    pullRequest(number: $number) { id isDraft }
+  }
+}"""
+
+BEFORE_MERGING = """
+query BeforeMerging($owner: String!, $name: String!, $number: Int!, $base: String!) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) { id baseRefName isMergeQueueEnabled }
+    ref(qualifiedName: $base) { target { oid } }
   }
 }"""
 

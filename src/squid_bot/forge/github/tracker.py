@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
+
 from squid_bot.clock import Clock
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge import labels as known_labels
@@ -49,7 +51,10 @@ class Tracker:
 
     def issue(self, number: int) -> Issue:
         with about(f"issue #{number}"):
-            return self._issue(self._client.query(queries.ONE_ISSUE, number=number).whole()["repository"]["issue"])
+            issue = self._issue(self._client.query(queries.ONE_ISSUE, number=number).whole()["repository"]["issue"])
+        if issue.state == "open":
+            return issue
+        return replace(issue, closed_as_done=self._item(number).get("state_reason") in ("completed", None))
 
     def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int:
         if labels and not self._people.may_write:  # GitHub would drop the labels without a word
@@ -119,6 +124,7 @@ class Tracker:
             labels=self._people.labels_of(node),
             assignees=tuple(person["login"] for person in node["assignees"]["nodes"]),
             open_prs=tuple(pr["number"] for pr in closers if pr and pr["state"] == "OPEN"),
+            merged_prs=tuple(pr["number"] for pr in closers if pr and pr["state"] == "MERGED"),
             created_at=instant(node["createdAt"]),
             edited_by_stranger_at=self._last_edit_by_stranger(node),
         )

@@ -19,7 +19,6 @@ class Branches:
         self.clone = clone
         self.base = base
         # Commits never change, so what follows from them is worked out once.
-        self.merged = lru_cache(maxsize=MOST_REMEMBERED)(clone.merge)
         self.history = lru_cache(maxsize=4)(clone.history)
         self._changed_paths = lru_cache(maxsize=256)(clone.changed_paths)
         self._brought: set[str] = set()

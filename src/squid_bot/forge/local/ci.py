@@ -55,7 +55,7 @@ class LocalCi:
             self._follow(record, current=(record.run.head, record.recipe) == (head, self._recipe))
         self._queue_if_due(base_tip, None)
         for pull in pulls:
-            if not self._branches.merged(base_tip, pull.head).conflicts:
+            if not self._branches.clone.merge(base_tip, pull.head).conflicts:
                 self._queue_if_due(pull.head, pull)
         self._launch(base_tip)
         if self._clock.now() >= self._prune_at:
@@ -135,7 +135,7 @@ class LocalCi:
         head, clone = record.run.head, self._branches.clone
         if record.pr is None or clone.is_ancestor(base_tip, head):
             return head
-        merged = self._branches.merged(base_tip, head)
+        merged = clone.merge(base_tip, head)
         if merged.conflicts:
             return None
         commit = clone.commit(merged.tree, (base_tip, head), f"Test merge of #{record.pr}")

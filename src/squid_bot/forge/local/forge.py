@@ -123,9 +123,11 @@ class LocalForge(Tracker):
         if pull.draft != draft:
             self._change(number, draft=draft, ready_at=pull.ready_at if draft else self._clock.now())
 
-    def merge(self, number: int, head: str, method: MergeMethod, title: str, message: str) -> None:
+    def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
         with locked(self._lock):
-            pull, base_tip, tree = self._merged_with_base(number, head)
+            pull, tip_now, tree = self._merged_with_base(number, head)
+            if tip_now != base_tip:
+                raise Stale(f"{self.base_branch} moved")
             if pull.draft:
                 raise Refused(f"#{number} is still a draft")
             parents = (base_tip, head) if method == "merge" else (base_tip,)
@@ -149,7 +151,7 @@ class LocalForge(Tracker):
         parents = self._clone.git("rev-parse", f"{new_head}^@").split()
         if len(parents) != 2 or parents[0] != old_head:
             return False
-        merged = self._branches.merged(old_head, parents[1])
+        merged = self._clone.merge(parents[1], old_head)
         from_base = self._clone.is_ancestor(parents[1], self._branches.tips()[self.base_branch])
         return from_base and not merged.conflicts and merged.tree == self._clone.tree_of(new_head)
 
@@ -219,7 +221,7 @@ class LocalForge(Tracker):
         pull = self._open_pull(number)
         if pull.head != head:
             raise Stale(f"the head of #{number} moved")
-        merged = self._branches.merged(tips[self.base_branch], head)
+        merged = self._clone.merge(tips[self.base_branch], head)
         if merged.conflicts:
             raise Stale(f"#{number} conflicts with {self.base_branch}")
         return pull, tips[self.base_branch], merged.tree
@@ -237,7 +239,7 @@ class LocalForge(Tracker):
     def _view(self, pull: LocalPull, tips: dict[str, str], uncommitted: list[str]) -> PullRequest:
         base_tip, head = tips[self.base_branch], self._head(pull, tips)
         state = "merged" if self._landed(pull, base_tip) else pull.state
-        merged = self._branches.merged(base_tip, head) if state == "open" else None
+        merged = self._clone.merge(base_tip, head) if state == "open" else None
         return PullRequest(
             number=pull.number,
             title=pull.title,

@@ -28,7 +28,7 @@ class Tracker:
 
     def issue(self, number: int) -> Issue:
         if issue := self._records.issues.get(number):
-            return self._with_open_prs([issue])[0]
+            return replace(self._with_open_prs([issue])[0], merged_prs=self._merged_for(issue))
         raise NotFound(f"there is no issue #{number}")
 
     def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int:
@@ -80,6 +80,10 @@ class Tracker:
         if record := self._records.issues.get(number) or self._records.pulls.get(number):
             return record
         raise NotFound(f"there is no issue or pull request #{number}")
+
+    def _merged_for(self, issue: Issue) -> tuple[int, ...]:
+        merged = self._records.pulls.on("merged") if issue.state == "closed" else ()
+        return tuple(pull.number for pull in merged if issue.number in closed_by(pull.body))
 
     def _with_open_prs(self, issues: list[Issue]) -> list[Issue]:
         closers: dict[int, list[int]] = {}

@@ -15,6 +15,7 @@ MOST_SUSPECTS = 200
 class Search:
     suspects: Sequence[str]  # oldest first; a single one is the culprit
     finished: bool = True
+    failed_here: bool = False  # the culprit was seen to fail on this machine, twice
 
 
 class CulpritFinder:
@@ -62,12 +63,13 @@ class CulpritFinder:
             if verdict not in ("passed", "failed"):
                 return Search(line[good + 1 : bad + 1], finished=verdict is not None)
             good, bad = (middle, bad) if verdict == "passed" else (good, middle)
-        return Search([line[bad]])
+        return Search([line[bad]], failed_here=True)
 
     def _verdict(self, commit: str, commands: Commands) -> str | None:
-        """None when it had to start a trial to find out."""
+        """None when it had to start a trial to find out. A single failure may be a flake, so it takes two."""
         tree = self._clone.tree_of(commit)
-        if attempts := self._trials.attempts(tree, commands):
+        attempts = self._trials.attempts(tree, commands)
+        if attempts and [attempt.verdict for attempt in attempts] != ["failed"]:
             return attempts[-1].verdict
         self._trials.start(commit, tree, commands, f"{commit[:8]}, to find what broke main")
         return None

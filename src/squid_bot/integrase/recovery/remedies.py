@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 
-from squid_bot.config.protection import protected_among
-from squid_bot.config.schema import Promoter
+from squid_bot.config.schema import Config
 from squid_bot.forge import labels
+from squid_bot.forge.protection import Protection
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
-from squid_bot.store.store import Store
+from squid_bot.store.store import REVERTED, Store
 from squid_bot.store.work import Item
 from squid_bot.text import fenced, listing, one_line
 from squid_bot.triage.model import Digest
-from squid_bot.triage.render import render
-
-REVERTED = "reverted"  # the ledger's event
+from squid_bot.triage.render import render_for_posting
 
 
 class Remedies:
-    def __init__(self, settings: Promoter, forge: Forge, store: Store, clone: Clone) -> None:
-        self._tiers = settings.tiers
-        self._protected = settings.protected_paths
+    def __init__(self, config: Config, forge: Forge, store: Store, clone: Clone) -> None:
+        self._tiers = config.promoter.tiers
+        self._protection = Protection(config, clone)
         self._forge = forge
         self._store = store
         self._clone = clone
@@ -30,7 +28,7 @@ class Remedies:
                 return issue.number
         main, checks = self._forge.base_branch, listing(failure.check for failure in digest.failed)
         parts = [f"Nothing else merges until {main} passes again. Repair the cause; do not weaken or remove a check."]
-        parts += ["It fails like this:", fenced(render(digest))]
+        parts += ["It fails like this:", fenced(render_for_posting(digest))]
         if suspects:
             named = "\n".join(map(self._clone.describe, suspects[-20:]))
             parts += [
@@ -42,7 +40,7 @@ class Remedies:
 
     def open_revert(self, culprit: str, digest: Digest) -> int | None:
         """None if it cannot be undone cleanly, needs the owner's approval, or would only go round once more."""
-        if protected_among(self._clone.changed_paths(f"{culprit}^", culprit), self._protected):
+        if self._protection.among(self._clone.changed_paths(f"{culprit}^", culprit), culprit):
             return None
         item, branch = self.item_merged_as(culprit), f"{labels.FLEET_BRANCH_PREFIX}revert-{culprit[:8]}"
         if item and any(event.data["issue"] == item.issue for event in self._store.ledger.of_kind(REVERTED)):
@@ -51,7 +49,7 @@ class Remedies:
         existing = self._forge.find_pull_request(branch)
         if existing is None and not self._push_revert(culprit, branch, title):
             return None
-        body = f"That commit broke {self._forge.base_branch}:\n\n{fenced(render(digest))}"
+        body = f"That commit broke {self._forge.base_branch}:\n\n{fenced(render_for_posting(digest))}"
         number = existing.number if existing else self._forge.open_draft(branch, title, body)
         for label in (labels.FIXES_MAIN, labels.MERGE):
             self._forge.add_label(number, label)
@@ -62,14 +60,17 @@ class Remedies:
         if clone.remote_tip(branch):
             return True
         tip = clone.fetch(self._forge.base_branch)
-        merged = clone.merge(tip, clone.scratch_commit(clone.tree_of(f"{culprit}^"), (culprit,), "Undo"))
+        merged = clone.transplant(f"{culprit}^", culprit, tip)
+        if not clone.is_ancestor(culprit, tip):  # the owner has dropped it
+            return False
         if not merged.conflicts:
             clone.push(clone.commit(merged.tree, (tip,), title), branch)
         return not merged.conflicts
 
     def requeue(self, item: Item, digest: Digest) -> None:
         """Its next brief has the comment, and so the reason."""
-        note = f"This issue's edit was reverted, as it broke {self._forge.base_branch}:\n\n{fenced(render(digest))}"
+        report = fenced(render_for_posting(digest))
+        note = f"This issue's edit was reverted, as it broke {self._forge.base_branch}:\n\n{report}"
         if all(comment.body != note for comment in self._forge.comments(item.issue)):
             self._forge.add_comment(item.issue, note)
         self._forge.reopen_issue(item.issue)

@@ -12,11 +12,11 @@ from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.recovery.culprit import CulpritFinder
 from squid_bot.integrase.recovery.incident import Incident, MainHistory, main_history
-from squid_bot.integrase.recovery.noise import sort_failures
-from squid_bot.integrase.recovery.remedies import REVERTED, Remedies
+from squid_bot.integrase.recovery.noise import Sorted, sort_failures
+from squid_bot.integrase.recovery.remedies import Remedies
 from squid_bot.integrase.recovery.reruns import MainReruns
 from squid_bot.outlook import Outlook
-from squid_bot.store.store import Store
+from squid_bot.store.store import REVERTED, Store
 from squid_bot.text import listing
 from squid_bot.triage.model import Digest
 
@@ -79,8 +79,11 @@ class MainWatch:
         if not search.finished:
             return Outlook(True, self.clock.now() + WATCH_SECONDS)
         culprit = search.suspects[0] if len(search.suspects) == 1 and not incident.repairs else None
-        incident = replace(incident, digest=digest, culprit=incident.culprit or culprit)
         may_revert = self.settings.on_red_main == "revert" and incident.revert is None
+        if culprit and may_revert and (confirming := self._confirm(digest, facts)):
+            return confirming
+        incident = replace(incident, digest=digest, culprit=incident.culprit or culprit)
+        may_revert = may_revert and (search.failed_here or all(failure.run_id for failure in digest.failed))
         if culprit and may_revert and (number := self.remedies.open_revert(culprit, digest)):
             self._record(replace(incident, revert=number), "revert", number, f"PR #{number} reverts {culprit[:8]}")
         else:
@@ -88,6 +91,15 @@ class MainWatch:
             incident = replace(incident, issue=number, repairs=incident.repairs + 1)
             self._record(incident, "repair", number, f"#{number} opened to repair {facts.base.name}")
         return Outlook(True, self.clock.now())
+
+    def _confirm(self, digest: Digest, facts: Facts) -> Outlook | None:
+        """One failure may be a flake, so it is run again before a commit is reverted. None once it has been."""
+        failures = {failure.run_id: failure for failure in digest.failed}
+        for commit in facts.base.commits:
+            first_tries = (run.id for run in commit.runs if run.attempt == 1)
+            if unconfirmed := {run_id: failures[run_id] for run_id in first_tries if run_id in failures}:
+                return Outlook.joined([Outlook(busy=True), self.reruns.tend(commit, Sorted((), unconfirmed, ()))])
+        return None
 
     def _recheck_if_stuck(self, incident: Incident, digest: Digest) -> Outlook:
         """An agent that finds nothing to repair suggests a flake that nobody has met before."""

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from squid_bot.redaction import without_private_keys
 from squid_bot.triage.logs.cleaning import without_relay_prefixes
 from squid_bot.triage.logs.paths import is_inside, relative_to_checkout
 from squid_bot.triage.logs.steps import Step
-from squid_bot.triage.redaction import without_private_keys
 
 MAX_MATCHES = 5000  # of one pattern
 MAX_LINES = 100_000

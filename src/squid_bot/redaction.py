@@ -1,6 +1,8 @@
-"""Takes secrets out of text that is about to be printed, posted or put in a brief."""
+"""Knows secrets by their shape or their value, and takes them out of text that is printed, posted or briefed."""
 
+import os
 import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 MASK = "[redacted]"
@@ -37,14 +39,46 @@ _IN_CONTEXT = (
     rf"(?i)({_SECRET_NAME}[\"']? ?[:=] ?[\"']?)(?=[a-z_+/~!@#%^-]{{0,200}}\d)[\w+/=~!@#%^.-]{{7,}}(?![\w(\[.])",
     r"(?i)(passw(?:or)?d[\"']? ?[:=] ?[\"'])[^\s\"'*]{4,}",
 )
+_WEBHOOK = r"hooks\.slack\.com/services/T\w+/B\w+/\w{20,}|discord(?:app)?\.com/api/webhooks/\d+/[\w-]{40,}"
+_PLACEHOLDER = re.compile(r"EXAMPLE|[Xx]{8}|[Yy][Oo][Uu][Rr][_-]")
+_ABSOLUTE_PATH = re.compile(r"(?:(?<![\w.:/~…-])|(?<=file://))(/[\w.@+-]+(?:/[\w.@+-]+)+)")
+_ON_EVERY_BOX = ("/usr/", "/bin/", "/sbin/", "/lib/", "/dev/", "/etc/", "/proc/")
+_concealed: set[str] = set()
+
+
+def conceal(values: Iterable[str]) -> None:
+    """Makes `redact` hide these too, for as long as this process lives."""
+    _concealed.update(values)
 
 
 def redact(text: str) -> str:
     tokens, in_context = _patterns()
+    for value in sorted((value for value in tuple(_concealed) if value in text), key=len, reverse=True):
+        text = text.replace(value, MASK)
     text = tokens.sub(MASK, without_private_keys(text))
     for pattern in in_context:
         text = pattern.sub(rf"\1{MASK}", text)
     return text
+
+
+def keys_in(text: str) -> Iterator[re.Match[str]]:
+    """Only shapes that are sure to be keys. `redact` also hides what merely may be one."""
+    tokens = (token for token in _patterns()[0].finditer(text) if re.search(r"[A-Z\d]", token[0][3:]))
+    pems = (key for key in re.finditer(_PRIVATE_KEY, text) if re.search(r"[A-Za-z0-9+/]{16}", key[0]))
+    return (key for key in (*tokens, *pems, *re.finditer(_WEBHOOK, text)) if not _PLACEHOLDER.search(key[0]))
+
+
+def for_strangers(text: str) -> str:
+    """For what is posted on a forge: without secrets, and without this box's folders."""
+    text = re.sub(r"/[^\s\"'`(]*/worktrees/(?:issue|checks)-[\w.-]+/", "", redact(text))
+    if len(home := os.path.expanduser("~")) > 1:
+        text = re.sub(rf"{re.escape(home)}(?![\w-])", "~", text)
+    return _ABSOLUTE_PATH.sub(lambda found: _shortened(found[0]), text)
+
+
+def _shortened(path: str) -> str:
+    is_ours = not path.startswith(_ON_EVERY_BOX) and os.path.exists("/".join(path.split("/")[:3]))
+    return f"…/{os.path.basename(path)}" if is_ours else path
 
 
 def without_private_keys(text: str) -> str:

@@ -1,0 +1,79 @@
+"""What the owner's checkout says about how files become commits: filters, merge drivers, line endings, ignore rules.
+
+The fleet's clone follows these, so that it commits and merges as the owner's own git would. A filter or a driver runs
+in the owner's checkout, where its keys and scripts are. It never runs in a worktree, where an agent could replace them.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from squid_bot.git.command import Git
+
+_PLAIN_SETTING = re.compile(
+    r"core\.(autocrlf|eol|checkroundtripencoding)|diff\.(renames|renamelimit)"
+    r"|merge\.(default|renormalize|renames|renamelimit|directoryrenames|conflictstyle|.+\.recursive)"
+    r"|filter\.(?!lfs\.).+\.required"
+)
+_FILE_SETTINGS = ("core.attributesfile", "core.excludesfile")
+_PROGRAM_SETTING = re.compile(r"filter\.(?!lfs\.).+\.(clean|smudge|process)|merge\..+\.driver")  # the clone sets up LFS
+_FORGET_THE_CLONE = "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_CONFIG_PARAMETERS"
+
+
+@dataclass(frozen=True)
+class Conventions:
+    root: Path = Path("/")  # the owner's checkout
+    config: Mapping[str, str] = field(default_factory=dict)  # all of its git settings
+    excludes: bytes = b""  # .git/info/exclude
+    attributes: bytes = b""  # .git/info/attributes
+
+    @classmethod
+    def of(cls, root: Path) -> "Conventions":
+        git = Git(root)
+        info = root / git("rev-parse", "--git-path", "info")
+        entries = (entry.partition("\n") for entry in git.entries("config", "--list", "-z"))
+        config = {name: value if has_value else "true" for name, has_value, value in entries}
+        return cls(root, config, _read(info / "exclude"), _read(info / "attributes"))
+
+    @property
+    def programs(self) -> dict[str, str]:
+        """The command of each filter and merge driver, by its setting."""
+        return {name: command for name, command in self.config.items() if command and _PROGRAM_SETTING.fullmatch(name)}
+
+    @property
+    def cleaning_filters(self) -> set[str]:
+        """The names of the filters that change a file on its way into a commit."""
+        settings = (name.removeprefix("filter.").rpartition(".") for name in self.programs)
+        return {name for name, _, direction in settings if direction in ("clean", "process")}
+
+    def settings(self, merging_in: Path | None = None) -> dict[str, str]:
+        """For the fleet's git. Merge drivers are among them only if the folder of the merge is given."""
+        settings = {name: value for name, value in self.config.items() if _PLAIN_SETTING.fullmatch(name)}
+        for name in _FILE_SETTINGS:
+            if self.config.get(name):
+                settings[name] = str(self.root / Path(self.config[name]).expanduser())
+        settings.update(self._programs_in_the_checkout(merging_in))
+        return settings
+
+    def _programs_in_the_checkout(self, merging_in: Path | None) -> Iterator[tuple[str, str]]:
+        for name, command in self.programs.items():
+            root = shlex.quote(str(self.root)) if name.endswith(".process") else _for_template(self.root)
+            if name.startswith("merge.") and merging_in:
+                # git names the three versions by paths within the folder that it merges in.
+                command = re.sub("%[OAB]", lambda version: f"{_for_template(merging_in)}/{version[0]}", command)
+            if name.startswith("filter.") or merging_in:
+                yield name, f"cd {root} || exit; {_FORGET_THE_CLONE}; {command}"
+
+
+def _for_template(path: Path) -> str:
+    """As a word in a command whose percent signs git expands."""
+    return shlex.quote(str(path)).replace("%", "%%")
+
+
+def _read(path: Path) -> bytes:
+    with suppress(FileNotFoundError):
+        return path.read_bytes()
+    return b""
