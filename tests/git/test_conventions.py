@@ -27,6 +27,26 @@ def test_files_pass_through_the_owners_filter_both_ways(repo):
     assert (repo.show("secrets/new"), (repo.path / "secrets/new").read_text()) == ("cynva\ncynva", "plain\nplain\n")
 
 
+@pytest.mark.parametrize("clean", [f"{ROT13} < %f", f"test $(dirname %f) = secrets && {ROT13}"])
+def test_a_filter_that_is_given_the_files_name_cleans_the_agents_file(repo, clean):
+    with_filter(repo)
+    repo.git("config", "filter.crypt.clean", clean)
+    repo.commit({**SECRETS, "secrets/old": "plain\n"})
+    repo.configure()
+    repo.queue("echo more >> secrets/old")
+    settle(repo)
+    assert repo.show("secrets/old") == "cynva\nzber"
+
+
+def test_a_decrypted_file_is_not_pushed_under_another_name(repo):
+    with_filter(repo)
+    repo.commit({**SECRETS, "secrets/old": "PASSWORD=dummy4words\n"})
+    repo.configure()
+    repo.queue("cp secrets/old backup")
+    settle(repo)
+    assert "backup holds a secret from secrets/old" in only_question(repo).context
+
+
 def test_a_filters_script_is_the_owners_copy_and_an_edit_to_it_is_asked_about(repo, tmp_path):
     with_filter(repo, "sh crypt.sh")
     repo.commit({**SECRETS, "crypt.sh": ROT13})

@@ -56,6 +56,24 @@ def test_drop_is_an_answer_to_a_question_with_three_options(repo):
     assert (repo.project().store.items.get(1).state, len(runs(repo))) == ("dropped", 1)
 
 
+@pytest.mark.parametrize("words", ["drop, not needed", "pause", "Drop this one please"])
+def test_words_that_are_meant_for_the_fleet_do_not_go_to_the_agent(repo, words):
+    repo.configure()
+    repo.queue(ASKS)
+    settle(repo)
+    assert repo.run("answer", 1, words).returncode == 2
+
+
+def test_a_dependency_that_the_owner_reverted_is_not_done(repo):
+    repo.configure()
+    repo.queue("echo hi > first.txt")
+    settle(repo)
+    repo.git("revert", "--no-edit", "HEAD")
+    repo.queue("echo hi > new.txt", body="Depends on #1")
+    settle(repo)
+    assert "closed without being done" in only_question(repo).context
+
+
 def test_retrying_an_issue_puts_no_word_in_the_owners_mouth(repo):
     repo.configure()
     repo.queue(ASKS)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from squid_bot.host.handed_over import secrets_in_file
 from tests.support.fleet import GIT, brief_of, files_on, only_question, runs, saved_work, settle
 
 LIVE = "4f9a1c77e2b8d05a"
@@ -66,3 +67,17 @@ def test_a_secret_in_an_agents_words_reaches_no_commit_or_pull_request(repo):
     settle(repo)
     said = repo.git("log", "-1") + repo.project().forge.pull_request(2).body
     assert ("[redacted]" in said, LIVE in said, str(repo.path.parent) in said) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (f"PASSWORD_DB={LIVE}", [LIVE]),
+        (f"PASSWORD=[{LIVE}", [f"[{LIVE}"]),
+        (f'{{"db": {{"token": "{LIVE}"}}}}', [LIVE]),
+        ("machine example.org password hunter", ["hunter"]),
+        ("AUTH_PROVIDER=google\nDB_HOST=db1.example.org\nAPI=http://localhost:3000/api/v1\nPORT=8080", []),
+    ],
+)
+def test_which_values_of_a_copied_file_are_secrets(text, found):
+    assert list(secrets_in_file(text)) == found

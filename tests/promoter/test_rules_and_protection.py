@@ -25,6 +25,9 @@ def is_asked_about(repo, path):
     [
         {"more": '[comms]\nhook = "./tools/run.sh"'},
         {"more": '[comms.counters]\nusers = ["sh", "tools/run.sh", "--count"]'},
+        {"more": '[comms]\nhook = "cd tools && ./run.sh"'},
+        {"more": "[comms]\nhook = '\"$TOP/tools/run.sh\"'"},
+        {"promoter": 'setup = ". tools/run.sh"'},
         {"more": '[shepherd]\nfixer = "true && bash ./tools/run.sh"'},
         {"promoter": 'brief_template = "tools/run.sh"', "agents": "[agents.x]\ncommand = 'echo >> tools/run.sh'"},
         {"promoter": 'rules_file = "./tools/run.sh"'},

@@ -70,6 +70,7 @@ def test_an_edit_to_a_dropped_file_is_made_afresh(repo):
         (f"{TWO_COMMITS}; git checkout -q HEAD~1", "commits that it did not end on"),
         (f"{TWO_COMMITS}; GIT_SEQUENCE_EDITOR='sed -i 1s/pick/edit/' {GIT} rebase -i HEAD~2", "`git rebase`"),
         (f"echo two >> notes.txt; {GIT} stash; echo one > a.txt", "`git stash`"),
+        (f"git worktree add -d ~/$$; (cd ~/$$; {TWO_COMMITS}); echo x > c.txt", "commits that it did not end on"),
         (f"echo two > b.txt; {GIT} stash -u; echo one > a.txt", "`git stash`"),
     ],
 )
@@ -93,6 +94,7 @@ def test_an_agent_that_ends_with_git_astray_merges_nothing_and_loses_nothing(rep
         f"{GIT} stash -u; git checkout -q HEAD~1; git checkout -q -; git stash pop",
         f"{GIT} stash -u; git stash apply",
         "git sparse-checkout set --no-cone new.txt owners.txt",
+        f"echo no > new.txt; {GIT} stash -u; git stash apply; echo hi > new.txt",
         "rm .git",
     ],
 )
@@ -111,6 +113,22 @@ def test_what_an_agent_tells_git_to_track_or_forget_holds(repo):
     repo.queue("echo '*.log' > .gitignore; git rm -q --cached built.log; touch kept.log junk.log; git add -f kept.log")
     settle(repo)
     assert files_on(repo) == PLAIN | {".gitignore", "kept.log"}
+
+
+def test_a_fix_run_may_squash_the_pull_requests_commits(repo):
+    repo.configure()
+    fix = f"echo good > new.txt; git reset -q --soft origin/main; {GIT} commit -qam Squashed"
+    repo.queue(f'if [ "$SQUID_BOT_TASK" = fix ]; then {fix}; else echo BAD > new.txt; fi')
+    settle(repo)
+    assert (repo.show("new.txt"), len(runs(repo))) == ("good", 2)
+
+
+def test_agents_and_checks_see_the_tags(repo):
+    repo.configure("[checks.test]\nrun = 'git describe --tags'")
+    repo.git("tag", "v1")
+    repo.queue("git describe --tags > version.txt")
+    settle(repo)
+    assert repo.show("version.txt") == "v1"
 
 
 def test_a_hard_reset_while_resolving_does_not_take_mains_changes_out(repo):
@@ -185,6 +203,8 @@ for name in ("a.txt", "b.txt", "c.txt"):
         f"{sys.executable} codemod.py",
         f"{sys.executable} codemod.py 2>&1 | cat",
         f"{sys.executable} codemod.py 2>/dev/null",
+        f"{sys.executable} codemod.py; echo formatted",
+        "set -e; for name in a missing c; do sed -i s/1/2/ $name.txt; done",
         "echo 2 > a.txt; printf 'Error: x\\n    at main (/mod.js:3:9)\\n'; exit 1",
         "echo 2 > a.txt; sh -c 'kill -SEGV $$'",
     ],
@@ -200,6 +220,9 @@ def test_a_command_that_crashes_is_unfinished_and_its_damage_is_not_built_on(rep
 
 def test_a_linter_that_exits_1_after_good_fixes_is_done(repo):
     repo.configure()
-    repo.queue("echo fixed > notes.txt; echo 'notes.txt:1:1: E501 line too long'; echo 'Found 2 errors'; exit 1")
+    repo.commit({"unused.py": "import os\n"})
+    repo.queue(
+        ": > unused.py; echo fixed > notes.txt; echo 'notes.txt:1:1: E501 line too long'; echo 'Found 2 errors'; exit 1"
+    )
     settle(repo)
     assert repo.show("notes.txt") == "fixed"

@@ -31,12 +31,13 @@ def test_the_record_of_an_ignored_file_is_dropped_and_the_user_is_told(sides):
     assert all((side / ".env").exists() for side in (sides.up, sides.here))
 
 
+@pytest.mark.parametrize("pushed", ["line 1\nmy own line\n", "", "    line 1\n"])
 @pytest.mark.parametrize("main_changes_it", [False, True])
 @pytest.mark.parametrize("pulled_between", [False, True])
-def test_a_pushed_line_survives_a_checkout_of_a_newer_main(sides, monkeypatch, pulled_between, main_changes_it):
+def test_a_pushed_line_survives_a_checkout_of_a_newer_main(sides, monkeypatch, pulled_between, main_changes_it, pushed):
     sides.host.commit({"tools/a.py": LINES})
     sides.sync("pull")
-    edit(sides.here / "a.py", "line 1\n", "line 1\nmy own line\n")
+    edit(sides.here / "a.py", "line 1\n", pushed)
     sides.sync("push")
     sides.host.git("switch", "--create", "feature")
     commit_all(sides.host)

@@ -20,6 +20,7 @@ _CRASH = re.compile(
             r"^goroutine \d+ \[running\]:",
             r"^thread '.*'( \(\d+\))? panicked at ",  # Rust
             r'^Exception in thread "|^Unhandled exception\. ',  # Java, .NET
+            r"^\S+: .*(No such file or directory|Permission denied)\Z|^Rejected hunk #|FAILED -- saving rejects",
             r"^(PHP )?Fatal error: ",
             r" at \S+ line \d+(, <\w*> line \d+)?\.\Z",  # Perl
             r"^(\S+: )?((line )?\d+: )?(\d+ )?(Segmentation fault|Aborted|Bus error|Killed)\b",  # a shell, of its child
@@ -30,6 +31,7 @@ _CRASH = re.compile(
 )
 # A pipe or a later command hides the exit code, but the traceback is still the last thing printed.
 _ENDS_IN_A_TRACEBACK = re.compile(r'^  File ".*", line \d+.*\n(    .*\n){0,9}[\w.]+(: .*)?\Z', re.MULTILINE)
+_FINDING = re.compile(r"[\w)]:\d+\b|^ +\d+:\d+ ", re.MULTILINE)  # a place in a file, as linters give it
 _FATAL_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _TIMED_OUT = 124  # timeout(1)
 
@@ -46,4 +48,5 @@ class CommandEditor(Editor):
         if code == _TIMED_OUT or (_CRASH if code else _ENDS_IN_A_TRACEBACK).search(output):
             last_line = one_line(output.rpartition("\n")[2], 160)
             return Outcome("failed", f"it crashed (exit {code}): {last_line}", output, spoiled=True)
-        return Outcome("done", f"exit {code}", output)
+        is_suspect = bool(_CRASH.search(output) or (code and not _FINDING.search(output)))
+        return Outcome("done", f"exit {code}", output, may_have_crashed=is_suspect)

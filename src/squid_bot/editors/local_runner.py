@@ -113,7 +113,7 @@ class LocalRunner:
 
     def _emptied(self, run: Run, tree: str, outcome: Outcome) -> str | None:
         """A command that dies between opening a file and writing it leaves this trace, in any language."""
-        if outcome.kind == "done" and outcome.detail.startswith("exit ") and outcome.detail != "exit 0":
+        if outcome.may_have_crashed:
             changes = changes_between(self._clone, run.start.tree, tree)
             emptied = [it.path for it in changes if it.before and it.after and it.before.size > it.after.size == 0]
             if emptied:
@@ -122,13 +122,13 @@ class LocalRunner:
 
     def loose_end(self, run: Run, tree: str) -> str | None:
         """What the agent's own use of git has left undone. Its commits and stashes are saved on the way."""
-        history = AgentHistory(self.worktree(run.issue), run.start.head)
+        history = AgentHistory(self.worktree(run.issue), run.start.head, run.start.base)
         history.save(f"{saved_ref(run)}-commits")
         return history.loose_end(tree)
 
     def objections(self, run: Run, tree: str) -> tuple[str, ...]:
         allowed = self._config.promoter.allowed_paths
-        return tuple(objections_to(self._clone, run.start.tree, tree, self._handed_over, allowed))
+        return tuple(objections_to(self.worktree(run.issue), run.start.tree, tree, self._handed_over, allowed))
 
     def release(self, issue: int) -> None:
         self.worktree(issue).remove()

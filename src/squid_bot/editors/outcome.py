@@ -34,4 +34,5 @@ class Outcome(Struct, frozen=True):
     cost: Cost | None = None
     session: str | None = None  # the id to resume
     windows: tuple[Window, ...] = ()
+    may_have_crashed: bool = False  # it did if it has also emptied a file
     spoiled: bool = False  # its files are half of something, so the next run must not build on them

@@ -6,6 +6,7 @@ from functools import cache
 from squid_bot.editors.push_gate import LARGEST_FILE, OutgoingFile, findings
 from squid_bot.git.changes import Change, Version, changes_between, contents_of, filters_in
 from squid_bot.git.clone import Clone
+from squid_bot.git.worktree import Worktree
 from squid_bot.host.handed_over import HandedOver
 from squid_bot.redaction import redact
 
@@ -13,19 +14,23 @@ MOST_OBJECTIONS = 20
 LARGEST_READ = 10 * LARGEST_FILE  # as much as GitHub takes
 
 
-def objections_to(clone: Clone, start: str, tree: str, handed_over: HandedOver, allowed: Sequence[str]) -> list[str]:
+def objections_to(
+    worktree: Worktree, start: str, tree: str, handed_over: HandedOver, allowed: Sequence[str]
+) -> list[str]:
     """Why the difference between these two trees may not be pushed. Empty if it may."""
-    secrets = handed_over.secrets()
+    clone = worktree.clone
+    secrets = handed_over.secrets(clone.conventions().decrypted_files())
 
     @cache
     def is_public(text: str) -> bool:
         return clone.git.attempt("grep", "--quiet", "--fixed-strings", "-f", "-", start, stdin=text).returncode == 0
 
-    found = findings(_outgoing_files(clone, start, tree), secrets, allowed, is_public)
+    found = findings(_outgoing_files(worktree, start, tree), secrets, allowed, is_public)
     return [redact(str(finding)) for finding in found[:MOST_OBJECTIONS]]
 
 
-def _outgoing_files(clone: Clone, start: str, tree: str) -> list[OutgoingFile]:
+def _outgoing_files(worktree: Worktree, start: str, tree: str) -> list[OutgoingFile]:
+    clone = worktree.clone
     changes = changes_between(clone, start, tree)
     earlier_blobs = {change.before.blob for change in changes if change.before}
     versions = (version for change in changes if change.after for version in (change.before, change.after))
@@ -35,6 +40,9 @@ def _outgoing_files(clone: Clone, start: str, tree: str) -> list[OutgoingFile]:
     def text_of(version: Version | None) -> str:
         return contents.get(version.blob, b"").decode(errors="surrogateescape") if version else ""
 
+    def is_a_submodule(change: Change) -> bool:
+        return bool(change.before and change.before.is_gitlink) and not (worktree.path / change.path / ".git").exists()
+
     return [
         OutgoingFile(
             path=change.path,
@@ -42,7 +50,7 @@ def _outgoing_files(clone: Clone, start: str, tree: str) -> list[OutgoingFile]:
             size_before=change.before.size if change.before else 0,
             text=text_of(change.after),
             text_before=text_of(change.before),
-            is_new_gitlink=change.after.is_gitlink and not (change.before and change.before.is_gitlink),
+            is_new_gitlink=change.after.is_gitlink and not is_a_submodule(change),
             was_moved=change.after.blob in earlier_blobs,
             missed_filter=missed_filters.get(change.path),
         )

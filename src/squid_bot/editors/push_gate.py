@@ -1,11 +1,11 @@
 """What may not leave this box in a commit: secrets and junk. Pure."""
 
 import base64
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from squid_bot.config.protection import protected_among
+from squid_bot.git.conventions import ENCRYPTING_FILTER
 from squid_bot.redaction import keys_in
 from squid_bot.text import one_line
 
@@ -13,7 +13,6 @@ MEGABYTE = 1 << 20
 LARGEST_BINARY = MEGABYTE
 LARGEST_FILE = 10 * MEGABYTE
 DUMMY_MARKS = ("squid-bot:allow", "gitleaks:allow", "pragma: allowlist secret")
-_ENCRYPTING_FILTER = re.compile(r"crypt|sops|secret|vault|\bage\b|agenix|gpg", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class OutgoingFile:
     size_before: int = 0
     text: str = ""  # empty if it is too large to read
     text_before: str = ""
-    is_new_gitlink: bool = False
+    is_new_gitlink: bool = False  # or one that was moved to a commit made in the worktree
     was_moved: bool = False  # the same content was already in the repository
     missed_filter: str | None = None  # the attributes call for this filter, and it was not applied
 
@@ -58,7 +57,7 @@ def findings(
 
 
 def _clear_text(file: OutgoingFile) -> Iterator[Finding]:
-    if file.missed_filter and _ENCRYPTING_FILTER.search(file.missed_filter):
+    if file.missed_filter and ENCRYPTING_FILTER.search(file.missed_filter):
         yield Finding(file.path, f"would be stored in the clear, without the filter {file.missed_filter}")
 
 
@@ -88,5 +87,5 @@ def _junk(file: OutgoingFile) -> Iterator[Finding]:
         return
     elif file.size > LARGEST_FILE >= file.size_before:
         yield Finding(file.path, f"is {megabytes}, and no new file may be over 10 MB")
-    elif file.size > LARGEST_BINARY >= file.size_before and "\0" in file.text[:8000]:
+    elif file.size > LARGEST_BINARY >= file.size_before and "\0" in file.text:
         yield Finding(file.path, f"is a binary of {megabytes}, and one over 1 MB belongs in Git LFS")

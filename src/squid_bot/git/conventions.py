@@ -22,6 +22,15 @@ _FILE_SETTINGS = ("core.attributesfile", "core.excludesfile")
 _PROGRAM_SETTING = re.compile(r"filter\.(?!lfs\.).+\.(clean|smudge|process)|merge\..+\.driver")  # the clone sets up LFS
 _FORGET_THE_CLONE = "unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_CONFIG_PARAMETERS"
 
+# A filter that leaves its input unread has opened the file by name, and so found the owner's. It gets a second go.
+_CLEAN_A_NAMED_FILE = """clean() { COMMAND
+}
+scratch=$(mktemp -d) || exit; trap 'rm -rf "$scratch"' EXIT; cat > "$scratch/in"
+set -- $(cat "$scratch/in" | { (clean %f) > "$scratch/out"; echo $?; wc -c; })
+if [ "$2" -eq "$(wc -c < "$scratch/in")" ] && [ -s "$scratch/in" -o -s %f ]; then clean "$worktree"/%f < "$scratch/in"
+else cat "$scratch/out"; exit "$1"; fi"""
+ENCRYPTING_FILTER = re.compile(r"crypt|sops|secret|vault|\bage\b|agenix|gpg", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Conventions:
@@ -49,6 +58,16 @@ class Conventions:
         settings = (name.removeprefix("filter.").rpartition(".") for name in self.programs)
         return {name for name, _, direction in settings if direction in ("clean", "process")}
 
+    def decrypted_files(self) -> list[Path]:
+        """Those of the owner's files that are plain on disk, and encrypted in commits."""
+        names = [name for name in self.cleaning_filters if ENCRYPTING_FILTER.search(name)]
+        pathspecs = [f":(attr:filter={name})" for name in names if re.fullmatch(r"[\w-]+", name)]
+        return (
+            [self.root / path for path in Git(self.root).entries("ls-files", "-z", "--", *pathspecs)]
+            if pathspecs
+            else []
+        )
+
     def settings(self, merging_in: Path | None = None) -> dict[str, str]:
         """For the fleet's git. Merge drivers are among them only if the folder of the merge is given."""
         settings = {name: value for name, value in self.config.items() if _PLAIN_SETTING.fullmatch(name)}
@@ -64,8 +83,10 @@ class Conventions:
             if name.startswith("merge.") and merging_in:
                 # git names the three versions by paths within the folder that it merges in.
                 command = re.sub("%[OAB]", lambda version: f"{_for_template(merging_in)}/{version[0]}", command)
+            if name.endswith(".clean") and "%f" in command:
+                command = _CLEAN_A_NAMED_FILE.replace("COMMAND", command.replace("%f", '"$1"'))
             if name.startswith("filter.") or merging_in:
-                yield name, f"cd {root} || exit; {_FORGET_THE_CLONE}; {command}"
+                yield name, f"worktree=$PWD; cd {root} || exit; {_FORGET_THE_CLONE}; {command}"
 
 
 def _for_template(path: Path) -> str:

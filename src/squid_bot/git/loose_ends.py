@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from squid_bot.git.clone import Clone
+from squid_bot.git.clone import Clone, Merged
 from squid_bot.git.command import Git
 from squid_bot.git.worktree import Worktree
 
@@ -28,18 +28,21 @@ class _Move:
 
 
 class AgentHistory:
-    """What an agent has done with git since its worktree was made at the commit `start`."""
+    """What an agent has done with git since its worktree was made at the commit `start`, built on main's `base`."""
 
-    def __init__(self, worktree: Worktree, start: str) -> None:
+    def __init__(self, worktree: Worktree, start: str, base: str) -> None:
         self._private = worktree.private
         self._clone = worktree.clone
         self._start = start
+        self._base = base
         git = worktree.private.git
         used = worktree.private.exists()
         self._head = git.maybe("rev-parse", "--verify", "--quiet", "HEAD") if used else start
         self._moves = _reflog(git, "HEAD") if used else []
         self._stashes = [move.to for move in _reflog(git, "refs/stash")] if used else []
         self._branches = git("for-each-ref", "--format=%(objectname)", "refs/heads").split() if used else []
+        heads = (head.read_text(encoding="utf-8").strip() for head in worktree.private.path.glob("worktrees/*/HEAD"))
+        self._branches += [head for head in heads if not head.startswith("ref:")]  # of worktrees that it added
 
     def save(self, prefix: str) -> None:
         """Keeps every commit that it made, and every stash, under refs in the clone."""
@@ -58,13 +61,21 @@ class AgentHistory:
         if self._head is None:
             return "it ended on a branch that has no commit"
         files = _Files(self._clone, tree, self._head)
-        if not any(map(files.descend_from, self._start_and_its_amendments())) and not files.hold(self._start):
+        if not self._holds_its_start(files):
             return "it ended on an older commit than it began on, so its files lack part of what it was given"
-        if not all(map(files.hold, [*self._stashes, *self._stashed_new_files()])):
+        if not all(map(files.supersede, [*self._stashes, *self._stashed_new_files()])):
             return "it left part of its work in `git stash`"
-        if not all(map(files.hold, self._own(self._left_behind()))):
+        if not all(map(files.supersede, self._own(self._left_behind()))):
             return "it left part of its work in commits that it did not end on"
         return None
+
+    def _holds_its_start(self, files: "_Files") -> bool:
+        if any(map(files.descend_from, self._start_and_its_amendments())) or files.hold(self._start):
+            return True
+        # It may have squashed or rebased the pull request's own commits, and then changed them further.
+        changed = self._clone.changed_paths
+        keeps_the_edit = set(changed(self._base, self._start)) <= set(changed(self._base, files.tree))
+        return files.descend_from(self._base) and keeps_the_edit and self._start not in self._left_behind()
 
     def _own(self, commits: set[str]) -> list[str]:
         """Those that it made itself."""
@@ -104,8 +115,15 @@ class _Files:
 
     def hold(self, commit: str) -> bool:
         """Whether merging that commit into them would add nothing."""
-        merged = self.clone.merge(self.clone.scratch_commit(self.tree, (self.head,), "The files"), commit)
-        return not merged.conflicts and merged.tree == self.tree
+        return self._merged_with(commit) == Merged(self.tree, ())
+
+    def supersede(self, commit: str) -> bool:
+        """The same, apart from files where the agent has since written something else on the same lines."""
+        merged = self._merged_with(commit)
+        return set(self.clone.changed_paths(self.tree, merged.tree)) <= set(merged.conflicts)
+
+    def _merged_with(self, commit: str) -> Merged:
+        return self.clone.merge(self.clone.scratch_commit(self.tree, (self.head,), "The files"), commit)
 
 
 def _reflog(git: Git, ref: str) -> list[_Move]:

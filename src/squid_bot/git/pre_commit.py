@@ -38,7 +38,7 @@ def as_a_check(base_branch: str) -> str:
 
 
 def variables_for(job_folder: Path, root: Path | None) -> dict[str, str]:
-    """Writes the script that `as_a_check` runs. The hook is the owner's own, which no edit can change."""
+    """Writes the script that `as_a_check` runs. The hook is the owner's own, not the one in the edit."""
     hook = owners_hook(root)
     if hook and ".git" in hook.parts:  # which the sandbox hides
         copies = shutil.copytree(hook.parent, job_folder / "hooks", ignore_dangling_symlinks=True, dirs_exist_ok=True)

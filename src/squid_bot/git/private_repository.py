@@ -4,6 +4,7 @@ Each worktree has its own, which only borrows the clone's objects. So a stash, a
 makes reaches neither another agent nor the fleet.
 """
 
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,9 +46,10 @@ class PrivateRepository:
         if (clone.path / "shallow").exists():
             shutil.copy(clone.path / "shallow", self.path)
         self._configure(settings)
-        branches = clone.git("for-each-ref", "--format=%(refname) %(objectname)", "refs/remotes").splitlines()
-        shown = [f"HEAD {head}", *(branch for branch in branches if not branch.startswith(_FLEET_BRANCHES))]
-        self.git("update-ref", "--no-deref", "--stdin", stdin="".join(f"update {ref}\n" for ref in shown))
+        refs = clone.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/remotes", "refs/tags").splitlines()
+        shown = "".join(f"{ref}\n" for ref in refs if _FLEET_BRANCHES not in ref)
+        (self.path / "packed-refs").write_bytes(os.fsencode(shown))
+        self.git("update-ref", "--no-deref", "HEAD", head)
         (self.git.cwd / ".git").write_bytes(b"gitdir: " + bytes(self.path) + b"\n")
 
     def _configure(self, settings: Mapping[str, str]) -> None:

@@ -14,15 +14,18 @@ from squid_bot.host.environment import NEVER
 from squid_bot.host.preparation import files_to_copy
 from squid_bot.redaction import conceal
 
-LARGEST_FILE = 64_000  # a larger one is data, and no file of settings or keys
+LARGEST_FILE = 1 << 20  # a larger one is data, and no file of settings or keys
 MOST_FILES_IN_A_FOLDER = 100  # a fuller one holds packages
 _SECRET_NAME = re.compile(r"token|secret|pass|pwd|credential|auth(?!or)|key|salt|dsn|cookie|private", re.IGNORECASE)
+_PASSWORD_NAME = re.compile(r"(token|secret|pass(word|wd|phrase)?|pwd|key)$", re.IGNORECASE)
 _HARMLESS_NAME = re.compile(
     r"(^|[_.-])(host(name)?|port|env(ironment)?|region|level|dir|path|file|home|tz|(time)?zone|lang|locale|name|user"
     r"|username|db|database|email|model|version|mode|options|opts|flags|type|project|location)$",
     re.IGNORECASE,
 )
-_SETTING = re.compile(r"""([\w.-]{1,99})["']?[ \t]*[=:](?!//)[ \t]*(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s{[].*))""")
+_SETTING = re.compile(
+    r"""([\w.-]{1,99})["']?[ \t]*[=:](?!//)[ \t]*(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|((?![{[](?:[\s"'{[]|$))\S.*))"""
+)
 _NETRC_PASSWORD = re.compile(r"\b(password)[ \t]+([^\s=:]\S*)")
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 _PLAIN_ADDRESS = re.compile(r"([\w+]+://[\w.:-]*|[.~]{0,2})(/[A-Za-z._-]{0,30}\d{0,3})*")
@@ -35,7 +38,7 @@ class HandedOver:
         self._variables = (*settings.pass_env, *agents_variables, *NEVER)
         self._known: dict[str, str] = {}
 
-    def secrets(self) -> dict[str, str]:
+    def secrets(self, more_files: Iterable[Path] = ()) -> dict[str, str]:
         """Where each came from, by its value. From now on `redact` hides them too.
 
         One that the owner has since changed stays known, as a running job still holds it.
@@ -43,7 +46,7 @@ class HandedOver:
         for name, value in os.environ.items():
             if any(fnmatchcase(name, pattern) for pattern in self._variables):
                 self._known.update(dict.fromkeys(secrets_in_setting(name, value), f"${name}"))
-        for path in self._copied_files():
+        for path in (*self._copied_files(), *filter(_is_small_file, more_files)):
             with suppress(OSError):
                 text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
                 source = str(path.relative_to(self._owner_root or ""))
@@ -58,7 +61,11 @@ class HandedOver:
         for path in (Path(self._owner_root or "", relative) for relative in copied):
             within = list(islice(path.rglob("*"), MOST_FILES_IN_A_FOLDER + 1)) if path.is_dir() else [path]
             if len(within) <= MOST_FILES_IN_A_FOLDER:
-                yield from (file for file in within if file.is_file() and file.stat().st_size <= LARGEST_FILE)
+                yield from filter(_is_small_file, within)
+
+
+def _is_small_file(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size <= LARGEST_FILE
 
 
 def secrets_in_file(text: str) -> Iterator[str]:
@@ -86,9 +93,11 @@ def secrets_in_setting(name: str, value: str) -> Iterator[str]:
         yield from secrets_in_file(value)
         return
     yield from (password for password in _URL_PASSWORD.findall(value) if len(password) >= 6)
-    if _HARMLESS_NAME.search(name) or _PLAIN_ADDRESS.fullmatch(value):
-        return
     is_mixed = bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
-    shortest = 6 if _SECRET_NAME.search(name) else 8 if is_mixed else 12
+    looks_random = len(re.findall(r"\d[A-Za-z]", value)) >= 3 and not re.search(r"[/@]", value)
+    is_secret = looks_random or (is_mixed and _SECRET_NAME.search(name))
+    if _PLAIN_ADDRESS.fullmatch(value) or (_HARMLESS_NAME.search(name) and not is_secret):
+        return
+    shortest = 6 if _PASSWORD_NAME.search(name) else 8 if is_mixed else 12
     if len(value) >= shortest:
         yield value

@@ -45,7 +45,9 @@ class History:
         if not fit.behind:
             return on_head
         # Checks test the pull request merged with main, so that is what a fix must start from.
-        merged = clone.merge(head, base, base) if fit.merged.conflicts else fit.merged
+        # In conflict markers its own side comes first, unless a driver would take that for main's.
+        has_drivers = any(name.startswith("merge.") for name in clone.conventions().programs)
+        merged = clone.merge(head, base, base) if fit.merged.conflicts and not has_drivers else fit.merged
         return self._start_from(merged, (head, base), f"Merge {self._forge.base_branch}")
 
     def _start_from(self, merged: Merged, parents: tuple[str, ...], message: str) -> Start:

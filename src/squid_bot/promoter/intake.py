@@ -9,6 +9,7 @@ from squid_bot.forge.labels import dependencies_in
 from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter import queue
+from squid_bot.promoter.history import History
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import Item
 
@@ -16,10 +17,11 @@ _UNDONE = "(which was closed without being done)"
 
 
 class Intake:
-    def __init__(self, tiers: Sequence[str], forge: Forge, store: Store) -> None:
+    def __init__(self, tiers: Sequence[str], forge: Forge, store: Store, history: History) -> None:
         self._tiers = tiers
         self._forge = forge
         self._store = store
+        self._history = history
 
     def labelled(self) -> dict[int, Issue]:
         return {issue.number: issue for issue in self._forge.issues(self._tiers)}
@@ -70,5 +72,8 @@ class Intake:
     def _was_done(self, closed: Issue) -> bool:
         """GitHub's button says "completed" unless told otherwise, so that counts only if the fleet never took it on."""
         item = self._store.items.get(closed.number)
-        merged = {*closed.merged_prs, *([item.pr] if item and item.state == "merged" else [])}
-        return bool(merged - self._store.reverted_pulls()) or (item is None and closed.closed_as_done)
+        merged = {*closed.merged_prs, *([item.pr] if item and item.pr and item.state == "merged" else [])}
+        if not merged:
+            return item is None and closed.closed_as_done
+        commits = (self._forge.pull_request(number).merge_commit for number in merged - self._store.reverted_pulls())
+        return any(commit is None or self._history.main_still_has(commit) for commit in commits)

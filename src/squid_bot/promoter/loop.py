@@ -58,7 +58,7 @@ class Promoter:
         self._clock = clock
         history, inbox = History(clone, store, forge), LessonInbox(paths.lessons)
         self.lessons = Lessons(settings, forge, clone, inbox)
-        self._intake = Intake(settings.tiers, forge, store)
+        self._intake = Intake(settings.tiers, forge, store, history)
         self._observer = Observer(config, forge, store, history, Protection(config, clone), clock)
         self._items = Items(settings, forge, store, clock)
         self._launcher = Launcher(config, store, stop_files, clock)

@@ -156,7 +156,11 @@ def _names_of(choices: tuple[Choice, ...]) -> dict[str, Choice]:
 def _resembles_a_key(reply: str, choices: Iterable[Choice]) -> bool:
     """A short reply such as "dorp" or "drop it" was meant for the fleet, not as words for the agent."""
     first, *rest = plain(reply).split()
-    return len(rest) < 2 and bool(difflib.get_close_matches(first, [choice.key for choice in choices], cutoff=0.75))
+    keys = [choice.key for choice in choices]
+    stands_alone = not rest or first[-1] in ",;.!" or rest[0] in ("-", "it", "this")  # unlike "drop the old column"
+    if "drop" in keys and stands_alone and first.rstrip(",;.!") in ("drop", "pause", "stop", "cancel"):
+        return True
+    return len(rest) < 2 and bool(difflib.get_close_matches(first, keys, cutoff=0.75))
 
 
 def plain(typed: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from squid_bot.sync.bridge import Bridge, File
 from squid_bot.sync.history import History
+from squid_bot.sync.merge import merge
 from squid_bot.sync.model import WHERE, Side, fingerprint, lines_of
 from squid_bot.sync.state import Record
 
@@ -21,9 +22,18 @@ def doubt_about(bridge: Bridge, file: File, source: Side) -> str | None:
         return "the upstream checkout is older than the one last synced; update it"
     undone = fingerprint(now) in record.before_pushes
     never_held = undone and not history.has_held(file.paths.upstream, record.versions.upstream, record.upstream_date)
-    if never_held or _lacks_pushed_lines(history, file, record):
+    if never_held or _lacks_pushed_lines(history, file, record) or _has_left_a_branch(history, file, record):
         return "what was pushed is gone from the upstream checkout, and was never committed on its branch"
     return None
+
+
+def _has_left_a_branch(history: History, file: File, record: Record) -> bool:
+    """Whether what was last synced holds the change of some other branch, which the checkout now lacks."""
+    for before, after in history.changes_elsewhere(file.paths.upstream) if record.before_pushes else ():
+        then, now = (merge(it, before, after, "upstream", None) for it in (record.versions.upstream, file.now.upstream))
+        if then.version == record.versions.upstream and not now.conflicted and now.version != file.now.upstream:
+            return True
+    return False
 
 
 def _lacks_pushed_lines(history: History, file: File, record: Record) -> bool:

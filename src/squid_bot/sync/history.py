@@ -2,12 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from squid_bot.sync.model import GIT_MODES, Version
 from squid_bot.sync.tree import Tree
 
+MOST_STRAYS = 10
 _KINDS = {mode: kind for kind, mode in GIT_MODES.items()}
 
 
@@ -35,17 +37,26 @@ class History:
         commits = ("--all", "--reflog") if anywhere else ("HEAD",)
         return bool(self.git.maybe("log", "-1", "--format=%H", f"-S{os.fsdecode(line[:1000])}", *commits, "--", path))
 
+    def changes_elsewhere(self, path: str) -> Iterator[tuple[Version, Version]]:
+        """The file before and after each branch that changed it and is not part of the checked-out one."""
+        commits = self.git.maybe("rev-list", f"--max-count={MOST_STRAYS}", "--all", "--reflog", "^HEAD", "--", path)
+        for commit in (commits or "").split():
+            fork = self.git.maybe("merge-base", "HEAD", commit)
+            before, after = fork and self.committed(path, fork), self.committed(path, commit)
+            if before and after and before != after:
+                yield before, after
+
     def is_clean(self, path: str) -> bool:
         return not self.git("--no-optional-locks", "status", "--porcelain", "--", path)
 
-    def committed(self, path: str) -> Version | None:
+    def committed(self, path: str, commit: str = "HEAD") -> Version | None:
         """The file as a fresh worktree would have it."""
-        entry = self.git.maybe("ls-tree", "-z", "HEAD", "--", path) or ""
+        entry = self.git.maybe("ls-tree", "-z", commit, "--", path) or ""
         if not (kind := _KINDS.get(entry.partition(" ")[0])):
             return None
         with tempfile.TemporaryDirectory() as folder:
             index = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
-            self.git("read-tree", "HEAD", env=index)
+            self.git("read-tree", commit, env=index)
             self.git("checkout-index", f"--prefix={folder}/files/", "--", path, env=index)
             place = Path(folder, "files", self.prefix, path)
             return Version(os.fsencode(os.readlink(place)) if kind == "symlink" else place.read_bytes(), kind)
