@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from squid_bot.editors.run_folder import RunFolder
-from squid_bot.editors.run_job import EDITOR
+from squid_bot.agents.run_folder import RunFolder
+from squid_bot.agents.run_job import EDITOR
 from tests.support.repository import SCRIPTED_EDITOR, Repository
 from tests.support.waiting import eventually
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from squid_bot import redaction
-from squid_bot.host import processes
-from squid_bot.host.jobs import JOB_TAG
+from squid_bot.box import processes
+from squid_bot.jobs.job import JOB_TAG
 from tests.support.clock import FakeClock
 from tests.support.github.fixtures import github
 from tests.support.repository import Repository

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.host.common import BOX_STATUS, HEAVY_RUN, Target, at_most, environment
-from squid_bot.host.tickets import Queue
+from squid_bot.box.tickets import TicketQueue
 from tests.support.tools import tool
 
 RUNS = 31
@@ -65,7 +65,7 @@ def hand_off(folder: Path) -> list[Target]:
     for number in range(WAITERS + 1):
         script = f"{stamp}; read -r -t {0.03 if number else 60}; {stamp}"
         jobs.append(subprocess.Popen([HEAVY_RUN, "bash", "-c", script, str(number)], stdin=subprocess.PIPE, **options))
-        while len(Queue(env["SQUID_BOT_LOCK_DIR"]).tickets()) < len(jobs) and jobs[-1].poll() is None:
+        while len(TicketQueue(env["SQUID_BOT_LOCK_DIR"]).tickets()) < len(jobs) and jobs[-1].poll() is None:
             time.sleep(0.005)
     jobs[0].communicate(b"go\n")
     for job in jobs:

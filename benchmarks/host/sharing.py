@@ -9,7 +9,7 @@ from statistics import mean, median
 from typing import NamedTuple
 
 from benchmarks.host.common import HEAVY_RUN, Target, at_most, environment
-from squid_bot.host.sensors import Sensors
+from squid_bot.box.sensors import Sensors
 
 CORES = max(1, int(Sensors().cores()))
 DEFAULT_SLOTS = max(1, CORES // 4)

@@ -9,14 +9,14 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
+from squid_bot.agents.outcome import Cost
 from squid_bot.clock import DAY, HOUR, MINUTE
-from squid_bot.editors.outcome import Cost
 from squid_bot.fleet.status import Entry, OpenQuestion, Status, Worker
-from squid_bot.fleet.top.app import Top
-from squid_bot.fleet.top.source import View
 from squid_bot.report.reporter import Reporter, Request
 from squid_bot.store.pressure import PressureLog, Sample
 from squid_bot.store.store import Store
+from squid_bot.top.app import Top
+from squid_bot.top.source import View
 from tests.support.clock import FakeClock
 from tests.support.github.server import GitHub
 from tests.support.history import Past, history_on

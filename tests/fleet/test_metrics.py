@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from squid_bot.errors import UsageError
 from squid_bot.fleet.metrics import serving_metrics
 from squid_bot.store.launching import Gate
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 
 def scrape(port):
@@ -17,7 +17,7 @@ def test_a_scrape_shows_the_fleet_and_counts_each_event_once(repo):
     project = repo.project()
     with serving_metrics(project, 0) as port:
         assert scrape(port)["squid_bot_events_total", "merged"] == 0
-        project.store.items.put(Item(1, "Edit", "", 0, 0))
+        project.store.items.put(IssueRecord(1, "Edit", "", 0, 0))
         project.store.gate.put(Gate("day-budget", paused=True))
         project.store.ledger.add("run-ended", 1, "", outcome="done", seconds=90, usd=1.5)
         scrape(port)

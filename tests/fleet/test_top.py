@@ -5,16 +5,16 @@ import re
 
 from msgspec.structs import replace
 
-from squid_bot.editors.run_folder import RunFolder
+from squid_bot.agents.run_folder import RunFolder
 from squid_bot.files import locked
 from squid_bot.fleet.status import Worker
-from squid_bot.fleet.top.app import Top
-from squid_bot.fleet.top.rows import rows
-from squid_bot.fleet.top.source import Source, View
 from squid_bot.store.launching import Host
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import Choice
-from squid_bot.store.work import Item, Run, Start, Task
+from squid_bot.store.work import IssueRecord, Run, Start, Task
+from squid_bot.top.app import Top
+from squid_bot.top.rows import rows
+from squid_bot.top.source import Source, View
 
 CHOICES = (Choice("retry", "Retry", "try again"), Choice("drop", "Drop", "drop [/it]"))
 
@@ -46,7 +46,7 @@ def watch(project, story):
 
 
 def start_worker(project):
-    project.store.items.put(Item(1, "[red]x[/b] \x1b[2J<&>", "", 0, 0, state="running", run=1, pr=2))
+    project.store.items.put(IssueRecord(1, "[red]x[/b] \x1b[2J<&>", "", 0, 0, state="running", run=1, pr=2))
     project.store.runs.put(Run(1, 1, Task(), "claude", Start("", "", (), ""), project.clock.now()))
     content = [{"type": "text", "text": "First [/]"}, {"type": "text", "text": "Reading dates"}]
     reply = {"id": "a", "usage": {"output_tokens": 100_000}, "content": content}
@@ -60,7 +60,7 @@ def test_top_shows_work_as_text_and_opens_a_log_and_a_digest(repo):
     start_worker(project)
     project.store.pulls.put(PullRecord(2, "Fix", "abc", 0, "needs-fix", "test failed", report="test_leap[/29] failed"))
     for number in range(3, 60):
-        project.store.items.put(Item(number, "Later", "", 1, number))
+        project.store.items.put(IssueRecord(number, "Later", "", 1, number))
 
     async def story(terminal):
         await terminal.shows("[red]x[/b] <&>", "Reading dates", "~$", "needs-fix", "test failed", "Queue 57", "slots")

@@ -3,11 +3,11 @@ import signal
 
 import pytest
 
+from squid_bot.checks.local_ci import KEEP_RUNS
 from squid_bot.errors import Refused
-from squid_bot.forge.local.ci import KEEP_RUNS
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.forge.protocol import Stale
-from squid_bot.host.jobs import Job
+from squid_bot.jobs.job import Job
 from tests.support.waiting import eventually
 
 CHECKS = """

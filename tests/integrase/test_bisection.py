@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from squid_bot.integrase.screening import bisection
-from squid_bot.integrase.screening.model import Attempt
+from squid_bot.integrase.screening.model import TrialResult
 
 
 def screen(prs, verdict_on):
@@ -13,7 +13,7 @@ def screen(prs, verdict_on):
         match bisection.examine([attempts.setdefault(tree, []) for tree in trees]):
             case bisection.Test(position):
                 now += 1
-                attempts[trees[position]].append(Attempt(verdict_on(trees[position], now), now))
+                attempts[trees[position]].append(TrialResult(verdict_on(trees[position], now), now))
             case bisection.Cleared(position):
                 main, waiting = trees[position], waiting[position:]
             case bisection.FirstIsGuilty():
@@ -42,5 +42,5 @@ def test_a_main_that_does_not_pass_alone_blames_nobody(count, way):
 
 
 def test_a_pass_of_main_from_before_an_outage_is_no_alibi():
-    main, first = [Attempt("passed", 1)], [Attempt("unknown", 2), Attempt("unknown", 3)]
+    main, first = [TrialResult("passed", 1)], [TrialResult("unknown", 2), TrialResult("unknown", 3)]
     assert bisection.examine([main, first]) == bisection.Test(0)

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 from squid_bot.clock import DAY, MINUTE
-from squid_bot.host.jobs import Job
-from squid_bot.store.work import Item
+from squid_bot.jobs.job import Job
+from squid_bot.store.work import IssueRecord
 from tests.support.github.ci import BILLING, INFRA, Failed, failing
 from tests.support.waiting import eventually
 
@@ -258,7 +258,7 @@ class TestFixer:
     def test_none_starts_for_the_fleets_own_pull_request(self, github, bot):
         bot.configure("fixer = 'true'")
         pr = github.open_pr(checks=RED)
-        bot.store.items.put(Item(9, "Issue", "", 0, 0, state="in_pr", pr=pr.number))
+        bot.store.items.put(IssueRecord(9, "Issue", "", 0, 0, state="in_pr", pr=pr.number))
         bot.tick()
         assert (bot.state(pr), self.jobs(bot)) == ("needs-fix", [])
 

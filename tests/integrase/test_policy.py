@@ -5,7 +5,7 @@ from squid_bot.forge.model import Base, CommitChecks, Label
 from squid_bot.integrase.decisions import Merge, NeedsFix, Release, Rerun, Retrigger, UpdateBranch, Wait
 from squid_bot.integrase.policy import decide, plan
 from squid_bot.store.pulls import RerunRequest
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from tests.support.builders import BY_WRITER, HEAD, NOW, checks, facts, main_with, pull_request, record, triaged
 
 MERGE = "shepherd:merge"
@@ -57,7 +57,7 @@ def test_one_flaw_is_enough_to_stop_a_merge(change, state):
 )
 def test_a_fleet_pull_request_leaves_the_merge_queue_with_its_approval(change, approved_head, state):
     pr = pull_request(enqueued=True, **change)
-    item = Item(9, "Title", "", 0, NOW, state="in_pr", pr=pr.number, approved_head=approved_head)
+    item = IssueRecord(9, "Title", "", 0, NOW, state="in_pr", pr=pr.number, approved_head=approved_head)
     assert decide(pr, facts(known=record(was_enqueued=True), fleet={pr.number: item})).state == state
 
 
@@ -135,7 +135,7 @@ class TestMaySkip:
 
 class TestFleetPullRequests:
     def item(self, approved_head):
-        return {1: Item(9, "Issue", "", 0, NOW, state="in_pr", pr=1, approved_head=approved_head)}
+        return {1: IssueRecord(9, "Issue", "", 0, NOW, state="in_pr", pr=1, approved_head=approved_head)}
 
     def test_need_a_review_of_this_very_head(self):
         assert decide(pull_request(), facts(fleet=self.item("older"))).state == "unreviewed"

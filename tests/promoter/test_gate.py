@@ -1,7 +1,7 @@
 import pytest
 
-from squid_bot.config.schema import Promoter
-from squid_bot.editors.outcome import Outcome, Window
+from squid_bot.agents.outcome import Outcome, Window
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.promoter import agents
 from squid_bot.promoter.gate import Box, Conditions, gate
 from squid_bot.store.launching import AgentStanding, Control
@@ -10,7 +10,9 @@ NOW = 1_800_000_000
 
 
 def cause(**changes):
-    return gate(Conditions(**{"now": NOW, "settings": Promoter(), "control": Control(), "box": Box(), **changes})).cause
+    return gate(
+        Conditions(**{"now": NOW, "settings": PromoterSettings(), "control": Control(), "box": Box(), **changes})
+    ).cause
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import os
 import subprocess
 
 from squid_bot.clock import DAY
-from squid_bot.host.jobs import JOB_TAG
+from squid_bot.jobs.job import JOB_TAG
 from tests.support.tools import put_on_path
 
 DOCKER = """#!/bin/sh

@@ -2,7 +2,7 @@
 
 import pytest
 
-from squid_bot.host.handed_over import secrets_in_file
+from squid_bot.jobs.handed_over import secrets_in_file
 from tests.support.fleet import GIT, brief_of, files_on, only_question, runs, saved_work, settle
 
 LIVE = "4f9a1c77e2b8d05a"

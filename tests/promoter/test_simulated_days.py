@@ -1,5 +1,5 @@
+from squid_bot.agents.outcome import Outcome
 from squid_bot.clock import MINUTE
-from squid_bot.editors.outcome import Outcome
 from tests.support.simulation import Simulation
 
 

@@ -8,7 +8,7 @@ from squid_bot.forge.labels import closed_by, dependencies_in
 from squid_bot.forge.model import Comment, Issue, Label, ReviewNote
 from squid_bot.promoter import queue
 from squid_bot.promoter.description import describe
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 TIERS = ("urgent", "ready")
 ISSUE = Issue(1, "Title", labels={"ready": Label("owner", True, at=100)})
@@ -36,7 +36,7 @@ def test_a_strangers_label_does_not_raise_the_tier():
 
 def test_repairs_and_fixes_come_before_tiers_and_tiers_before_age():
     def item(number, tier, **fields):
-        return Item(number, "", "", tier, 0, **fields)
+        return IssueRecord(number, "", "", tier, 0, **fields)
 
     items = [item(1, 1), item(2, 0), item(3, 1, pr=9, run=1), item(4, 1, run=2), item(5, 0, role="repair")]
     assert [item.issue for item in queue.in_order(items)] == [5, 3, 4, 2, 1]
@@ -64,7 +64,7 @@ def test_an_editors_words_close_nothing_notify_nobody_and_leak_nothing():
     token = "ghp_" + "a1B2" * 9
     proposal = f"# Handle {{issue}} days\n\nFixes #7, depends on #8. Ask @everyone about {token}."
     title, body = describe(
-        Item(3, "Dates", "", 0, 0, proposal=proposal), "claude", PullRequestStyle("fix: {title} [{issue}]")
+        IssueRecord(3, "Dates", "", 0, 0, proposal=proposal), "claude", PullRequestStyle("fix: {title} [{issue}]")
     )
     assert title == "fix: Handle {issue} days [3]"
     assert (closed_by(body), dependencies_in(body), "@everyone" in body, token in body) == ((3,), (), False, False)

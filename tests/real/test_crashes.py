@@ -31,7 +31,7 @@ def mortal(function, counts):
         return result
     return wrapper
 
-WRITES = {"push", "merge", "worktree", "read-tree", "update-ref", "commit-tree", "squid_bot.host.job_runner"}
+WRITES = {"push", "merge", "worktree", "read-tree", "update-ref", "commit-tree", "squid_bot.jobs.runner"}
 Database.execute = mortal(Database.execute, lambda sql: sql.startswith("INSERT"))
 subprocess.Popen.__init__ = mortal(subprocess.Popen.__init__, lambda argv: WRITES & set(argv) and "list" not in argv)
 main()

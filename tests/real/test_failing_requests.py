@@ -6,7 +6,7 @@ import pytest
 
 from squid_bot.errors import NoRoom, ServiceError
 from squid_bot.forge import labels
-from squid_bot.host.jobs import Job
+from squid_bot.jobs.job import Job
 
 QUEUED = ["squid:ready"]
 

@@ -8,7 +8,7 @@ from tests.soak.stage import UNSHARE
 A_JOB_THAT_MEETS_A_FULL_DISK = """
 import os, time
 from pathlib import Path
-from squid_bot.host.jobs import Job, JobSpec, Step
+from squid_bot.jobs.job import Job, JobSpec, Step
 
 job, step = Job(Path("job").absolute()), Step("test", ("sh", "-c", "cat /dev/zero > big || ! touch failed"), "log", 60)
 job.start(JobSpec("a check", os.getcwd(), (step,), "bell"), os.environ)

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from squid_bot.host.jobs import Job
+from squid_bot.jobs.job import Job
 from tests.support.fleet import answer, brief_of, only_question, runs, settle
 from tests.support.repository import Repository
 

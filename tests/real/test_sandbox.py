@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.host.tools import tools as tools
+from tests.box.tools import tools as tools
 from tests.support.repository import Repository
 from tests.support.tools import put_on_path, tool
 

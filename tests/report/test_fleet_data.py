@@ -2,13 +2,13 @@ from datetime import date
 
 import pytest
 
+from squid_bot.box.status import read_box
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.supervisor import load_host_settings
-from squid_bot.host.box import read_box
+from squid_bot.fleet.pressure import PressureSampler
 from squid_bot.report.dates import days_ending, start_of
 from squid_bot.report.fleet_days import add_fleet_days
-from squid_bot.report.model import Day, Detail, FleetDay, Reruns, Runs, Tally
-from squid_bot.report.sampler import PressureSampler
+from squid_bot.report.model import Day, Detail, FleetDay, Reruns, RunCounts, Tally
 from squid_bot.report.span import Span
 from squid_bot.report.weekly import weekly_report
 from squid_bot.store.pressure import PressureLog, Sample
@@ -68,7 +68,9 @@ def test_pressure_is_sampled_once_a_minute_and_old_samples_become_hourly_means(s
 
 def two_weeks(metrics, fleet=None):
     for position, when in enumerate(WINDOW):
-        metrics.days[when] = Day(merged=1 + position // 7, runs=Runs(), detail=Detail(runner_min_est=0), fleet=fleet)
+        metrics.days[when] = Day(
+            merged=1 + position // 7, runs=RunCounts(), detail=Detail(runner_min_est=0), fleet=fleet
+        )
     return metrics
 
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from squid_bot.host import processes
+from squid_bot.box import processes
 from tests.soak.audit import Audit
 from tests.soak.drive import Drive
 from tests.soak.stage import UNSHARE, Stage

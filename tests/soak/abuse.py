@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from squid_bot.host.jobs import Job
+from squid_bot.jobs.job import Job
 from tests.support.github.rest import Reply
 
 FAILING_SHARE = 0.1

@@ -12,7 +12,7 @@ from contextlib import suppress
 import psutil
 
 from squid_bot.errors import Refused, ServiceError
-from squid_bot.host.jobs import Job
+from squid_bot.jobs.job import Job
 from squid_bot.text import one_line
 from tests.soak.abuse import FULL_SECONDS, FailingRequests, FullDisk, WorkerKills
 

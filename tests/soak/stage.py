@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from squid_bot.host.jobs import JOB_TAG
+from squid_bot.jobs.job import JOB_TAG
 from tests.support.github.server import GitHub
 from tests.support.repository import Repository
 

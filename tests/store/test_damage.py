@@ -7,11 +7,11 @@ import pytest
 
 from squid_bot.errors import Refused
 from squid_bot.fleet.daemon import Daemon
-from squid_bot.fleet.recovery import recover
 from squid_bot.outlook import Outlook
+from squid_bot.setup.recovery import recover
 from squid_bot.store.damage import Unusable
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from tests.store.wrecking import bytes_of, garble, used_database, wreck_page_of, write_and_die
 
 
@@ -92,7 +92,7 @@ def test_recover_saves_the_files_of_a_run_whose_record_is_lost_and_queues_its_is
     project = repo.project()
     project.runner.worktree(1).create(project.clone.fetch("main"))
     (project.runner.worktree(1).path / "new.txt").write_text("half done")
-    project.store.items.put(Item(1, "Running", "", 0, 0, state="running", run=7))
+    project.store.items.put(IssueRecord(1, "Running", "", 0, 0, state="running", run=7))
     project.store.database.close()
     wreck_page_of(path, b"event 100 of")
 

@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+from squid_bot.agents.outcome import Cost, Outcome
+from squid_bot.agents.runner import Checkpoint, RunReport
+from squid_bot.checks.check_jobs import CheckJobs
 from squid_bot.clock import DAY, HOUR, MINUTE, start_of_day
-from squid_bot.editors.outcome import Cost, Outcome
-from squid_bot.editors.runner import Checkpoint, Report
 from squid_bot.errors import ServiceError
-from squid_bot.forge.check_jobs import CheckJobs
-from squid_bot.host.jobs import StepResult
+from squid_bot.jobs.job import StepResult
 from squid_bot.promoter.gate import Box
 from squid_bot.store.scorecard import RUN_ENDED
 
@@ -137,7 +137,7 @@ class Simulation:
         going = self.going[run.id]
         if going.outcome.resets_at:
             self.known_limits[run.agent] = going.outcome.resets_at
-        return Report(going.outcome, going.tree, ended_at=going.ends_at)
+        return RunReport(going.outcome, going.tree, ended_at=going.ends_at)
 
     def release(self, issue):
         pass

@@ -272,7 +272,7 @@ def test_the_example_works_through_the_shim(sides, monkeypatch):
     assert shim("status", "--check") == (0, "")
     assert (sides.package.path / "scripts/heavy-run.sh").read_text() == f"dir=${{SQUID_BOT_LOCK_DIR:-{OUR_LOCKS}}}\n"
     assert (sides.package.path / "tests/test_ci_digest.py").read_text().startswith("from squid_bot import ci_digest")
-    assert (sides.here / "squid_bot/host/slots.py").read_text() == "# See scripts/heavy-run.sh\n"
+    assert (sides.here / "squid_bot/box/slots.py").read_text() == "# See scripts/heavy-run.sh\n"
 
 
 def test_a_pull_that_was_discarded_does_not_undo_the_edit_upstream(synced):

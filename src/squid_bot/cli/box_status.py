@@ -5,11 +5,11 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 
+from squid_bot.box.sensors import GB, Memory
+from squid_bot.box.slots import Holder
+from squid_bot.box.status import BoxStatus, read_box
+from squid_bot.box.tickets import Ticket
 from squid_bot.cli.host_tool import Parser, seconds, settings_here, show_notice
-from squid_bot.host.box import BoxStatus, read_box
-from squid_bot.host.sensors import GB, Memory
-from squid_bot.host.slots import Holder
-from squid_bot.host.tickets import Ticket
 from squid_bot.text import one_line, printable
 
 ACCEPTED = {None: ("GREEN", "YELLOW", "RED"), "yellow": ("GREEN", "YELLOW"), "green": ("GREEN",)}

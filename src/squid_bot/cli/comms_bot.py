@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 import click
 
+from squid_bot.agents.outbox import Outbox
 from squid_bot.cli.common import Group, Text, dry_run_option, json_option, open_project, run
 from squid_bot.cli.output import say, say_either, say_event, say_table
 from squid_bot.errors import Refused, UsageError
-from squid_bot.memory.outbox import Outbox
 from squid_bot.store.questions import FOR_THE_RECORD, OPTION, Choice
 from squid_bot.store.work import AgentQuestion
 from squid_bot.text import counted, one_line
 
 if TYPE_CHECKING:
-    from squid_bot.comms.channel import Channel
     from squid_bot.fleet.news import News
     from squid_bot.fleet.project import Project
+    from squid_bot.phone.channel import Channel
 
 MOST_BUTTONS = 3
 LOOK_SECONDS = 0.5
@@ -43,11 +43,11 @@ def command() -> None:
 @click.option("--force", is_flag=True, help="Replace an earlier set-up, with all its passwords and tokens.")
 def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) -> None:
     """Write a private ntfy server's config, and print the steps for the phone."""
-    from squid_bot.comms.setup import Address, ServerFiles, point_config_at, with_phone_url
+    from squid_bot.phone.setup import ListenAddress, ServerFiles, point_config_at, with_phone_url
 
     project = open_project()
     settings = with_phone_url(project.config.comms, phone_url)
-    listening = Address.parse(address or settings.server or "127.0.0.1")
+    listening = ListenAddress.parse(address or settings.server or "127.0.0.1")
     config_path = project.config_path or project.root / "squid-bot.toml"
     files = ServerFiles(settings.secret_paths(config_path))
     files.write(settings, listening, ios, replace=force)
@@ -65,9 +65,9 @@ def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) ->
 @dry_run_option
 def run_channel(once: bool, dry_run: bool) -> None:
     """Send questions, alerts and the digest; take answers and commands."""
-    from squid_bot.comms.service import serving
     from squid_bot.fleet import phone
     from squid_bot.fleet.news import News
+    from squid_bot.phone.service import serving
 
     project = open_project()
     channel = _channel(project)
@@ -85,8 +85,8 @@ def run_channel(once: bool, dry_run: bool) -> None:
 
 
 def _channel(project: "Project") -> "Channel":
-    from squid_bot.comms.channel import Channel
     from squid_bot.fleet.phone import fleet_of
+    from squid_bot.phone.channel import Channel
 
     if not project.config.comms.in_use:
         raise UsageError("[comms] has neither a server nor a hook; `comms-bot setup` makes a server")
@@ -99,9 +99,9 @@ def _require_link(channel: "Channel") -> None:
 
 
 def _say_plan(channel: "Channel") -> None:
-    from squid_bot.comms.alerts import present
-    from squid_bot.comms.link import Unsafe
-    from squid_bot.comms.probe import faults_of
+    from squid_bot.phone.alerts import present
+    from squid_bot.phone.link import Unsafe
+    from squid_bot.phone.probe import faults_of
 
     if channel.link and (faults := faults_of(channel.link.server)):
         raise Unsafe(faults)
@@ -161,13 +161,13 @@ def _say_answer_when_given(project: "Project", question_id: int) -> None:
 @json_option
 def digest(send: bool, as_json: bool) -> None:
     """Show what has happened since the last digest."""
-    from squid_bot.comms import outbox
-    from squid_bot.comms.digest import Digests
     from squid_bot.fleet import phone
+    from squid_bot.phone import mailbag as outbox
+    from squid_bot.phone.recap import Recaps
 
     project = open_project()
     channel, fleet = _channel(project) if send else None, phone.fleet_of(project)
-    digests = Digests(fleet, outbox.Outbox(fleet.settings, fleet.store, fleet.clock))
+    digests = Recaps(fleet, outbox.Mailbag(fleet.settings, fleet.store, fleet.clock))
     composed = digests.compose()
     say_either(as_json, composed, composed.text())
     if channel:

@@ -12,13 +12,13 @@ from squid_bot.cli.common import Command
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_table
 from squid_bot.cli.up import run_fleet
-from squid_bot.fleet.demo.build import CODEMOD, build_sample, queue_issues
 from squid_bot.fleet.project import Project
 from squid_bot.fleet.status import OpenQuestion
+from squid_bot.setup.demo.build import CODEMOD, build_sample, queue_issues
 
 
 @click.command("demo", cls=Command)
-@click.option("--agent", default=CODEMOD, show_default=True, help="The editor.")
+@click.option("--agent", default=CODEMOD, show_default=True, help="The agent.")
 @click.option("--dir", "folder", type=click.Path(path_type=Path), help="A new or empty folder for the sample.")
 def command(agent: str, folder: Path | None) -> None:
     """Build a sample repository and run the real loop on it."""
@@ -27,7 +27,7 @@ def command(agent: str, folder: Path | None) -> None:
     queue_issues(project)
     say(f"Built a sample project in {folder} and queued its issues.", bold=True)
     if agent == CODEMOD:
-        say("So that the demo needs no account, its editor is not a model but a codemod: `ruff check --fix`")
+        say("So that the demo needs no account, its agent is not a model but a codemod: `ruff check --fix`")
         say("for the rule that each issue names. The worktrees, checks, conflicts and merges are real.")
     say()
     run_fleet(project, until_idle=True)
@@ -48,7 +48,7 @@ def _close(project: Project, folder: Path) -> None:
     say(f"  cd {shlex.quote(str(folder))}")
     suggestions = [
         (f"squid-bot why {stuck}", "# where that issue stands, and what happens next"),
-        (f"squid-bot logs {stuck}", "# what the editor did"),
+        (f"squid-bot logs {stuck}", "# what the agent did"),
         ("squid-bot issue add 'Annotate functions that return text (ANN201)'", "# queue your own"),
         ("squid-bot up --until-idle", "# act on your answers and new issues"),
     ]

@@ -4,8 +4,8 @@ import click
 
 from squid_bot.cli.common import Command, json_option, open_project
 from squid_bot.cli.output import say, say_json
-from squid_bot.fleet.doctor.examine import examine
-from squid_bot.fleet.doctor.finding import Finding
+from squid_bot.setup.doctor.examine import examine
+from squid_bot.setup.doctor.finding import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
+from squid_bot.box.claims import LOOK_SECONDS, Claim
+from squid_bot.box.programs import become, find_program
+from squid_bot.box.slots import DEFAULT_LOCK, named_lock
+from squid_bot.box.wrapper import Launch, run_wrapped
 from squid_bot.cli.host_tool import Parser, settings_here
-from squid_bot.host.claims import LOOK_SECONDS, Claim
-from squid_bot.host.programs import become, find_program
-from squid_bot.host.slots import DEFAULT_LOCK, named_lock
-from squid_bot.host.wrapper import Launch, run_wrapped
 
 
 def main(arguments: list[str] | None = None) -> None:

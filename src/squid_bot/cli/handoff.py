@@ -6,11 +6,11 @@ from typing import get_args
 
 import click
 
+from squid_bot.agents import handoffs
+from squid_bot.agents.outbox import LAST_HANDOFF, Outbox
 from squid_bot.cli.common import NUMBER, Group, Text, json_option, open_project
 from squid_bot.cli.output import say, say_either
 from squid_bot.errors import Refused, UsageError
-from squid_bot.memory import handoffs
-from squid_bot.memory.outbox import LAST_HANDOFF, Outbox
 from squid_bot.store.work import Handoff, Level
 
 WORDS = Text(4000, required=False)

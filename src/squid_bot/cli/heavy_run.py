@@ -3,11 +3,11 @@
 from argparse import Namespace
 from functools import partial
 
+from squid_bot.box.heavy import HeavyJob
+from squid_bot.box.programs import become, find_program
+from squid_bot.box.scope import in_scope
+from squid_bot.box.wrapper import Launch, run_wrapped
 from squid_bot.cli.host_tool import Parser, settings_here, show_notice
-from squid_bot.host.heavy import HeavyJob
-from squid_bot.host.programs import become, find_program
-from squid_bot.host.scope import in_scope
-from squid_bot.host.wrapper import Launch, run_wrapped
 
 
 def main(arguments: list[str] | None = None) -> None:

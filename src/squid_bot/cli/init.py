@@ -6,7 +6,7 @@ import click
 
 from squid_bot.cli.common import Command, dry_run_option, open_project
 from squid_bot.cli.output import say
-from squid_bot.fleet.onboarding.init import draft_config, write_config
+from squid_bot.setup.onboarding.init import draft_config, write_config
 
 
 @click.command("init", cls=Command)

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from squid_bot.box.processes import GRACE_SECONDS, end_all, working_under
 from squid_bot.cli.host_tool import Parser, seconds
 from squid_bot.errors import Refused, UsageError
-from squid_bot.host.processes import GRACE_SECONDS, end_all, working_under
 from squid_bot.text import listing, one_line
 
 

@@ -2,10 +2,10 @@
 
 import click
 
+from squid_bot.agents.lessons import LONGEST_LESSON, as_bullets, bullets_in
+from squid_bot.agents.outbox import KNOWN_LESSONS, Outbox
 from squid_bot.cli.common import Group, Text, json_option, open_project
 from squid_bot.cli.output import say, say_either
-from squid_bot.memory.lessons import LONGEST_LESSON, as_bullets, bullets_in
-from squid_bot.memory.outbox import KNOWN_LESSONS, Outbox
 from squid_bot.text import one_line
 
 

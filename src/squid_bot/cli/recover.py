@@ -4,7 +4,7 @@ import click
 
 from squid_bot.cli.common import Command, open_project
 from squid_bot.cli.output import say
-from squid_bot.fleet.recovery import recover
+from squid_bot.setup.recovery import recover
 from squid_bot.text import counted
 
 

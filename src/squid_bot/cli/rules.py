@@ -11,4 +11,4 @@ from squid_bot.cli.output import say
 @click.command("rules", cls=Command)
 def command() -> None:
     """Print rules that teach any agent the host tools: squid-bot rules >> AGENTS.md."""
-    say("\n" + files("squid_bot.fleet.onboarding").joinpath("agent_rules.md").read_text(encoding="utf-8").rstrip())
+    say("\n" + files("squid_bot.setup.onboarding").joinpath("agent_rules.md").read_text(encoding="utf-8").rstrip())

@@ -4,8 +4,8 @@ import click
 
 from squid_bot.cli.common import Group, dry_run_option, open_project
 from squid_bot.cli.output import say, say_table
-from squid_bot.fleet.onboarding import service
-from squid_bot.host.sandbox import expand
+from squid_bot.jobs.sandbox import expand
+from squid_bot.setup.onboarding import service
 
 
 @click.group("service", cls=Group)

@@ -14,7 +14,7 @@ from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import Refused, UsageError
 from squid_bot.sync.audit import warnings_about
 from squid_bot.sync.bridge import Bridge, File
-from squid_bot.sync.carry import Step
+from squid_bot.sync.carry import FileStep
 from squid_bot.sync.config import find_config
 from squid_bot.sync.merge import Resolution
 from squid_bot.sync.model import SIDES, Side
@@ -140,7 +140,7 @@ def _transfer(
     return 0
 
 
-def _summary(bridge: Bridge, steps: Sequence[Step], dry_run: bool, backup: Path | None) -> Iterable[str]:
+def _summary(bridge: Bridge, steps: Sequence[FileStep], dry_run: bool, backup: Path | None) -> Iterable[str]:
     if bridge.stray_records and not dry_run:
         yield f"Dropped {counted(len(bridge.stray_records), 'ignored file')} from {bridge.state.folder}. Commit that."
     if not steps:
@@ -167,7 +167,7 @@ def _print_patch(bridge: Bridge, paths: Paths, resolution: Resolution | None) ->
     return 0
 
 
-def _refuse(conflicts: Sequence[Step]) -> None:
+def _refuse(conflicts: Sequence[FileStep]) -> None:
     if conflicts:
         raise Refused(
             f"{counted(len(conflicts), 'file')} in conflict, so nothing was changed. "

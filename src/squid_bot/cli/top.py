@@ -13,8 +13,8 @@ def command() -> int | None:
     """Watch the fleet live. Keys open logs and digests, answer questions, pause and resume."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("top needs a terminal; `squid-bot status` prints the same once, and has --json")
-    from squid_bot.fleet.top.app import Top  # Textual is slow to import
-    from squid_bot.fleet.top.source import Source
+    from squid_bot.top.app import Top  # Textual is slow to import
+    from squid_bot.top.source import Source
 
     project = open_project()
     _ = project.store  # a damaged one is an error here, before the screen is taken

@@ -1,4 +1,4 @@
-"""One attempt at a run, on a worker's box: the same editor code as on one machine, with checkpoints to the remote."""
+"""One attempt at a run, on a worker's box: the same agent code as on one machine, with checkpoints to the remote."""
 
 import time
 from collections.abc import Callable
@@ -9,14 +9,14 @@ from threading import Event
 import msgspec
 from msgspec.structs import replace
 
-from squid_bot.cluster.shared_refs import Notes, Saved, SharedRefs
+from squid_bot.agents import handoffs
+from squid_bot.agents.local_runner import LocalRunner
+from squid_bot.agents.outbox import LAST_HANDOFF, Left
+from squid_bot.agents.run_folder import RunFolder
+from squid_bot.agents.runner import RED_NOTICE, saved_ref
+from squid_bot.cluster.shared_refs import CheckpointNotes, Saved, SharedRefs
 from squid_bot.cluster.wire import PAPERS, Beat, Order, Result
-from squid_bot.editors.local_runner import LocalRunner
-from squid_bot.editors.run_folder import RunFolder
-from squid_bot.editors.runner import RED_NOTICE, saved_ref
 from squid_bot.errors import SquidError
-from squid_bot.memory import handoffs
-from squid_bot.memory.outbox import LAST_HANDOFF, Left
 from squid_bot.redaction import redact
 from squid_bot.store.work import Handoff, Run
 
@@ -40,7 +40,7 @@ class Attempt:
         return msgspec.json.encode(Beat(self.host, self.number, written, self._saved is not None)).decode()
 
     def run(self) -> Result:
-        """Blocks until the editor has ended and its files are on the remote."""
+        """Blocks until the agent has ended and its files are on the remote."""
         shared = self.order.run
         self.refs.get_start(shared)
         earlier = self.refs.latest(shared, before=self.number)
@@ -90,7 +90,7 @@ class Attempt:
 
     def _save(self, tree: str) -> str:
         outbox = self._outbox()
-        commit = self.refs.put(self.order.run, self.number, tree, Notes(self.host, outbox))
+        commit = self.refs.put(self.order.run, self.number, tree, CheckpointNotes(self.host, outbox))
         self._saved = (tree, outbox)
         return commit
 

@@ -13,16 +13,16 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from squid_bot import __version__
+from squid_bot.agents.outcome import Outcome
+from squid_bot.agents.runner import Checkpoint, RunReport, RunState
 from squid_bot.cluster import presence
 from squid_bot.cluster.connection import RPC_TIMEOUT, connect, unreachable
 from squid_bot.cluster.shared_refs import SharedRefs
 from squid_bot.cluster.wire import RUN_WORKFLOW, Beat, Names, Order, Result
 from squid_bot.config.schema import Config
-from squid_bot.editors.outcome import Outcome
-from squid_bot.editors.runner import Checkpoint, Report, RunState
 from squid_bot.errors import Refused, ServiceError
 from squid_bot.git.command import GitError
-from squid_bot.host.bell import Bell
+from squid_bot.jobs.bell import Bell
 from squid_bot.store.launching import Host
 from squid_bot.store.work import Run
 
@@ -89,7 +89,7 @@ class RemoteRunner:
             else None
         )
 
-    def collect(self, run: Run) -> Report:
+    def collect(self, run: Run) -> RunReport:
         try:
             encoded = self._call(
                 lambda client: client.get_workflow_handle(self._id(run)).result(rpc_timeout=RPC_TIMEOUT)
@@ -106,11 +106,11 @@ class RemoteRunner:
         with suppress(GitError):  # they are only copies, and the issue's next release tries again
             self._refs.clear(issue)
 
-    def _salvage(self, run: Run, why: str) -> Report:
+    def _salvage(self, run: Run, why: str) -> RunReport:
         outcome = Outcome("killed", f"no box finished it: {why}")
         if saved := self._refs.latest(run):
-            return Report(outcome, saved.tree, saved.notes.outbox, host=saved.notes.host)
-        return Report(outcome, run.task.tree or run.start.tree)
+            return RunReport(outcome, saved.tree, saved.notes.outbox, host=saved.notes.host)
+        return RunReport(outcome, run.task.tree or run.start.tree)
 
     def _id(self, run: Run) -> str:
         return self._names.workflow_id(run.issue)

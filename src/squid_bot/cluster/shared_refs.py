@@ -9,7 +9,7 @@ from squid_bot.git.clone import Clone
 from squid_bot.store.work import Run
 
 
-class Notes(Struct, frozen=True):
+class CheckpointNotes(Struct, frozen=True):
     """A checkpoint's commit message."""
 
     host: str
@@ -20,7 +20,7 @@ class Notes(Struct, frozen=True):
 class Saved:
     commit: str
     tree: str
-    notes: Notes
+    notes: CheckpointNotes
 
 
 class SharedRefs:
@@ -35,7 +35,7 @@ class SharedRefs:
     def get_start(self, run: Run) -> None:
         self.clone.fetch_ref(f"{_folder(run)}/start", f"refs/squid/shared/issue-{run.issue}")
 
-    def put(self, run: Run, attempt: int, tree: str, notes: Notes) -> str:
+    def put(self, run: Run, attempt: int, tree: str, notes: CheckpointNotes) -> str:
         """Each attempt has a ref of its own, so a box that was cut off can overwrite nothing of its successor's."""
         commit = self.clone.scratch_commit(tree, (run.start.head,), msgspec.json.encode(notes).decode())
         self.clone.push_ref(commit, f"{_folder(run)}/attempt-{attempt}")
@@ -45,7 +45,7 @@ class SharedRefs:
         local = f"refs/squid/shared/issue-{run.issue}-attempt"
         self.clone.fetch_ref(f"{_folder(run)}/attempt-{attempt}", local)
         commit, tree, message = self.clone.git("log", "-1", "--format=%H %T %B", local).split(" ", 2)
-        return Saved(commit, tree, msgspec.json.decode(message, type=Notes))
+        return Saved(commit, tree, msgspec.json.decode(message, type=CheckpointNotes))
 
     def latest(self, run: Run, before: float = float("inf")) -> Saved | None:
         attempts = (int(ref.rpartition("-")[2]) for ref in self.clone.remote_refs(f"{_folder(run)}/attempt-*"))

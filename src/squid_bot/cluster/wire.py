@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from squid_bot import __version__
-from squid_bot.editors.runner import Report
+from squid_bot.agents.runner import RunReport
 from squid_bot.store.work import Run
 
 RUN_WORKFLOW = "SquidRun"
@@ -50,4 +50,4 @@ class Beat(Struct, frozen=True):
 class Result(Struct, frozen=True):
     attempt: int
     commit: str
-    report: Report
+    report: RunReport

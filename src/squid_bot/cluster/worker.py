@@ -20,8 +20,8 @@ from squid_bot.cluster import presence
 from squid_bot.cluster.attempt import Attempt
 from squid_bot.cluster.connection import connect, unreachable
 from squid_bot.cluster.slots import GreenSlots
-from squid_bot.cluster.station import Station
 from squid_bot.cluster.wire import ATTEMPT_ACTIVITY, HANDED_BACK, Names, Order, Result
+from squid_bot.cluster.worker_box import WorkerBox
 from squid_bot.cluster.workflow import RunWorkflow
 from squid_bot.config.schema import Temporal
 from squid_bot.errors import ServiceError, SquidError
@@ -34,7 +34,7 @@ LOOK_SECONDS = 1
 class FleetWorker:
     settings: Temporal
     names: Names
-    station: Station
+    station: WorkerBox
     capacity: int
     say: Callable[[str], None]
 

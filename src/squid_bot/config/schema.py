@@ -57,7 +57,7 @@ class Supervisor(Section, frozen=True):
     thresholds: dict[str, Amount] = field(default_factory=dict)
 
 
-class Promoter(Section, frozen=True):
+class PromoterSettings(Section, frozen=True):
     agent: Name | Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
     max_workers: Count = 2
     tiers: Annotated[tuple[Name, ...], Meta(min_length=1)] = ("squid:urgent", "squid:ready")
@@ -102,7 +102,7 @@ class Prices(Section, frozen=True):
     output: Amount = 15
 
 
-class Agent(Section, frozen=True):
+class AgentSettings(Section, frozen=True):
     command: Command | None = None
     kind: Literal["claude", "codex", "gemini", "cursor"] | None = None  # by default, its name
     program: Name | None = None
@@ -111,7 +111,7 @@ class Agent(Section, frozen=True):
     prices: Prices = Prices()
 
 
-class Check(Section, frozen=True):
+class CheckSettings(Section, frozen=True):
     run: Command
     draft: bool = False
     timeout_seconds: PositiveAmount = CHECK_TIMEOUT_SECONDS
@@ -140,10 +140,10 @@ class Config(Section, frozen=True):
     repository: Repository = Repository()
     shepherd: Shepherd = Shepherd()
     supervisor: Supervisor = Supervisor()
-    promoter: Promoter = Promoter()
+    promoter: PromoterSettings = PromoterSettings()
     pull_request: PullRequestStyle = PullRequestStyle()
-    agents: dict[str, Agent] = field(default_factory=dict)
-    checks: dict[str, Check] = field(default_factory=dict)
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
+    checks: dict[str, CheckSettings] = field(default_factory=dict)
     repro: Repro = Repro()
     temporal: Temporal = Temporal()
     comms: Comms = field(default_factory=Comms)

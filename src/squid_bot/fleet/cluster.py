@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 
 from squid_bot import __version__
+from squid_bot.agents.runner import Runner
 from squid_bot.cluster.shared_refs import SharedRefs
 from squid_bot.cluster.wire import Names
 from squid_bot.config.paths import StatePaths
-from squid_bot.editors.runner import Runner
 from squid_bot.errors import Refused, UsageError
 from squid_bot.files import is_locked, locked
 from squid_bot.fleet.workspace import Workspace
@@ -54,8 +54,8 @@ def _check_shared_remote(workspace: Workspace) -> None:
 def serve_as_worker(workspace: Workspace, host: str, capacity: int, say: Callable[[str], None]) -> None:
     import asyncio
 
-    from squid_bot.cluster.station import Station
     from squid_bot.cluster.worker import FleetWorker
+    from squid_bot.cluster.worker_box import WorkerBox
 
     # Apart from the coordinator's folder, which may be on the same box.
     paths = StatePaths.for_repository(f"worker-{host}", workspace.identity)
@@ -67,7 +67,7 @@ def serve_as_worker(workspace: Workspace, host: str, capacity: int, say: Callabl
         earlier.unlink()
     with locked(lifeline):
         config_path = str(workspace.config_path) if workspace.config_path else None
-        station = Station(host, workspace.config, config_path, paths, clone, workspace.environment, lifeline)
+        station = WorkerBox(host, workspace.config, config_path, paths, clone, workspace.environment, lifeline)
         asyncio.run(FleetWorker(workspace.config.temporal, _names(workspace), station, capacity, say).serve())
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from squid_bot.agents.agent import Agent
+from squid_bot.agents.catalog import agent_named
+from squid_bot.agents.command import CommandAgent
+from squid_bot.agents.run_folder import RunFolder
 from squid_bot.clock import local_time
-from squid_bot.config.schema import Agent
-from squid_bot.editors.catalog import editor_named
-from squid_bot.editors.command import CommandEditor
-from squid_bot.editors.editor import Editor
-from squid_bot.editors.run_folder import RunFolder
+from squid_bot.config.schema import AgentSettings
 from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.project import Project
-from squid_bot.host.jobs import Job
+from squid_bot.jobs.job import Job
 from squid_bot.store.work import Run
 
 FOLLOW_SECONDS = 0.2
@@ -31,22 +31,22 @@ def heading(run: Run) -> str:
     return f"run {run.id}: {run.task.kind} by {run.agent}, started {local_time(run.started_at)}, {ending}"
 
 
-def editor_of(run: Run, project: Project) -> Editor:
+def agent_of(run: Run, project: Project) -> Agent:
     try:
-        return editor_named(run.agent, project.config)
+        return agent_named(run.agent, project.config)
     except UsageError:  # the agent has since left the config
-        return CommandEditor(run.agent, Agent())
+        return CommandAgent(run.agent, AgentSettings())
 
 
 def transcript(project: Project, run: Run, follow: bool = False) -> Iterator[str]:
-    folder, editor = RunFolder(project.paths, run.id), editor_of(run, project)
+    folder, agent = RunFolder(project.paths, run.id), agent_of(run, project)
     if run.host:
         yield f"It is on {run.host}, whose worker keeps the log. `squid-bot handoff show {run.issue}` has its summary."
     while follow and folder.job.state() == "running" and not folder.output.exists():
         project.clock.sleep(FOLLOW_SECONDS)
     yield from _lines(folder.path / "setup.log", project, None)
     for line in _lines(folder.output, project, folder.job if follow else None):
-        yield from editor.readable(line)
+        yield from agent.readable(line)
     troubles = [folder.errors] if run.outcome != "done" else []
     for path in (*troubles, folder.path / "before_commit.log", folder.path / "runner.log"):
         yield from _lines(path, project, None)

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from squid_bot.box.status import read_box
 from squid_bot.errors import UsageError
 from squid_bot.fleet.workspace import Workspace
-from squid_bot.host.box import read_box
 from squid_bot.store.ledger import Event
 from squid_bot.store.scorecard import RUN_ENDED
 from squid_bot.store.store import LIVE, Store

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 
-from squid_bot.comms.channel import Channel
-from squid_bot.comms.fleet import Fleet
-from squid_bot.comms.service import serving
+from squid_bot.box.status import read_box
+from squid_bot.box.verdict import red_reason
 from squid_bot.files import is_locked, locked
 from squid_bot.fleet.workspace import Workspace
 from squid_bot.forge.protocol import Forge
-from squid_bot.host.box import read_box
-from squid_bot.host.verdict import red_reason
+from squid_bot.phone.channel import Channel
+from squid_bot.phone.fleet import Fleet
+from squid_bot.phone.service import serving
 from squid_bot.promoter.gate import MAX_FAILURES_IN_A_ROW
 
 LOOP = "comms"

@@ -3,15 +3,15 @@
 import os
 from pathlib import PurePath
 
-from squid_bot.config.schema import Command, Promoter
-from squid_bot.editors.catalog import editor_named
-from squid_bot.editors.editor import Editor, Invocation
+from squid_bot.agents.agent import Agent, Invocation
+from squid_bot.agents.catalog import agent_named
+from squid_bot.config.schema import Command, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.fleet.cluster import check_cluster
 from squid_bot.fleet.project import Project
 from squid_bot.forge.model import Base
-from squid_bot.host.commands import missing_program, own_script, shell_line
-from squid_bot.host.preparation import files_to_copy
+from squid_bot.jobs.commands import missing_program, own_script, shell_line
+from squid_bot.jobs.preparation import files_to_copy
 from squid_bot.promoter.brief import load_template
 from squid_bot.text import counted, listing, one_line
 
@@ -54,10 +54,10 @@ def check_agents(project: Project) -> None:
     project.sandbox.why_off()
     if setup:
         _require_program("setup", setup, project)
-    for editor in (editor_named(name, config) for name in config.agent_names):
-        if editor.is_model or not setup:  # which may install the program
-            _require_program(f"agent {editor.name}", editor.command(Invocation()), project)
-            _require_script(f"agent {editor.name}", editor.command(Invocation()), project)
+    for agent in (agent_named(name, config) for name in config.agent_names):
+        if agent.is_model or not setup:  # which may install the program
+            _require_program(f"agent {agent.name}", agent.command(Invocation()), project)
+            _require_script(f"agent {agent.name}", agent.command(Invocation()), project)
 
 
 def check_local_checks(project: Project) -> None:
@@ -103,13 +103,13 @@ def introduction(project: Project, base: Base) -> dict[str, str]:
     tip = project.clone.fetch(forge.base_branch)
     subject = project.clone.git("log", "-1", "--format=%s", tip)
     uncommitted = project.checkout.uncommitted() if project.checkout else []
-    editors = [editor_named(name, config) for name in config.agent_names]
+    agents = [agent_named(name, config) for name in config.agent_names]
     required = sorted({*base.required, *config.shepherd.required_checks})
     caps = [
         counted(project.max_workers, "worker"),
         counted(project.environment.pool.size, "heavy slot"),
         f"{settings.max_run_minutes:g} min a run",
-        *([f"${settings.max_run_usd:g} a run, ${settings.max_day_usd:g} a day"] * any(e.is_model for e in editors)),
+        *([f"${settings.max_run_usd:g} a run, ${settings.max_day_usd:g} a day"] * any(e.is_model for e in agents)),
         f"{counted(settings.max_fix_runs, 'fix run')} a PR",
     ]
     lines = {
@@ -117,7 +117,7 @@ def introduction(project: Project, base: Base) -> dict[str, str]:
         "base": f"{forge.base_branch} at {tip[:8]} ({one_line(subject, 60)})",
         "uncommitted": f"agents will not see {listing(uncommitted)}" if uncommitted else "",
         "rules": _missing_rules(project, tip),
-        "agent": ", then ".join(map(_described, editors)),
+        "agent": ", then ".join(map(_described, agents)),
         "checks": ", ".join(required) or "none is required, so nothing can merge; set [shepherd] required_checks",
         "sandbox": f"off: {why_off}" if (why_off := project.sandbox.why_off()) else "bubblewrap",
         "workers": f"on other machines, through {config.temporal.address}" if config.temporal.address else "",
@@ -129,12 +129,12 @@ def introduction(project: Project, base: Base) -> dict[str, str]:
 def _missing_rules(project: Project, tip: str) -> str:
     """Empty if agents get the rules, or if the owner has none."""
     name = project.config.promoter.rules_file
-    is_expected = name != Promoter().rules_file or (project.root / name).is_symlink()
+    is_expected = name != PromoterSettings().rules_file or (project.root / name).is_symlink()
     if is_expected and project.clone.read(tip, name) is None:
         return f"agents get none, as {project.forge.base_branch} has no file {name}"
     return ""
 
 
-def _described(editor: Editor) -> str:
-    detail = editor.settings.model if editor.is_model else one_line(shell_line(editor.command(Invocation())), 60)
-    return f"{editor.name} ({detail})" if detail else editor.name
+def _described(agent: Agent) -> str:
+    detail = agent.settings.model if agent.is_model else one_line(shell_line(agent.command(Invocation())), 60)
+    return f"{agent.name} ({detail})" if detail else agent.name

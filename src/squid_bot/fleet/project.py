@@ -3,14 +3,14 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from squid_bot.agents.local_runner import LocalRunner
+from squid_bot.box.status import read_box
+from squid_bot.checks.check_jobs import OWN_CHECKS
 from squid_bot.clock import MINUTE
-from squid_bot.editors.local_runner import LocalRunner
+from squid_bot.fleet.pressure import PressureSampler
 from squid_bot.fleet.workspace import Workspace
-from squid_bot.forge.check_jobs import OWN_CHECKS
-from squid_bot.host.box import read_box
-from squid_bot.host.sandbox import Sandbox
+from squid_bot.jobs.sandbox import Sandbox
 from squid_bot.promoter.gate import Box
-from squid_bot.report.sampler import PressureSampler
 
 if TYPE_CHECKING:  # the loops are slow to import, and a command that only reads the store needs none
     from squid_bot.integrase.loop import Integrase

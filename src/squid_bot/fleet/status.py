@@ -3,17 +3,17 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from squid_bot.agents.run_folder import RunFolder
+from squid_bot.box.status import read_box
 from squid_bot.clock import local_time
-from squid_bot.editors.run_folder import RunFolder
-from squid_bot.fleet.logs import editor_of
+from squid_bot.fleet.logs import agent_of
 from squid_bot.fleet.loop_locks import running_loops
 from squid_bot.fleet.project import Project
-from squid_bot.host.box import read_box
 from squid_bot.promoter.queue import in_order
 from squid_bot.store.launching import Gate, Host
 from squid_bot.store.questions import FOR_THE_RECORD, Question
 from squid_bot.store.store import LIVE
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.text import one_line
 
 
@@ -95,13 +95,13 @@ def fleet_status(project: Project) -> Status:
     )
 
 
-def unattended(project: Project) -> list[Item]:
+def unattended(project: Project) -> list[IssueRecord]:
     """The queue while no promoter runs, when nothing has noted that a run is over."""
     ended = "its run has ended, and the next `squid-bot up` collects it"
     return [replace(item, reason=ended) if _has_ended(item, project) else item for item in project.promoter.queue()]
 
 
-def _has_ended(item: Item, project: Project) -> bool:
+def _has_ended(item: IssueRecord, project: Project) -> bool:
     return item.state == "running" and RunFolder(project.paths, item.run or 0).job.state() in ("finished", "lost")
 
 
@@ -113,17 +113,17 @@ def planned_prs(project: Project) -> list[Entry]:
     return [Entry(pr.number, pr.title, decision.state, decision.reason) for pr, decision in project.integrase.plan()]
 
 
-def entry_of(item: Item, gate: Gate, fleet_is_up: bool, now: float) -> Entry:
+def entry_of(item: IssueRecord, gate: Gate, fleet_is_up: bool, now: float) -> Entry:
     turn = (gate.described() or "it is next") if fleet_is_up or gate.paused else "it launches when the fleet runs"
     rest = f"it is tried again at {local_time(item.not_before)}" if item.not_before > now else ""
     return Entry(item.issue, item.title, item.state, item.reason or rest or turn)
 
 
-def _worker(item: Item, project: Project) -> Worker | None:
+def _worker(item: IssueRecord, project: Project) -> Worker | None:
     run = project.store.runs.get(item.run) if item.state == "running" and item.run else None
     if run is None or _has_ended(item, project):
         return None
-    latest = RunFolder(project.paths, run.id).last_steps(editor_of(run, project), 1)
+    latest = RunFolder(project.paths, run.id).last_steps(agent_of(run, project), 1)
     return Worker(
         item.issue,
         item.title,

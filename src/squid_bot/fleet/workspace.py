@@ -5,23 +5,23 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from squid_bot.box.slots import Pool
+from squid_bot.checks.check_jobs import CheckJobs
 from squid_bot.clock import Clock
 from squid_bot.config.load import load_config
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.source import find_config
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.errors import UsageError
-from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.github.address import Address
 from squid_bot.forge.local.branches import Branches
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.checkout import Checkout, committer
 from squid_bot.git.clone import Clone, Remote, lock_of
-from squid_bot.host.bell import Bell
-from squid_bot.host.environment import JobEnvironment
-from squid_bot.host.handed_over import HandedOver
-from squid_bot.host.slots import Pool
+from squid_bot.jobs.bell import Bell
+from squid_bot.jobs.environment import JobEnvironment
+from squid_bot.jobs.handed_over import HandedOver
 from squid_bot.store.store import Store
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class Workspace:
 
     def make_integrase(self) -> "Integrase":
         """Here rather than with the other loops, because it runs without them."""
-        from squid_bot.host.box import read_box
+        from squid_bot.box.status import read_box
         from squid_bot.integrase.fixers import Fixers
         from squid_bot.integrase.loop import Integrase
 

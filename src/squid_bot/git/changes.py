@@ -10,7 +10,7 @@ _GITLINK = "160000"
 
 
 @dataclass(frozen=True)
-class Version:
+class Blob:
     mode: str
     blob: str
     size: int
@@ -23,8 +23,8 @@ class Version:
 @dataclass(frozen=True)
 class Change:
     path: str
-    before: Version | None  # None for a new file
-    after: Version | None  # None for a deleted one
+    before: Blob | None  # None for a new file
+    after: Blob | None  # None for a deleted one
 
 
 def changes_between(clone: Clone, before: str, after: str) -> list[Change]:
@@ -32,8 +32,8 @@ def changes_between(clone: Clone, before: str, after: str) -> list[Change]:
     rows = {path: fields.removeprefix(":").split() for fields, path in zip(entries[::2], entries[1::2], strict=True)}
     sizes = _sizes(clone, (blob for row in rows.values() for blob in row[2:4]))
 
-    def version(mode: str, blob: str) -> Version | None:
-        return Version(mode, blob, sizes.get(blob, 0)) if int(mode) else None
+    def version(mode: str, blob: str) -> Blob | None:
+        return Blob(mode, blob, sizes.get(blob, 0)) if int(mode) else None
 
     return [
         Change(path, version(old_mode, old_blob), version(new_mode, new_blob))

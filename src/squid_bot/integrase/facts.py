@@ -9,7 +9,7 @@ from squid_bot.forge import labels
 from squid_bot.forge.model import Base, Check, CommitChecks, PullRequest
 from squid_bot.integrase.screening.model import Screen
 from squid_bot.store.pulls import PullRecord
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.triage.model import Digest
 
 Health = Literal["green", "red", "unknown"]
@@ -22,7 +22,7 @@ class Facts:
     settings: Shepherd
     base: Base
     records: Mapping[int, PullRecord] = field(default_factory=dict)  # each for its pull request's current head
-    fleet: Mapping[int, Item] = field(default_factory=dict)  # by pull request
+    fleet: Mapping[int, IssueRecord] = field(default_factory=dict)  # by pull request
     digests: Mapping[int, Digest] = field(default_factory=dict)
     dependencies: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     dependency_states: Mapping[int, DependencyState] = field(default_factory=dict)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
+from squid_bot.box.status import BoxStatus
 from squid_bot.clock import MINUTE
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Command, Config
 from squid_bot.files import remove_tree, write_atomically
 from squid_bot.forge.model import PullRequest
-from squid_bot.host.box import BoxStatus
-from squid_bot.host.jobs import Job, JobSpec, Step
 from squid_bot.integrase.decisions import Decision, NeedsFix
 from squid_bot.integrase.facts import Facts, fixes_main
+from squid_bot.jobs.job import Job, JobSpec, Step
 from squid_bot.outlook import Outlook
 from squid_bot.store.ledger import Ledger
 

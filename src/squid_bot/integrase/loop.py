@@ -5,10 +5,11 @@ from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
+from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.trials import Trials, verify_commands
 from squid_bot.clock import DAY, HOUR, Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import Refused, ServiceError, SquidError
-from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Denied, Forge, Stale
 from squid_bot.git.clone import Clone
@@ -27,15 +28,14 @@ from squid_bot.integrase.effects import Effects
 from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.fixers import Fixers
 from squid_bot.integrase.lazy_digests import LazyDigests
-from squid_bot.integrase.observer import Observer, Reading
+from squid_bot.integrase.observer import PullObserver, Reading
 from squid_bot.integrase.policy import after_refusal, awaiting_screening, decide, plan
-from squid_bot.integrase.records import KEEP_RECORDS, Records
+from squid_bot.integrase.records import KEEP_RECORDS, PullRecords
 from squid_bot.integrase.recovery.culprit import CulpritFinder
 from squid_bot.integrase.recovery.remedies import Remedies
 from squid_bot.integrase.recovery.reruns import MainReruns
 from squid_bot.integrase.recovery.watch import MainWatch
 from squid_bot.integrase.screening.screener import Screener
-from squid_bot.integrase.screening.trials import Trials, verify_commands
 from squid_bot.outlook import Outlook
 from squid_bot.store.pulls import Refusal
 from squid_bot.store.store import LIVE, Store
@@ -57,14 +57,14 @@ class Integrase:
         verify, digests = verify_commands(config, forge.runs_checks_here), LazyDigests(forge, store, config, clock)
         trials = Trials("screening", config, jobs, store, clock)
         self.screener = Screener(verify, trials, clone, store, clock) if verify else None
-        self._observer = Observer(config, forge, store, clone, digests, self.screener, clock)
+        self._observer = PullObserver(config, forge, store, clone, digests, self.screener, clock)
         reruns = MainReruns(config.shepherd, forge, store, clock)
         remedies = Remedies(config, forge, store, clone)
         finder = CulpritFinder(verify, Trials("recovery", config, jobs, store, clock), clone)
         self._main_watch = MainWatch(config.shepherd, forge, store, digests, reruns, finder, remedies, clock)
         self._effects = Effects(forge, store)
         self._deadlines = Deadlines(forge, store, clock)
-        self._records = Records(forge, store, self._deadlines, clock)
+        self._records = PullRecords(forge, store, self._deadlines, clock)
         self._pruned_at: float | None = None
 
     @property

@@ -26,7 +26,7 @@ from squid_bot.integrase.screening.screener import Screener
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.questions import APPROVAL
 from squid_bot.store.store import LIVE, Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.triage.model import Digest
 
 MOST_COMMITS_REMEMBERED = 200
@@ -40,7 +40,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Seen:
+class PullFacts:
     """One pull request, with all that had to be asked about it."""
 
     pr: PullRequest
@@ -50,7 +50,7 @@ class Seen:
     objection: str | None = None
 
 
-class Observer:
+class PullObserver:
     def __init__(
         self,
         config: Config,
@@ -104,7 +104,7 @@ class Observer:
             [it.pr for it in seen], with_changes(facts, unverified_merges=unverified * main.runs_checks), main
         )
 
-    def _objection(self, item: Item, number: int) -> str | None:
+    def _objection(self, item: IssueRecord, number: int) -> str | None:
         """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
         answers = (it.answer for it in self._store.questions.live().values() if it.number == item.issue)
         if refusal := next((answer for answer in answers if answer and answer.key != APPROVAL), None):
@@ -121,14 +121,14 @@ class Observer:
         known: PullRecord | None,
         base: Base,
         depends: Mapping[int, tuple[int, ...]],
-        item: Item | None,
+        item: IssueRecord | None,
         about_to_merge: bool,
-    ) -> Seen:
+    ) -> PullFacts:
         """A fault in asking about one pull request makes only that one unreadable."""
         try:
             record = self._record(pr, known)
             if pr.checks.unreadable:
-                return Seen(pr, record)
+                return PullFacts(pr, record)
             if pr.mergeable is None and record.conflicted:  # unknown again after each move of main
                 pr = replace(pr, mergeable=False)
             if pr.base == base.name and (item or self._screener or pr.branch.startswith(labels.FLEET_BRANCH_PREFIX)):
@@ -138,15 +138,17 @@ class Observer:
             wanted = (item or labels.MERGE in pr.labels) and _has_failed(pr)
             states = {n: "open" if n in depends else self._dependency_state(n) for n in depends[pr.number]}
             objection = self._objection(item, pr.number) if item and (about_to_merge or pr.enqueued) else None
-            return Seen(pr, record, self._digests.of(pr, base) if wanted else None, states, objection)
+            return PullFacts(pr, record, self._digests.of(pr, base) if wanted else None, states, objection)
         except SquidError as error:
             if isinstance(error, ServiceError) and error.retry_at:
                 raise
             self.faults.append(error)
             # The old record stays, even for a new head: it may hold an approval to carry forward.
-            return Seen(replace(pr, checks=replace(pr.checks, unreadable=str(error))), known or self._fresh_record(pr))
+            return PullFacts(
+                replace(pr, checks=replace(pr.checks, unreadable=str(error))), known or self._fresh_record(pr)
+            )
 
-    def _as_our_git_sees_it(self, pr: PullRequest, base: Base, item: Item | None) -> PullRequest:
+    def _as_our_git_sees_it(self, pr: PullRequest, base: Base, item: IssueRecord | None) -> PullRequest:
         """A forge knows neither the owner's merge drivers, nor which commits main has lost."""
         is_ours = pr.branch.startswith(labels.FLEET_BRANCH_PREFIX)  # a person may mean to bring a commit back
         once_on_main = self._store.once_on_main(item.issue if item else None) if is_ours else ()

@@ -15,7 +15,7 @@ KEEP_RECORDS = 30 * DAY
 KEEP_LEDGER = 400 * DAY  # reports look back a year at most
 
 
-class Records:
+class PullRecords:
     def __init__(self, forge: Forge, store: Store, deadlines: Deadlines, clock: Clock) -> None:
         self._forge = forge
         self._store = store

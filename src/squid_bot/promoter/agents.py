@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
+from squid_bot.agents.outcome import SERVICE_TROUBLE, Outcome
 from squid_bot.clock import HOUR, MINUTE
-from squid_bot.editors.outcome import SERVICE_TROUBLE, Outcome
 from squid_bot.store.launching import AgentStanding, Gate
 
 GUESSED_LIMIT_SECONDS = HOUR

@@ -1,20 +1,20 @@
-"""What an editor is told."""
+"""What an agent is told."""
 
 import json
 import re
 from pathlib import Path
 from string import Template
 
-from squid_bot.config.schema import Promoter
+from squid_bot.agents import handoffs, lessons, outbox
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.changes import changes_between
 from squid_bot.git.clone import Clone
-from squid_bot.memory import handoffs, lessons, outbox
 from squid_bot.promoter.review_diff import for_review
 from squid_bot.redaction import redact
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run
+from squid_bot.store.work import IssueRecord, Run
 from squid_bot.text import fenced, one_line, within
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -26,7 +26,7 @@ DISCUSSION_BYTES = 8_000
 INBOX_BYTES = 2_000
 
 
-def load_template(settings: Promoter) -> Template:
+def load_template(settings: PromoterSettings) -> Template:
     path = Path(settings.brief_template or TEMPLATES / "brief.md")
     try:
         template = Template(path.read_text(encoding="utf-8-sig"))
@@ -43,7 +43,7 @@ class Briefs:
     """The rules and templates are read from the base branch, never from a worktree."""
 
     def __init__(
-        self, settings: Promoter, forge: Forge, store: Store, clone: Clone, inbox: lessons.LessonInbox
+        self, settings: PromoterSettings, forge: Forge, store: Store, clone: Clone, inbox: lessons.LessonInbox
     ) -> None:
         self._settings = settings
         self._forge = forge
@@ -51,7 +51,7 @@ class Briefs:
         self._clone = clone
         self._inbox = inbox
 
-    def papers(self, item: Item, run: Run) -> dict[str, str]:
+    def papers(self, item: IssueRecord, run: Run) -> dict[str, str]:
         """The files that go in the run's folder."""
         if item.role == "lessons":
             return {"brief.md": item.body}
@@ -70,7 +70,7 @@ class Briefs:
         shown = within(rules, RULES_BYTES)
         return rules if shown == rules else f"{shown}\n\nThe rules go on. Read the rest of {name} before you begin."
 
-    def _brief(self, item: Item, run: Run, handoff: str, known: str) -> str:
+    def _brief(self, item: IssueRecord, run: Run, handoff: str, known: str) -> str:
         fields = {
             "task": _task(item, run),
             "handoff": _section("Where the last run left off", handoff and f"{handoff}\n{ALREADY_PROVED}"),
@@ -79,13 +79,13 @@ class Briefs:
         }
         return _fill(load_template(self._settings), self._common(item, run) | fields)
 
-    def _review(self, item: Item, run: Run) -> str:
+    def _review(self, item: IssueRecord, run: Run) -> str:
         base, head = run.start.base, run.start.head
         changes = changes_between(self._clone, self._clone.git("merge-base", base, head), head)
         template = Template((TEMPLATES / "review.md").read_text(encoding="utf-8"))
         return _fill(template, self._common(item, run) | {"diff": for_review(changes, self._clone.diff(base, head))})
 
-    def _common(self, item: Item, run: Run) -> dict[str, str]:
+    def _common(self, item: IssueRecord, run: Run) -> dict[str, str]:
         comments = (
             c for c in self._forge.comments(item.issue) if c.by_writer and not c.body.startswith("<!-- squid-bot")
         )
@@ -104,7 +104,7 @@ class Briefs:
         return f"{request} The body follows the template in `{path}`." if path else request
 
 
-def _task(item: Item, run: Run) -> str:
+def _task(item: IssueRecord, run: Run) -> str:
     parts = []
     if run.start.conflicts:
         files = fenced("\n".join(run.start.conflicts))

@@ -4,23 +4,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from squid_bot.agents import handoffs
+from squid_bot.agents.catalog import agent_named
+from squid_bot.agents.local_runner import DISK_WAS_FULL
+from squid_bot.agents.outbox import Left
+from squid_bot.agents.outcome import SERVICE_TROUBLE, Cost
+from squid_bot.agents.runner import RunReport
 from squid_bot.clock import Clock, duration
 from squid_bot.config.schema import Config
-from squid_bot.editors.catalog import editor_named
-from squid_bot.editors.local_runner import DISK_WAS_FULL
-from squid_bot.editors.outcome import SERVICE_TROUBLE, Cost
-from squid_bot.editors.runner import Report
-from squid_bot.memory import handoffs
-from squid_bot.memory.outbox import Left
 from squid_bot.promoter import agents
-from squid_bot.promoter.history import History
+from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.judging import is_failure
 from squid_bot.promoter.lessons import Lessons
 from squid_bot.redaction import redact
 from squid_bot.store.launching import AgentStanding
 from squid_bot.store.scorecard import RUN_ENDED
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run
+from squid_bot.store.work import IssueRecord, Run
 from squid_bot.text import within
 
 ABANDONED = "its issue no longer wants it"
@@ -28,7 +28,7 @@ ABANDONED = "its issue no longer wants it"
 
 class Debrief:
     def __init__(
-        self, config: Config, store: Store, history: History, lessons: Lessons, folder: Path, clock: Clock
+        self, config: Config, store: Store, history: EditHistory, lessons: Lessons, folder: Path, clock: Clock
     ) -> None:
         self._config = config
         self._store = store
@@ -37,9 +37,9 @@ class Debrief:
         self._handoff_folder = folder
         self._clock = clock
 
-    def take_in(self, item: Item, run: Run, report: Report) -> Run:
+    def take_in(self, item: IssueRecord, run: Run, report: RunReport) -> Run:
         """Once the run is stored as ended, all of this has been done."""
-        by_model, left = editor_named(run.agent, self._config).is_model, Left.parse(report.outbox)
+        by_model, left = agent_named(run.agent, self._config).is_model, Left.parse(report.outbox)
         run = self._priced(self._ended(run, report), report.outcome.cost if by_model else Cost(0))
         if run.task.kind != "review":
             run = self._with_handoff(item, replace(run, question=left.question), report, left)
@@ -54,7 +54,7 @@ class Debrief:
                 self._store.controls.count_run(failed=is_failure(run, by_model))
             return self._store.runs.put(run)
 
-    def _ended(self, run: Run, report: Report) -> Run:
+    def _ended(self, run: Run, report: RunReport) -> Run:
         outcome = report.outcome
         if run.stopped_for and outcome.kind == "killed":
             outcome = replace(
@@ -84,11 +84,11 @@ class Debrief:
             run, usd=usd, session_usd=cost.usd if cost.cumulative else booked + usd, estimated=cost.estimated
         )
 
-    def _with_handoff(self, item: Item, run: Run, report: Report, left: Left) -> Run:
+    def _with_handoff(self, item: IssueRecord, run: Run, report: RunReport, left: Left) -> Run:
         commit = self._history.save(run, self._history.assess(run, report.tree))
         earlier = self._store.runs.get(run.task.continues) if run.task.continues else None
         changed = self._history.changed_between(run.start.tree, report.tree)
-        evidence = handoffs.Evidence(
+        evidence = handoffs.RunFacts(
             commit, changed, report.last_edit_at, report.last_steps, report.worktree, item.branch
         )
         handoff = handoffs.conclude(run, left.handoff, earlier.handoff if earlier else None, evidence)

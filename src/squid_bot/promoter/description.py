@@ -1,10 +1,10 @@
-"""A pull request's title and body, from what its editor proposed."""
+"""A pull request's title and body, from what its agent proposed."""
 
 import re
 
 from squid_bot.config.schema import PullRequestStyle
 from squid_bot.redaction import for_strangers
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.text import one_line, printable, within
 
 _UNSEEN = "\u200b"
@@ -22,7 +22,7 @@ def inert(text: str) -> str:
     return _MENTION.sub(f"@{_UNSEEN}", _KEYWORD.sub(lambda found: found[0] + _UNSEEN, text))
 
 
-def describe(item: Item, agent: str, style: PullRequestStyle) -> tuple[str, str]:
+def describe(item: IssueRecord, agent: str, style: PullRequestStyle) -> tuple[str, str]:
     proposed_title, _, proposed_body = inert(item.proposal).strip().partition("\n")
     values = {
         "title": proposed_title.lstrip("# ").strip() or item.title,

@@ -7,7 +7,7 @@ from squid_bot.errors import NoRoom, ServiceError, SquidError
 from squid_bot.files import NO_ROOM_ERRORS
 from squid_bot.promoter.items import Items
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 MOST_IN_A_ROW = 3  # more is a service that is down, where each further try could wait for its time-out
 
@@ -22,7 +22,7 @@ class Faults:
         self.outage: ServiceError | None = None  # the first that the tick went on from
 
     @contextmanager
-    def charged_to(self, item: Item) -> Iterator[None]:
+    def charged_to(self, item: IssueRecord) -> Iterator[None]:
         """An outage or a full disk is no item's fault, and is raised."""
         try:
             yield

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from squid_bot.clock import start_of_day
-from squid_bot.config.schema import Promoter
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.store.launching import Control, Gate
 from squid_bot.text import counted
 
@@ -28,7 +28,7 @@ class Box:
 @dataclass(frozen=True)
 class Conditions:
     now: float
-    settings: Promoter
+    settings: PromoterSettings
     control: Control
     box: Box
     running: int = 0

@@ -2,18 +2,18 @@
 
 from msgspec.structs import replace
 
-from squid_bot.editors.runner import leftover_ref, saved_ref
+from squid_bot.agents.runner import leftover_ref, saved_ref
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone, Merged
 from squid_bot.git.fit import Fit, Fits
 from squid_bot.promoter.judging import Edit
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run, Start
+from squid_bot.store.work import IssueRecord, Run, Start
 from squid_bot.text import one_line
 
 
-class History:
+class EditHistory:
     def __init__(self, clone: Clone, store: Store, forge: Forge) -> None:
         self._clone = clone
         self._store = store
@@ -26,7 +26,7 @@ class History:
     def fit(self, issue: int, head: str, main: str) -> Fit:
         return self._fits.of(head, main, self._store.once_on_main(issue))
 
-    def start_for(self, item: Item) -> Start:
+    def start_for(self, item: IssueRecord) -> Start:
         clone, base = self._clone, self.main()
         on_main = Start(base, clone.tree_of(base), (base,), base)
         if item.pr is None or item.branch is None:
@@ -59,7 +59,7 @@ class History:
         commit = self._clone.commit(merged.tree, parents, message)
         return Start(commit, merged.tree, (commit,), parents[-1])
 
-    def on_todays_main(self, item: Item, run: Run) -> Run | None:
+    def on_todays_main(self, item: IssueRecord, run: Run) -> Run | None:
         """The ended run, moved off any commit that main has dropped meanwhile. None if its edit needs that commit."""
         main = self.main()
         if run.commit or self._clone.is_ancestor(run.start.base, main):

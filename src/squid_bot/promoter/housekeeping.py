@@ -10,19 +10,19 @@ from pathlib import Path
 
 import psutil
 
+from squid_bot.agents.local_runner import LocalRunner
+from squid_bot.agents.run_job import container_project
+from squid_bot.agents.runner import leftover_ref
+from squid_bot.box import processes
 from squid_bot.clock import DAY, HOUR, Clock
 from squid_bot.config.paths import StatePaths
-from squid_bot.config.schema import Promoter
-from squid_bot.editors.local_runner import LocalRunner
-from squid_bot.editors.run_job import container_project
-from squid_bot.editors.runner import leftover_ref
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import NoRoom, SquidError
 from squid_bot.files import remove_tree
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
 from squid_bot.git.worktree import Worktree
-from squid_bot.host import processes
-from squid_bot.host.jobs import JOB_TAG, Job
+from squid_bot.jobs.job import JOB_TAG, Job
 from squid_bot.outlook import Outlook
 from squid_bot.store.store import LIVE, Store
 from squid_bot.text import counted
@@ -34,7 +34,7 @@ _CONTAINER_FILE = re.compile(r"(^|/)([\w.-]*compose[\w.-]*\.ya?ml|(Docker|Contai
 
 @dataclass
 class Housekeeping:
-    settings: Promoter
+    settings: PromoterSettings
     paths: StatePaths
     forge: Forge
     store: Store

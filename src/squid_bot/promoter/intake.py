@@ -9,15 +9,15 @@ from squid_bot.forge.labels import dependencies_in
 from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter import queue
-from squid_bot.promoter.history import History
+from squid_bot.promoter.history import EditHistory
 from squid_bot.store.store import LIVE, Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 _UNDONE = "(which was closed without being done)"
 
 
 class Intake:
-    def __init__(self, tiers: Sequence[str], forge: Forge, store: Store, history: History) -> None:
+    def __init__(self, tiers: Sequence[str], forge: Forge, store: Store, history: EditHistory) -> None:
         self._tiers = tiers
         self._forge = forge
         self._store = store
@@ -26,13 +26,15 @@ class Intake:
     def labelled(self) -> dict[int, Issue]:
         return {issue.number: issue for issue in self._forge.issues(self._tiers)}
 
-    def items(self, issues: dict[int, Issue], now: float) -> list[Item]:
+    def items(self, issues: dict[int, Issue], now: float) -> list[IssueRecord]:
         """Every live item, and one for each newly queued issue, brought up to date."""
         items = {item.issue: item for item in self._store.items.on(LIVE)}
         known = self._store.items.keys()
         for number, issue in issues.items():
             if number not in items and not issue.assignees and (number not in known or self._is_really_queued(number)):
-                items[number] = Item(number, issue.title, issue.body, tier=0, queued_at=now, role=queue.role_of(issue))
+                items[number] = IssueRecord(
+                    number, issue.title, issue.body, tier=0, queued_at=now, role=queue.role_of(issue)
+                )
         fresh = [issues[number] for number, item in items.items() if number in issues and item.run is None]
         wanted = {number for issue in fresh for number in dependencies_in(issue.body)}
         unmet = {number: words for number in wanted if (words := self._as_unmet(number, {*issues, *items}))}
@@ -43,7 +45,7 @@ class Intake:
         issue = self._forge.issue(number)
         return issue.state == "open" and any(label in issue.labels for label in self._tiers)
 
-    def _updated(self, item: Item, issue: Issue | None, unmet: dict[int, str]) -> Item:
+    def _updated(self, item: IssueRecord, issue: Issue | None, unmet: dict[int, str]) -> IssueRecord:
         if issue is None:
             return item
         item = replace(item, tier=queue.tier_of(issue, self._tiers))

@@ -5,32 +5,32 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock, duration
-from squid_bot.config.schema import Promoter
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import NotFound
 from squid_bot.forge import labels
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter import questions
+from squid_bot.promoter.decisions import Ask, Queue
 from squid_bot.promoter.judging import MAX_SETBACKS
 from squid_bot.promoter.policy import GO_AHEAD
 from squid_bot.promoter.questions import topic_of
 from squid_bot.promoter.queue import WORKING_LABEL
-from squid_bot.promoter.steps import Ask, Queue
 from squid_bot.store.questions import GO_ON, OPTION, Question
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.text import within
 
 FAULT_PAUSE_SECONDS = 2
 
 
 class Items:
-    def __init__(self, settings: Promoter, forge: Forge, store: Store, clock: Clock) -> None:
+    def __init__(self, settings: PromoterSettings, forge: Forge, store: Store, clock: Clock) -> None:
         self._settings = settings
         self._forge = forge
         self._store = store
         self._clock = clock
 
-    def move(self, item: Item, event: str, message: str, **changes: object) -> Item:
+    def move(self, item: IssueRecord, event: str, message: str, **changes: object) -> IssueRecord:
         """Any question about the state that it leaves is withdrawn."""
         moved = replace(item, **{"interrupted": None, **changes})
         with self._store.transaction():
@@ -38,7 +38,7 @@ class Items:
             self._store.ledger.add(event, item.issue, f"#{item.issue} {message}")
             return self._store.items.put(moved)
 
-    def queue(self, item: Item, step: Queue) -> None:
+    def queue(self, item: IssueRecord, step: Queue) -> None:
         if step.task.feedback:  # what has been sent back must not merge while it waits for its run
             item = replace(item, approved_head=None, reviewed_head=None)
         item = replace(item, task=step.task, setbacks=item.setbacks + step.setback)
@@ -47,29 +47,29 @@ class Items:
         when = f", to go on in {duration(step.delay)}" if step.delay else ""
         self.move(item, "requeued", f"queued{when}: {step.reason}", state="queued", reason="", not_before=not_before)
 
-    def await_checks(self, item: Item, event: str, message: str) -> Item:
+    def await_checks(self, item: IssueRecord, event: str, message: str) -> IssueRecord:
         return self.move(item, event, message, state="in_pr", reason=f"PR #{item.pr} is open", setbacks=0)
 
-    def approve(self, item: Item, reason: str) -> None:
+    def approve(self, item: IssueRecord, reason: str) -> None:
         self._label_for_merging(item)
         message = f"PR #{item.pr} approved at {(item.seen_head or '')[:8]}: {reason}"
         self.await_checks(_approved(item), "approved", message)
 
-    def _label_for_merging(self, item: Item) -> None:
+    def _label_for_merging(self, item: IssueRecord) -> None:
         if item.pr:
             label = self._forge.pull_request(item.pr).labels.get(labels.MERGE)
             if label and not label.by_writer:  # which counts for nothing, and would stay as it is
                 self._forge.remove_label(item.pr, labels.MERGE)
             self._forge.add_label(item.pr, labels.MERGE)
 
-    def ask(self, item: Item, step: Ask, last_words: str = "", interrupted: str | None = None) -> None:
+    def ask(self, item: IssueRecord, step: Ask, last_words: str = "", interrupted: str | None = None) -> None:
         question, context, choices = questions.wording(item, step, last_words)
         with self._store.transaction():
             changes = {"state": "asking", "task": step.task, "reason": step.reason, "interrupted": interrupted}
             self.move(item, "stuck", f"waits for you: {step.reason}", **changes)
             self._store.questions.ask(topic_of(item.issue), question, choices, context=context, number=item.issue)
 
-    def set_back(self, item: Item, fault: str) -> None:
+    def set_back(self, item: IssueRecord, fault: str) -> None:
         """A fault of the fleet's own, such as a refused push, is retried a few times and then asked about."""
         if item.state == "asking":
             self._store.ledger.add_unless_repeated("fault", item.issue, f"#{item.issue}: {fault}")
@@ -81,7 +81,7 @@ class Items:
         else:
             self.ask(item, Ask(fault, item.task), interrupted=item.state)
 
-    def apply_answer(self, item: Item, question: Question) -> None:
+    def apply_answer(self, item: IssueRecord, question: Question) -> None:
         """Any answer but "drop"."""
         key = question.answer.key if question.answer else ""
         if key == questions.APPROVE.key:
@@ -100,13 +100,13 @@ class Items:
             else:
                 self._go_on(replace(item, fix_runs=(), setbacks=0, notes=(*item.notes, *_notes_from(question))))
 
-    def _go_on(self, item: Item) -> None:
+    def _go_on(self, item: IssueRecord) -> None:
         if item.interrupted in ("running", "in_pr"):  # a fault stopped it midway, so it goes on from there
             self.move(item, "resumed", "goes on", state=item.interrupted, reason="going on after a fault")
         else:
             self.queue(item, Queue("the owner asked for another run", replace(item.task, retried=True)))
 
-    def give_up_pull_request(self, item: Item, close: bool) -> None:
+    def give_up_pull_request(self, item: IssueRecord, close: bool) -> None:
         """Its branch stays. Its labels go even if it is closed: reopened, it would pass for a person's, and merge."""
         # One that was opened just before an error or a kill is known only by its branch.
         unrecorded = self._forge.find_pull_request(item.branch) if item.branch and not item.pr else None
@@ -118,10 +118,10 @@ class Items:
             if close and state == "open":
                 self._forge.close_pull_request(number)
 
-    def unqueue(self, item: Item) -> None:
+    def unqueue(self, item: IssueRecord) -> None:
         self._remove_labels(item, *self._settings.tiers)
 
-    def end(self, item: Item, state: str, reason: str, answered: Question | None = None) -> None:
+    def end(self, item: IssueRecord, state: str, reason: str, answered: Question | None = None) -> None:
         if item.run:
             self._remove_labels(item, WORKING_LABEL)
         with self._store.transaction():
@@ -131,13 +131,13 @@ class Items:
             message = f"done: {reason}" if state == "merged" else f"{state}: {reason}{kept}"
             self.move(item, f"issue-{state}", message, state=state, reason=reason, ended_at=self._clock.now())
 
-    def _remove_labels(self, item: Item, *names: str) -> None:
+    def _remove_labels(self, item: IssueRecord, *names: str) -> None:
         for name in names:
             with suppress(NotFound):
                 self._forge.remove_label(item.issue, name)
 
 
-def _approved(item: Item) -> Item:
+def _approved(item: IssueRecord) -> IssueRecord:
     return replace(item, approved_head=item.seen_head, labelled=True)
 
 

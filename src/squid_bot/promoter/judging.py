@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from squid_bot.agents.outcome import SERVICE_TROUBLE
 from squid_bot.clock import MINUTE
-from squid_bot.config.schema import Promoter
-from squid_bot.editors.outcome import SERVICE_TROUBLE
+from squid_bot.config.schema import PromoterSettings
+from squid_bot.promoter.decisions import Ask, Publish, Queue, Reviewed
 from squid_bot.promoter.policy import within_fix_budget
-from squid_bot.promoter.steps import Ask, Publish, Queue, Reviewed
-from squid_bot.store.work import Item, Run, Task
+from squid_bot.store.work import IssueRecord, Run, Task
 from squid_bot.text import listing, one_line
 
 MAX_SETBACKS = 3
@@ -27,7 +27,9 @@ class Edit:
     differs_from_base: bool
 
 
-def judge(item: Item, run: Run, edit: Edit, settings: Promoter, now: float) -> Publish | Reviewed | Queue | Ask:
+def judge(
+    item: IssueRecord, run: Run, edit: Edit, settings: PromoterSettings, now: float
+) -> Publish | Reviewed | Queue | Ask:
     """A run that reached its end is judged by its diff. One that was cut off is unfinished, whatever its diff."""
     builds_on_it = run.task.kind != "review" and not run.spoiled
     carry_on = replace(run.task, continues=run.id, tree=edit.tree) if builds_on_it else run.task
@@ -46,7 +48,7 @@ def is_failure(run: Run, by_model: bool) -> bool:
     return run.outcome != "done" or idle
 
 
-def _unfinished(item: Item, run: Run, task: Task, detail: str) -> Queue | Ask:
+def _unfinished(item: IssueRecord, run: Run, task: Task, detail: str) -> Queue | Ask:
     reason = f"{run.agent} did not finish: {detail}"
     if run.outcome in SERVICE_TROUBLE:  # the agent is paused instead, and the issue is charged nothing
         return Queue(reason, task)
@@ -62,7 +64,7 @@ def _objected(run: Run, task: Task) -> Queue | Ask:
     return Ask(reason, task) if run.task.objections else Queue(reason, task)
 
 
-def _edit(item: Item, run: Run, edit: Edit) -> Publish | Queue | Ask:
+def _edit(item: IssueRecord, run: Run, edit: Edit) -> Publish | Queue | Ask:
     again = run.task.afresh()
     if edit.unresolved and run.start.conflicts and not item.has_foreign_commits:
         afresh = Task("redo", feedback=run.task.feedback)
@@ -87,7 +89,7 @@ def _complaint(run: Run) -> str:
     return f" ({run.detail}{last_line and f': {last_line}'})" if run.exited_with_error else ""
 
 
-def _review(item: Item, run: Run, settings: Promoter, now: float) -> Reviewed | Queue | Ask:
+def _review(item: IssueRecord, run: Run, settings: PromoterSettings, now: float) -> Reviewed | Queue | Ask:
     verdicts = {verdict.lower() for verdict in _VERDICT.findall(run.message)}
     if len(verdicts) != 1:  # two different ones are no verdict either
         return _unfinished(item, run, run.task, "its review has no clear verdict")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from squid_bot.agents.catalog import SCRIBE
 from squid_bot.clock import Clock, SleepMeter, start_of_day
 from squid_bot.config.schema import Config
-from squid_bot.editors.catalog import SCRIBE
 from squid_bot.outlook import Outlook
 from squid_bot.promoter import agents
 from squid_bot.promoter.gate import BACKLOG, NEEDS_A_PERSON, NO_HOST, Box, Conditions, gate
@@ -17,7 +17,7 @@ from squid_bot.promoter.stalls import Stalls
 from squid_bot.store.launching import AgentStanding, Gate
 from squid_bot.store.scorecard import spent_since
 from squid_bot.store.store import LIVE, Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 WATCH_SECONDS = 30  # for what rings no bell: a stop file, the box's load, an adopted run being killed
 LONGEST_TICK_GAP = 600
@@ -36,12 +36,12 @@ class Launcher:
         self._last_launch_at = 0.0
         self._shift: tuple[float, int, int, str] | None = None  # since when, how many work, how many idle, and why
 
-    def preview(self, items: list[Item], box: Box) -> Gate:
+    def preview(self, items: list[IssueRecord], box: Box) -> Gate:
         """What the gate would say about the next in line."""
         ready = self._ready(items)
         return gate(self._conditions(items, box, ready[0] if ready else None)[0])
 
-    def launch(self, box: Box, start: Callable[[Item, str], None]) -> Outlook:
+    def launch(self, box: Box, start: Callable[[IssueRecord, str], None]) -> Outlook:
         self._stalls.apply_answers()
         launched = 0
         while True:
@@ -62,12 +62,14 @@ class Launcher:
             Gate("offline", reason, until, paused=True, starved_since=self._store.gate.get().starved_since)
         )
 
-    def _ready(self, items: list[Item]) -> list[Item]:
+    def _ready(self, items: list[IssueRecord]) -> list[IssueRecord]:
         now = self._clock.now()
         queued = (item for item in in_order(items) if item.state == "queued" and item.unlabelled_at is None)
         return [item for item in queued if not item.reason and item.not_before <= now]
 
-    def _conditions(self, items: list[Item], box: Box, next_up: Item | None) -> tuple[Conditions, str | None]:
+    def _conditions(
+        self, items: list[IssueRecord], box: Box, next_up: IssueRecord | None
+    ) -> tuple[Conditions, str | None]:
         now = self._clock.now()
         agent = SCRIBE if next_up and next_up.role == "lessons" else self._agent(items)
         conditions = Conditions(
@@ -85,7 +87,7 @@ class Launcher:
         )
         return conditions, agent if isinstance(agent, str) else None
 
-    def _agent(self, items: list[Item]) -> str | Gate:
+    def _agent(self, items: list[IssueRecord]) -> str | Gate:
         now, max_usage = self._clock.now(), self._config.promoter.max_usage
         runs = [run for item in items if item.state == "running" and (run := self._store.runs.get(item.run or 0))]
         obstacles = []
@@ -96,7 +98,7 @@ class Launcher:
             )
         return agents.choose(obstacles)
 
-    def _backlog(self, items: list[Item]) -> int:
+    def _backlog(self, items: list[IssueRecord]) -> int:
         parked = {record.number for record in self._store.pulls.on(LIVE) if record.state in _PARKED}
         parked |= {question.number for question in self._store.questions.open() if question.number}
         return sum(item.pr is not None and not parked & {item.pr, item.issue} for item in items)
@@ -128,7 +130,7 @@ class Launcher:
             self._store.timesheet.book(max(since, now - longest), now, working, idle, last_cause)  # longer is sleep
         self._shift = (now, conditions.running, max(0, conditions.workers - conditions.running), cause)
 
-    def _outlook(self, verdict: Gate, items: list[Item], ready: list[Item], running: int) -> Outlook:
+    def _outlook(self, verdict: Gate, items: list[IssueRecord], ready: list[IssueRecord], running: int) -> Outlook:
         now = self._clock.now()
         resting = [Outlook(True, item.not_before) for item in items if item.not_before > now]
         # A backlog clears only as its pull requests move, and integrase says whether they can.

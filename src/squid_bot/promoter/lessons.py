@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable
 
-from squid_bot.config.schema import Promoter
+from squid_bot.agents.lessons import LessonInbox, as_bullets, bullets_in, newest_within
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import Refused
 from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
-from squid_bot.memory.lessons import LessonInbox, as_bullets, bullets_in, newest_within
 from squid_bot.promoter.description import inert
 from squid_bot.promoter.queue import LESSONS_LABEL
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 PROPOSE_AT = 5
 MOST_FROM_ONE_RUN = 5
 
 
 class Lessons:
-    def __init__(self, settings: Promoter, forge: Forge, clone: Clone, inbox: LessonInbox) -> None:
+    def __init__(self, settings: PromoterSettings, forge: Forge, clone: Clone, inbox: LessonInbox) -> None:
         self._settings = settings
         self._forge = forge
         self._clone = clone
@@ -48,7 +48,7 @@ class Lessons:
         title = f"Add the agents' lessons to {settings.rules_file}"
         return self._forge.create_issue(title, body, (LESSONS_LABEL, settings.tiers[-1]))
 
-    def settle(self, item: Item) -> None:
+    def settle(self, item: IssueRecord) -> None:
         """Merged or declined, they have had their hearing, and the issue keeps their text."""
         if item.role == "lessons":
             self.inbox.remove(bullets_in(item.body))

@@ -4,36 +4,36 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from squid_bot.agents.lessons import LessonInbox
+from squid_bot.agents.runner import Runner
 from squid_bot.clock import Clock
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
-from squid_bot.editors.runner import Runner
 from squid_bot.errors import ServiceError
+from squid_bot.evidence.protection import Protection
 from squid_bot.forge.model import Issue, Snapshot
-from squid_bot.forge.protection import Protection
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
-from squid_bot.memory.lessons import LessonInbox
 from squid_bot.outlook import Outlook
-from squid_bot.promoter import steps
+from squid_bot.promoter import decisions
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.debrief import Debrief
 from squid_bot.promoter.faults import Faults
 from squid_bot.promoter.gate import Box
-from squid_bot.promoter.history import History
+from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.intake import Intake
 from squid_bot.promoter.items import Items
 from squid_bot.promoter.launcher import Launcher
 from squid_bot.promoter.lessons import Lessons
-from squid_bot.promoter.observer import Observer
-from squid_bot.promoter.policy import DROP, Seen, next_step
+from squid_bot.promoter.observer import IssueObserver
+from squid_bot.promoter.policy import DROP, IssueFacts, decide
 from squid_bot.promoter.publisher import Publisher
 from squid_bot.promoter.queue import in_order
 from squid_bot.promoter.runs import Runs
 from squid_bot.store.launching import Gate
 from squid_bot.store.questions import Question
 from squid_bot.store.store import LIVE, Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 
 class Promoter:
@@ -56,10 +56,10 @@ class Promoter:
         self._store = store
         self._read_box = read_box
         self._clock = clock
-        history, inbox = History(clone, store, forge), LessonInbox(paths.lessons)
+        history, inbox = EditHistory(clone, store, forge), LessonInbox(paths.lessons)
         self.lessons = Lessons(settings, forge, clone, inbox)
         self._intake = Intake(settings.tiers, forge, store, history)
-        self._observer = Observer(config, forge, store, history, Protection(config, clone), clock)
+        self._observer = IssueObserver(config, forge, store, history, Protection(config, clone), clock)
         self._items = Items(settings, forge, store, clock)
         self._launcher = Launcher(config, store, stop_files, clock)
         briefs = Briefs(settings, forge, store, clone, inbox)
@@ -69,11 +69,11 @@ class Promoter:
             settings, paths, forge, store, runner, self._items, history, briefs, debrief, publisher, clock
         )
 
-    def queue(self) -> list[Item]:
+    def queue(self) -> list[IssueRecord]:
         """The live items as a tick would find them now."""
         return in_order(self._intake.items(self._intake.labelled(), self._clock.now()))
 
-    def gate(self, items: list[Item]) -> Gate:
+    def gate(self, items: list[IssueRecord]) -> Gate:
         try:
             return self._launcher.preview(items, self._read_box())
         except ServiceError as outage:
@@ -106,7 +106,7 @@ class Promoter:
             self._take_in(issues)  # one that was freed of a dependency may have others
         return Outlook.joined([*outlooks, self._launcher.launch(box, partial(self._launch, faults))])
 
-    def _take_in(self, issues: dict[int, Issue]) -> list[Item]:
+    def _take_in(self, issues: dict[int, Issue]) -> list[IssueRecord]:
         known = {item.issue: item for item in self._store.items.on(LIVE)}
         items = self._intake.items(issues, self._clock.now())
         with self._store.transaction():
@@ -117,57 +117,61 @@ class Promoter:
                     self._store.items.put(item)
         return items
 
-    def _launch(self, faults: Faults, item: Item, agent: str) -> None:
+    def _launch(self, faults: Faults, item: IssueRecord, agent: str) -> None:
         with faults.charged_to(item):
             self._runs.launch(item, agent)
 
-    def _follow(self, item: Item, issue: Issue | None, reading: Snapshot | None, box: Box) -> Outlook:
+    def _follow(self, item: IssueRecord, issue: Issue | None, reading: Snapshot | None, box: Box) -> Outlook:
         if item.not_before > self._clock.now() and item.state != "queued":
             return Outlook()
         seen = self._observer.see(item, issue, reading, self._runs.state_of(item))
-        step = next_step(seen, self._settings)
-        if isinstance(step, steps.Stay | steps.WatchRun) and seen.item != item:
+        step = decide(seen, self._settings)
+        if isinstance(step, decisions.Stay | decisions.WatchRun) and seen.item != item:
             self._store.items.put(seen.item)
-        if isinstance(step, steps.Stay):
+        if isinstance(step, decisions.Stay):
             return Outlook(step.until is not None, step.until)
         self._apply(step, seen, box, reading)
-        if isinstance(step, steps.Collect) and (after := self._store.items.get(item.issue)) and after.state == "in_pr":
+        if (
+            isinstance(step, decisions.Collect)
+            and (after := self._store.items.get(item.issue))
+            and after.state == "in_pr"
+        ):
             return self._follow(after, issue, None, box)  # so that integrase's next pass finds it approved
         return Outlook()
 
-    def _apply(self, step: steps.Step, seen: Seen, box: Box, reading: Snapshot | None) -> None:
+    def _apply(self, step: decisions.Decision, seen: IssueFacts, box: Box, reading: Snapshot | None) -> None:
         item = seen.item
         match step:
-            case steps.StartRun():
+            case decisions.StartRun():
                 self._runs.start(item)
-            case steps.WatchRun():
+            case decisions.WatchRun():
                 self._runs.watch(item, box_is_red=box.verdict == "RED")
-            case steps.StopRun():
+            case decisions.StopRun():
                 self._runs.stop(item)
-            case steps.Collect():
+            case decisions.Collect():
                 self._runs.collect(item)
-            case steps.AwaitChecks(reason):
+            case decisions.AwaitChecks(reason):
                 self._items.await_checks(item, "watching", f"PR #{item.pr} {reason}")
-            case steps.Queue():
+            case decisions.Queue():
                 self._items.queue(item, step)
-            case steps.Ask():
+            case decisions.Ask():
                 self._items.ask(item, step)
-            case steps.Approve(reason):
+            case decisions.Approve(reason):
                 self._items.approve(item, reason)
-            case steps.TakeInMain(reason):
+            case decisions.TakeInMain(reason):
                 self._runs.take_in_main(item, reason)
-            case steps.ApplyAnswer(question):
+            case decisions.ApplyAnswer(question):
                 self._items.apply_answer(item, question)
-            case steps.Drop():
+            case decisions.Drop():
                 dropping = seen.question if seen.question and seen.question.answer == DROP else None
                 self._drop(item, step, dropping)
-            case steps.Finish():
+            case decisions.Finish():
                 # To delete a branch would close the pull requests that are aimed at it.
                 if seen.pr and reading and all(other.base != seen.pr.branch for other in reading.pull_requests):
                     self._runs.publisher.delete_branch(seen.pr)
                 self._finish(item, step)
 
-    def _drop(self, item: Item, step: steps.Drop, answered: Question | None) -> None:
+    def _drop(self, item: IssueRecord, step: decisions.Drop, answered: Question | None) -> None:
         self._runs.abandon(item)
         self._items.give_up_pull_request(item, close=not step.handed_over)
         if step.unqueue:
@@ -175,7 +179,7 @@ class Promoter:
         self.lessons.settle(item)
         self._items.end(item, "dropped", step.reason, answered)
 
-    def _finish(self, item: Item, step: steps.Finish) -> None:
+    def _finish(self, item: IssueRecord, step: decisions.Finish) -> None:
         self._runs.abandon(item)
         if not step.undone:
             if self._forge.state_of(item.issue) == "open":

@@ -5,26 +5,26 @@ from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
+from squid_bot.agents.catalog import SCRIBE, agent_named
+from squid_bot.agents.runner import RunState
 from squid_bot.clock import Clock
 from squid_bot.config.schema import Config, Review
-from squid_bot.editors.catalog import SCRIBE, editor_named
-from squid_bot.editors.runner import RunState
 from squid_bot.errors import NotFound
+from squid_bot.evidence.protection import Protection
 from squid_bot.forge import labels
 from squid_bot.forge.change_requests import new_requests, open_threads
 from squid_bot.forge.model import Issue, PullRequest, Snapshot
-from squid_bot.forge.protection import Protection
 from squid_bot.forge.protocol import Forge
-from squid_bot.promoter.history import History
-from squid_bot.promoter.policy import Seen
+from squid_bot.promoter.history import EditHistory
+from squid_bot.promoter.policy import IssueFacts
 from squid_bot.promoter.questions import topic_of
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 
 
-class Observer:
+class IssueObserver:
     def __init__(
-        self, config: Config, forge: Forge, store: Store, history: History, protection: Protection, clock: Clock
+        self, config: Config, forge: Forge, store: Store, history: EditHistory, protection: Protection, clock: Clock
     ) -> None:
         self._config = config
         self._forge = forge
@@ -33,13 +33,13 @@ class Observer:
         self._protection = protection
         self._clock = clock
 
-    def see(self, item: Item, issue: Issue | None, reading: Snapshot | None, run: RunState | None) -> Seen:
+    def see(self, item: IssueRecord, issue: Issue | None, reading: Snapshot | None, run: RunState | None) -> IssueFacts:
         """The item in it has taken in any new head and feedback, and is stored with the step that follows."""
         question = self._store.questions.live().get(topic_of(item.issue)) if item.state == "asking" else None
         listed = next((pr for pr in reading.pull_requests if pr.number == item.pr), None) if reading else None
         pr = (listed or self._forge.pull_request(item.pr)) if item.pr else None
         item = replace(item, unlabelled_at=None if issue else self._unlabelled_at(item))
-        seen = Seen(item, self._clock.now(), issue, pr, run_state=run, question=question)
+        seen = IssueFacts(item, self._clock.now(), issue, pr, run_state=run, question=question)
         if pr and pr.state == "merged":
             return with_changes(seen, merge_undone=self._was_undone(item, pr))
         if pr is None or pr.state != "open" or "running" in (item.state, item.interrupted):
@@ -60,20 +60,20 @@ class Observer:
         protected = self._protection.among(self._history.changed_between(main, fit.merged.tree), main)
         return with_changes(seen, fit=fit, protected=protected, review=self._review_of(seen.item))
 
-    def _unlabelled_at(self, item: Item) -> float | None:
+    def _unlabelled_at(self, item: IssueRecord) -> float | None:
         """None if the issue is closed, or no run has been spent on it."""
         with suppress(NotFound):
             if item.run and self._forge.state_of(item.issue) == "open":
                 return item.unlabelled_at or self._clock.now()
         return None
 
-    def _was_undone(self, item: Item, merged: PullRequest) -> bool:
+    def _was_undone(self, item: IssueRecord, merged: PullRequest) -> bool:
         """An open issue was either never closed by the forge, or opened again after a revert."""
         if merged.merge_commit is None or self._forge.state_of(item.issue) != "open":
             return False
         return merged.number in self._store.reverted_pulls() or not self._history.main_still_has(merged.merge_commit)
 
-    def _with_head(self, seen: Seen, pr: PullRequest) -> Seen:
+    def _with_head(self, seen: IssueFacts, pr: PullRequest) -> IssueFacts:
         item = seen.item
         if pr.head == item.seen_head:
             return seen
@@ -87,7 +87,7 @@ class Observer:
             only_took_in_main=updated and item.approved_head == item.seen_head and not self._was_taken_out(item),
         )
 
-    def _with_feedback(self, seen: Seen, pr: PullRequest) -> Seen:
+    def _with_feedback(self, seen: IssueFacts, pr: PullRequest) -> IssueFacts:
         item = seen.item
         if pr.updated_at == item.feedback_read_at and pr.updated_at < seen.now - 5:  # the forge counts in seconds
             return seen
@@ -97,13 +97,13 @@ class Observer:
         feedback = "\n\n".join([*requests.values(), *open_threads(notes)]) if requests else ""
         return with_changes(seen, item=read, feedback=feedback)
 
-    def _was_taken_out(self, item: Item) -> bool:
+    def _was_taken_out(self, item: IssueRecord) -> bool:
         return item.unlabelled_by_person or self._store.withheld.get(item.pr or 0) is not None
 
-    def _review_of(self, item: Item) -> Review:
+    def _review_of(self, item: IssueRecord) -> Review:
         if self._was_taken_out(item) or self._config.promoter.review == "owner":
             return "owner"
         if item.author == SCRIBE:
             return "checks"
-        by_model = editor_named(self._config.agent_names[0], self._config).is_model
+        by_model = agent_named(self._config.agent_names[0], self._config).is_model
         return self._config.promoter.review or ("agent" if by_model else "checks")

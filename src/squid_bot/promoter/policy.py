@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from squid_bot.agents.runner import RunState
 from squid_bot.clock import DAY, HOUR, MINUTE
-from squid_bot.config.schema import Promoter, Review
-from squid_bot.editors.runner import RunState
+from squid_bot.config.schema import PromoterSettings, Review
 from squid_bot.forge.labels import MERGE
 from squid_bot.forge.model import Issue, PullRequest
 from squid_bot.git.fit import Fit
-from squid_bot.promoter import steps
-from squid_bot.promoter.steps import Ask, Queue, Stay, Step
+from squid_bot.promoter import decisions
+from squid_bot.promoter.decisions import Ask, Decision, Queue, Stay
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import APPROVAL, Choice, Question
-from squid_bot.store.work import Item, Task
+from squid_bot.store.work import IssueRecord, Task
 from squid_bot.text import listing
 
 SENT_BACK = "The owner sent this back. See what the maintainers have said."
@@ -28,10 +28,10 @@ CHECKS_SECONDS = 30 * MINUTE  # and for running checks, whose failure would wast
 
 
 @dataclass(frozen=True)
-class Seen:
+class IssueFacts:
     """All that is known about one item, as of this tick."""
 
-    item: Item
+    item: IssueRecord
     now: float
     issue: Issue | None = None  # None once it is closed or no longer queued
     pr: PullRequest | None = None
@@ -47,10 +47,10 @@ class Seen:
     merge_undone: bool = False  # its pull request merged, and main no longer has that change
 
 
-def next_step(seen: Seen, settings: Promoter) -> Step:
+def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
     item, pr = seen.item, seen.pr
     if ending := _ending(seen):
-        return steps.StopRun(ending.reason) if seen.run_state == "running" else ending
+        return decisions.StopRun(ending.reason) if seen.run_state == "running" else ending
     if item.unlabelled_at is not None:
         return _while_unlabelled(seen, seen.now - item.unlabelled_at)
     if item.state == "running":
@@ -60,48 +60,48 @@ def next_step(seen: Seen, settings: Promoter) -> Step:
         note = f"{seen.feedback}\n\n{owners_words}".strip()
         return Queue(f"changes to PR #{pr.number} were asked for", _with_feedback(seen), note=note)
     if seen.question and seen.question.answer and seen.question.answer.key != APPROVAL:
-        return steps.ApplyAnswer(seen.question)  # only an approval is for one head, and lapses with a push
+        return decisions.ApplyAnswer(seen.question)  # only an approval is for one head, and lapses with a push
     if pr and seen.head_moved and (step := _after_a_push(seen)):
         return step
     if pr and _approved_by_label(seen, pr):
-        return steps.Approve(f"{pr.labels[MERGE].by} set {MERGE}")
+        return decisions.Approve(f"{pr.labels[MERGE].by} set {MERGE}")
     if seen.question and seen.question.answer:
-        return steps.ApplyAnswer(seen.question)
+        return decisions.ApplyAnswer(seen.question)
     if pr and item.state == "in_pr":
         return _onto_main(seen, pr, settings) or _repair(seen, pr, settings) or _review(seen, pr)
     return _about_dependencies(seen) or _while_waiting(seen)
 
 
-def _while_waiting(seen: Seen) -> Step:
-    return steps.AwaitChecks("needs no fix after all") if _fix_is_needless(seen) else Stay(seen.item.reason)
+def _while_waiting(seen: IssueFacts) -> Decision:
+    return decisions.AwaitChecks("needs no fix after all") if _fix_is_needless(seen) else Stay(seen.item.reason)
 
 
-def _ending(seen: Seen) -> steps.Finish | steps.Drop | None:
+def _ending(seen: IssueFacts) -> decisions.Finish | decisions.Drop | None:
     if seen.pr and seen.pr.state == "merged":
-        return steps.Finish(f"merged as PR #{seen.pr.number}", undone=seen.merge_undone)
+        return decisions.Finish(f"merged as PR #{seen.pr.number}", undone=seen.merge_undone)
     if seen.question and seen.question.answer == DROP:
-        return steps.Drop("the owner dropped it", unqueue=True)
+        return decisions.Drop("the owner dropped it", unqueue=True)
     if seen.pr and seen.pr.state == "closed":
-        return steps.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
+        return decisions.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
     since = seen.item.unlabelled_at
     if seen.issue is None and (since is None or seen.now >= since + UNLABELLED_SECONDS):
         why = ", as a repair is once main is green" if seen.item.role == "repair" else ", or lost its label"
-        return steps.Drop(f"it was closed{why}")
+        return decisions.Drop(f"it was closed{why}")
     # Teams assign an issue to whoever reviews its pull request.
     if seen.issue and seen.issue.assignees and seen.item.state != "in_pr":
-        return steps.Drop(f"it was assigned to {seen.issue.assignees[0]}", handed_over=True)
+        return decisions.Drop(f"it was assigned to {seen.issue.assignees[0]}", handed_over=True)
     return None
 
 
-def _while_unlabelled(seen: Seen, seconds: float) -> Step:
+def _while_unlabelled(seen: IssueFacts, seconds: float) -> Decision:
     if seen.item.state != "running":
         return Stay(seen.item.reason)
     if seen.run_state == "running" and seconds >= UNLABELLED_RUN_SECONDS:
-        return steps.StopRun("it lost its label")
+        return decisions.StopRun("it lost its label")
     return _while_running(seen)
 
 
-def _about_dependencies(seen: Seen) -> Step | None:
+def _about_dependencies(seen: IssueFacts) -> Decision | None:
     item = seen.item
     if item.state == "queued" and item.undone:
         numbers = listing(f"#{number}" for number in item.undone)
@@ -111,64 +111,68 @@ def _about_dependencies(seen: Seen) -> Step | None:
     return None
 
 
-def _while_running(seen: Seen) -> Step:
+def _while_running(seen: IssueFacts) -> Decision:
     match seen.run_state:
         case "unstarted":
-            return steps.StartRun()
+            return decisions.StartRun()
         case "ended":
-            return steps.Collect()
-    return steps.WatchRun(seen.item.reason)
+            return decisions.Collect()
+    return decisions.WatchRun(seen.item.reason)
 
 
-def _is_owed_a_run(item: Item) -> bool:
+def _is_owed_a_run(item: IssueRecord) -> bool:
     """Someone asked for a change, or a run is half done. No push and no later request makes that go away."""
     asked_for = item.task.feedback not in ("", SENT_BACK) or (item.state == "queued" and item.task.feedback)
     return item.state != "in_pr" and bool(asked_for or item.task.continues or item.interrupted)
 
 
-def _with_feedback(seen: Seen) -> Task:
+def _with_feedback(seen: IssueFacts) -> Task:
     task = seen.item.task if _is_owed_a_run(seen.item) and seen.item.task.kind != "review" else Task("fix")
     return replace(task, feedback=f"{task.feedback}\n\n{seen.feedback}".strip())
 
 
-def _after_a_push(seen: Seen) -> Step | None:
+def _after_a_push(seen: IssueFacts) -> Decision | None:
     if not _is_owed_a_run(seen.item):
-        return steps.Approve("it only took in main") if seen.only_took_in_main else steps.AwaitChecks("has a new head")
+        return (
+            decisions.Approve("it only took in main")
+            if seen.only_took_in_main
+            else decisions.AwaitChecks("has a new head")
+        )
     # An approval is for the head that the owner was asked about.
     return Ask(seen.item.reason, seen.item.task, may_approve=True) if _offers_approval(seen) else None
 
 
-def _offers_approval(seen: Seen) -> bool:
+def _offers_approval(seen: IssueFacts) -> bool:
     return seen.question is not None and any(choice.key == APPROVAL for choice in seen.question.choices)
 
 
-def _approved_by_label(seen: Seen, pr: PullRequest) -> bool:
+def _approved_by_label(seen: IssueFacts, pr: PullRequest) -> bool:
     label = pr.labels.get(MERGE)
     asked_at = seen.question.asked_at if seen.question and _offers_approval(seen) else None
     return bool(label and label.by_writer and asked_at and (label.at or 0) > asked_at)
 
 
-def _fix_is_needless(seen: Seen) -> bool:
+def _fix_is_needless(seen: IssueFacts) -> bool:
     """Someone reran the check and it passed, or main moved and the conflict went."""
     untouched = seen.item.task.digest and not seen.item.task.continues and not seen.item.interrupted
     return bool(untouched and seen.verdict and seen.verdict.state in ("checking", "unreviewed", "released", "merging"))
 
 
-def _onto_main(seen: Seen, pr: PullRequest, settings: Promoter) -> Step | None:
+def _onto_main(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> Decision | None:
     """For when the forge's own merge would not be the edit applied to today's main."""
     fit = seen.fit
     if fit and fit.dropped:
         reason = f"main has dropped {fit.dropped[:8]}, on which PR #{pr.number} was built"
         if not fit.merged.conflicts:
-            return steps.TakeInMain(reason)
+            return decisions.TakeInMain(reason)
         task = Task("resolve" if seen.item.has_foreign_commits else "redo")
         return within_fix_budget(seen.item, task, reason, settings, seen.now)
     if fit and fit.behind and pr.mergeable is False and not fit.merged.conflicts:
-        return steps.TakeInMain("the forge sees a conflict that your merge drivers resolve")
+        return decisions.TakeInMain("the forge sees a conflict that your merge drivers resolve")
     return None
 
 
-def _repair(seen: Seen, pr: PullRequest, settings: Promoter) -> Step | None:
+def _repair(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> Decision | None:
     verdict = seen.verdict
     if verdict is None or verdict.state != "needs-fix":
         return None
@@ -177,20 +181,22 @@ def _repair(seen: Seen, pr: PullRequest, settings: Promoter) -> Step | None:
     return within_fix_budget(seen.item, task, f"PR #{pr.number} needs a fix: {verdict.reason}", settings, seen.now)
 
 
-def within_fix_budget(item: Item, task: Task, reason: str, settings: Promoter, now: float) -> Queue | Ask:
+def within_fix_budget(
+    item: IssueRecord, task: Task, reason: str, settings: PromoterSettings, now: float
+) -> Queue | Ask:
     if sum(started > now - DAY for started in item.fix_runs) < settings.max_fix_runs:
         return Queue(reason, task)
     spent = f"{reason}, and its {settings.max_fix_runs} fix runs for the day are spent"
     return Ask(spent, task, may_approve=bool(task.feedback))
 
 
-def _review(seen: Seen, pr: PullRequest) -> Step:
+def _review(seen: IssueFacts, pr: PullRequest) -> Decision:
     item = seen.item
     if item.approved_head == pr.head:
         return Stay(item.reason)
     reviewed = item.reviewed_head == pr.head
     if not seen.protected and (seen.review == "checks" or (reviewed and seen.review == "agent")):
-        return steps.Approve("its review passed" if reviewed else "green checks are enough")
+        return decisions.Approve("its review passed" if reviewed else "green checks are enough")
     if wait := _checks_first(seen, pr):
         return wait
     if seen.review == "agent" and not reviewed:
@@ -203,7 +209,7 @@ def _review(seen: Seen, pr: PullRequest) -> Step:
     return Ask(reason, Task("fix", feedback=SENT_BACK), may_approve=True)
 
 
-def _checks_first(seen: Seen, pr: PullRequest) -> Stay | None:
+def _checks_first(seen: IssueFacts, pr: PullRequest) -> Stay | None:
     """Neither tokens nor the owner's time are spent on a head that its checks may yet reject."""
     since = seen.item.head_seen_at
     if seen.verdict is None and seen.now < since + VERDICT_SECONDS:

@@ -14,7 +14,7 @@ from squid_bot.git.clone import Clone
 from squid_bot.git.command import GitError
 from squid_bot.promoter.description import describe
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run, Start
+from squid_bot.store.work import IssueRecord, Run, Start
 
 _SUBJECTS = {"fix": "Fix the failed checks", "resolve": "Resolve conflicts", "redo": "Make the edit afresh"}
 
@@ -30,7 +30,7 @@ class Publisher:
         self._store = store
         self._clone = clone
 
-    def publish(self, item: Item, run: Run, tree: str) -> Item:
+    def publish(self, item: IssueRecord, run: Run, tree: str) -> IssueRecord:
         """The item as it stands once its pull request holds the edit. The caller stores it."""
         branch = item.branch or self._unused_branch(item.issue)
         item = self._store.items.put(replace(item, branch=branch))
@@ -43,19 +43,19 @@ class Publisher:
             self._forge.add_label(number, labels.FIXES_MAIN)
         return replace(item, pr=number, author=run.agent)
 
-    def publish_start(self, item: Item, start: Start) -> Item:
+    def publish_start(self, item: IssueRecord, start: Start) -> IssueRecord:
         """For a pull request that needs nothing but main taken in."""
         assert item.branch
         return self._push_for(item, item.branch, start.head, start.replaces)
 
-    def _push_for(self, item: Item, branch: str, commit: str, replaces: str | None) -> Item:
+    def _push_for(self, item: IssueRecord, branch: str, commit: str, replaces: str | None) -> IssueRecord:
         if item.pr:
             item = self._without_its_label(item, item.pr)
         head = self._replace(item, commit, branch, replaces) if replaces else self._push(commit, branch)
         foreign = item.has_foreign_commits or head != commit
         return replace(item, seen_head=head, approved_head=None, has_foreign_commits=foreign)
 
-    def _replace(self, item: Item, commit: str, branch: str, old_head: str) -> str:
+    def _replace(self, item: IssueRecord, commit: str, branch: str, old_head: str) -> str:
         """The one forced push. Nothing else takes a commit that main has dropped out of the branch's history."""
         theirs = self._clone.fetch(branch)
         if self._clone.is_ancestor(commit, theirs):
@@ -66,7 +66,7 @@ class Publisher:
         self._clone.replace_branch(commit, branch, old_head)
         return commit
 
-    def _without_its_label(self, item: Item, number: int) -> Item:
+    def _without_its_label(self, item: IssueRecord, number: int) -> IssueRecord:
         """First it notes whether a person took the label off during the run, which would no longer show."""
         if item.labelled:
             by_person = not self._forge.pull_request(number).has_from_a_writer(labels.MERGE)

@@ -1,10 +1,10 @@
 """The words of the promoter's questions. They come from fixed templates, so asking spends no tokens."""
 
+from squid_bot.promoter.decisions import Ask
 from squid_bot.promoter.policy import DROP, GO_AHEAD, SENT_BACK
-from squid_bot.promoter.steps import Ask
 from squid_bot.redaction import redact
 from squid_bot.store.questions import APPROVAL, GO_ON, OPTION, Choice
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.text import one_line, within
 
 RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
@@ -17,7 +17,7 @@ def topic_of(issue: int) -> str:
     return f"promoter:{issue}"
 
 
-def wording(item: Item, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choice, ...]]:
+def wording(item: IssueRecord, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choice, ...]]:
     """The question, its context and its choices."""
     title = f"“{one_line(item.title, 80)}”"
     if own := ask.agents_own:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from squid_bot.forge.labels import FIXES_MAIN, dependencies_in
 from squid_bot.forge.model import Issue
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.text import listing
 
 WORKING_LABEL = "squid:working"  # tells a teammate to leave the issue alone
@@ -48,6 +48,6 @@ def obstacle(issue: Issue, tiers: Sequence[str], unmet: Mapping[int, str]) -> st
     return ""
 
 
-def in_order(items: Iterable[Item]) -> list[Item]:
+def in_order(items: Iterable[IssueRecord]) -> list[IssueRecord]:
     """Repairs of main, then work on open pull requests, then interrupted runs, then by tier, then by age."""
     return sorted(items, key=lambda it: (it.role != "repair", it.pr is None, it.run is None, it.tier, it.issue))

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from squid_bot.agents.runner import RED_NOTICE, Runner, RunState
 from squid_bot.clock import DAY, MINUTE, Clock, duration
 from squid_bot.config.paths import StatePaths
-from squid_bot.config.schema import Promoter
-from squid_bot.editors.runner import RED_NOTICE, Runner, RunState
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.debrief import ABANDONED, Debrief
-from squid_bot.promoter.history import History
+from squid_bot.promoter.decisions import Ask, Publish, Queue, Reviewed
+from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import Items
 from squid_bot.promoter.judging import judge
 from squid_bot.promoter.publisher import Overtaken, Publisher
 from squid_bot.promoter.queue import WORKING_LABEL
-from squid_bot.promoter.steps import Ask, Publish, Queue, Reviewed
 from squid_bot.store.store import Store
-from squid_bot.store.work import Item, Run, Task, Watch
+from squid_bot.store.work import IssueRecord, Run, RunWatch, Task
 from squid_bot.text import one_line
 
 CHECKPOINT_SECONDS = 5 * MINUTE
@@ -33,25 +33,25 @@ _DOING = {
 
 @dataclass(frozen=True)
 class Runs:
-    settings: Promoter
+    settings: PromoterSettings
     paths: StatePaths
     forge: Forge
     store: Store
     runner: Runner
     items: Items
-    history: History
+    history: EditHistory
     briefs: Briefs
     debrief: Debrief
     publisher: Publisher
     clock: Clock
 
-    def state_of(self, item: Item) -> RunState | None:
+    def state_of(self, item: IssueRecord) -> RunState | None:
         if "running" not in (item.state, item.interrupted):
             return None
         run = self._run_of(item)
         return "ended" if run.ended_at else self.runner.state(run)
 
-    def launch(self, item: Item, agent: str) -> None:
+    def launch(self, item: IssueRecord, agent: str) -> None:
         """The run is recorded first, so a crash leads to this very run being started, never a second one."""
         now, task = self.clock.now(), item.task
         earlier = self.store.runs.get(task.continues) if task.continues else None
@@ -80,14 +80,14 @@ class Runs:
     def _unused_id(self) -> int:
         return self.store.database.next_number("run", taken=lambda number: (self.paths.runs / str(number)).exists())
 
-    def start(self, item: Item) -> None:
+    def start(self, item: IssueRecord) -> None:
         run = self._run_of(item)
         self.runner.start(run, self.briefs.papers(item, run))
 
-    def stop(self, item: Item, why: str = ABANDONED) -> None:
+    def stop(self, item: IssueRecord, why: str = ABANDONED) -> None:
         self.runner.stop(self.store.runs.put(replace(self._run_of(item), stopped_for=why)))
 
-    def watch(self, item: Item, box_is_red: bool) -> None:
+    def watch(self, item: IssueRecord, box_is_red: bool) -> None:
         """Saves its work now and then, and at once when the box turns RED. Ends it if it only goes round in circles."""
         run = self._run_of(item)
         if (host := self.runner.host_of(run)) != run.host:
@@ -110,10 +110,10 @@ class Runs:
         self.history.save(run, self.history.assess(run, now.tree))
         unchanged = now.tree == (before.tree or run.task.tree or run.start.tree)
         looping = before.looping_seconds + elapsed * (now.output_bytes > before.output_bytes) if unchanged else 0
-        watch = Watch(self.clock.now(), now.tree, now.output_bytes, looping, before.notified)
+        watch = RunWatch(self.clock.now(), now.tree, now.output_bytes, looping, before.notified)
         return self.store.runs.put(replace(run, watch=watch))
 
-    def collect(self, item: Item) -> None:
+    def collect(self, item: IssueRecord) -> None:
         item, run = self._take_in(item)
         edit = self.history.assess(run, run.tree or run.start.tree)
         step = judge(item, run, edit, self.settings, self.clock.now())
@@ -130,7 +130,7 @@ class Runs:
                 said = run.message if run.outcome == "done" and run.task.kind != "review" and run.session else ""
                 self.items.ask(item, step, last_words=said and f"It said: {one_line(said, 400)}")
 
-    def abandon(self, item: Item) -> None:
+    def abandon(self, item: IssueRecord) -> None:
         """Saves what the item's last run did, then lets its worktree go."""
         if self.state_of(item) == "ended":
             self._take_in(item)
@@ -140,13 +140,13 @@ class Runs:
                 self.history.save_leftover(item.issue, now.tree)
         self.runner.release(item.issue)
 
-    def _take_in(self, item: Item) -> tuple[Item, Run]:
+    def _take_in(self, item: IssueRecord) -> tuple[IssueRecord, Run]:
         run = self._run_of(item)
         if run.ended_at is None:
             run = self.debrief.take_in(item, run, self.runner.collect(run))
         return self.store.items.get(item.issue) or item, run
 
-    def _publish(self, item: Item, run: Run) -> None:
+    def _publish(self, item: IssueRecord, run: Run) -> None:
         again, moved = run.task.afresh(), self.history.on_todays_main(item, run)
         if moved is None:
             self.items.queue(item, Queue("main has dropped a commit that its edit needs, so it is made afresh", again))
@@ -160,7 +160,7 @@ class Runs:
         message = f"pushed to PR #{item.pr}" if item.pr else f"opened draft PR #{published.pr}"
         self.items.await_checks(replace(published, head_seen_at=self.clock.now()), "published", message)
 
-    def take_in_main(self, item: Item, reason: str) -> None:
+    def take_in_main(self, item: IssueRecord, reason: str) -> None:
         """An approval carries over, as the pull request's own changes are the same."""
         start = self.history.start_for(replace(item, task=Task("resolve")))
         parents = self.history.parents_of(start.head)
@@ -172,7 +172,7 @@ class Runs:
         if was_approved and published.seen_head == start.head and not self.store.withheld.get(item.pr or 0):
             self.items.approve(published, "it only took in main")
 
-    def _run_of(self, item: Item) -> Run:
+    def _run_of(self, item: IssueRecord) -> Run:
         run = self.store.runs.get(item.run or 0)
         assert run is not None, "an item is marked running in the transaction that records its run"
         return run

@@ -10,7 +10,7 @@ from squid_bot.promoter import gate
 from squid_bot.store.launching import Gate
 from squid_bot.store.questions import Choice
 from squid_bot.store.store import LIVE, Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.text import counted
 
 TOPIC = "promoter:stalled"
@@ -42,7 +42,7 @@ class Stalls:
         elif not (troubled and self._store.items.on(LIVE)):  # a trial now and then is no reason to ask anew
             self._withdraw(TOPIC)
 
-    def follow_obstacles(self, items: Sequence[Item]) -> None:
+    def follow_obstacles(self, items: Sequence[IssueRecord]) -> None:
         """When all that is left are issues that may not launch, nothing that the fleet does will free them."""
         if not items or any(item.state != "queued" or not item.reason for item in items):
             self._withdraw(OBSTACLES_TOPIC)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from squid_bot.errors import UsageError
-from squid_bot.report.model import FORMAT, Day, Metrics, Reading
+from squid_bot.report.model import FORMAT, Day, DayReading, Metrics
 from squid_bot.text import one_line
 
 FILES = METRICS, DASHBOARD, WEEKLY = "metrics.json", "dashboard.svg", "report.md"
@@ -66,6 +66,6 @@ def _joined_day(*days: Day) -> Day:
     runs = max(days, key=lambda day: (day.runs is not None, day.reading.runs_at))
     fleet = max(days, key=lambda day: (day.fleet is not None, day.reading.fleet_at))
     times = (merges.reading.merged_at, runs.reading.runs_at, fleet.reading.fleet_at)
-    reading = Reading(*times, runs.reading.fingerprint, runs.reading.sample)
+    reading = DayReading(*times, runs.reading.fingerprint, runs.reading.sample)
     incomplete = merges.incomplete or runs.incomplete
     return Day(merges.merged, merges.merged_by_class, runs.runs, runs.detail, fleet.fleet, incomplete, reading)

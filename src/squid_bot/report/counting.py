@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from squid_bot.clock import MINUTE
 from squid_bot.forge.history import MergedPull, PastRun
-from squid_bot.report.model import Origins, Prefixes, Reruns, Runs, Tally
+from squid_bot.report.model import Origins, Prefixes, Reruns, RunCounts, Tally
 
 FAILED = ("failure", "timed_out", "startup_failure")
 
@@ -23,10 +23,10 @@ def count_origins(pulls: Iterable[MergedPull], prefixes: Prefixes) -> Origins:
     return Origins(**Counter(origin_of(pull, prefixes) for pull in pulls))
 
 
-def count_runs(runs: Sequence[PastRun]) -> Runs:
+def count_runs(runs: Sequence[PastRun]) -> RunCounts:
     ended = Counter(run.conclusion for run in runs)
     failures = sum(ended[word] for word in FAILED)
-    return Runs(len(runs), ended["success"], failures, ended["cancelled"], ended["skipped"], ended[None])
+    return RunCounts(len(runs), ended["success"], failures, ended["cancelled"], ended["skipped"], ended[None])
 
 
 def count_reruns(runs: Sequence[PastRun]) -> Reruns:

@@ -24,7 +24,7 @@ class Origins(Struct):
     other: Count = 0
 
 
-class Runs(Struct):
+class RunCounts(Struct):
     total: Count = 0
     success: Count = 0
     failure: Count = 0
@@ -86,7 +86,7 @@ class FleetDay(Struct):
     pressure_worst_hour: dict[str, Amount] = field(default_factory=dict)
 
 
-class Reading(Struct):
+class DayReading(Struct):
     """When each part of a day was read, and what spares the next report from reading it again."""
 
     merged_at: float = 0
@@ -99,11 +99,11 @@ class Reading(Struct):
 class Day(Struct):
     merged: Count | None = None
     merged_by_class: Origins = field(default_factory=Origins)
-    runs: Runs | None = None
+    runs: RunCounts | None = None
     detail: Detail | None = None
     fleet: FleetDay | None = None
     incomplete: bool = False  # it was read before it ended
-    reading: Reading = field(default_factory=Reading)
+    reading: DayReading = field(default_factory=DayReading)
 
 
 class Metrics(Struct, kw_only=True):

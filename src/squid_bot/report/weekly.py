@@ -17,30 +17,30 @@ FULL = 0.9  # a slot use above which the number of workers is what limits the fl
 Figure = Estimate | float | None
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     name: str
     of: Callable[[Span], Figure]
     unit: say.Unit = say.number
 
 
 FORGE_ROWS = (
-    Row("Merged PRs", lambda span: span.merged),
-    Row("Merged by this fleet", lambda span: span.merged_by_fleet),
-    Row("Workflow runs", lambda span: span.runs),
-    Row("Runs that passed", lambda span: span.pass_rate, say.percent),
-    Row("Reruns", lambda span: span.reruns.runs),
-    Row("Queue wait, median", lambda span: span.wait(0.5), say.seconds),
-    Row("Queue wait, p90", lambda span: span.wait(0.9), say.seconds),
-    Row("Runner minutes for a merged PR", lambda span: span.minutes_per_merge),
+    TableRow("Merged PRs", lambda span: span.merged),
+    TableRow("Merged by this fleet", lambda span: span.merged_by_fleet),
+    TableRow("Workflow runs", lambda span: span.runs),
+    TableRow("Runs that passed", lambda span: span.pass_rate, say.percent),
+    TableRow("Reruns", lambda span: span.reruns.runs),
+    TableRow("Queue wait, median", lambda span: span.wait(0.5), say.seconds),
+    TableRow("Queue wait, p90", lambda span: span.wait(0.9), say.seconds),
+    TableRow("Runner minutes for a merged PR", lambda span: span.minutes_per_merge),
 )
 FLEET_ROWS = (
-    Row("Agent time", lambda span: span.fleet_total("agent_hours"), say.hours),
-    Row("Slot use", lambda span: span.slot_use, say.percent),
-    Row("Spend", lambda span: span.fleet_total("spend_usd"), say.dollars),
-    Row("Spend for a merged PR", lambda span: span.usd_per_merge, say.dollars),
-    Row("Main was red", lambda span: span.fleet_total("main_red_hours"), say.hours),
-    Row("Repairs of main", lambda span: span.fleet_total("repairs")),
-    Row("Reverts", lambda span: span.fleet_total("reverts")),
+    TableRow("Agent time", lambda span: span.fleet_total("agent_hours"), say.hours),
+    TableRow("Slot use", lambda span: span.slot_use, say.percent),
+    TableRow("Spend", lambda span: span.fleet_total("spend_usd"), say.dollars),
+    TableRow("Spend for a merged PR", lambda span: span.usd_per_merge, say.dollars),
+    TableRow("Main was red", lambda span: span.fleet_total("main_red_hours"), say.hours),
+    TableRow("Repairs of main", lambda span: span.fleet_total("repairs")),
+    TableRow("Reverts", lambda span: span.fleet_total("reverts")),
 )
 
 
@@ -78,7 +78,7 @@ def costliest_limit(week: Span) -> str:
 
 
 def _comparison(week: Span, before: Span, so_far: Span) -> str:
-    def figures(row: Row) -> list[Figure]:
+    def figures(row: TableRow) -> list[Figure]:
         return [None if span.unread and row in FORGE_ROWS else row.of(span) for span in (week, before, so_far)]
 
     rows = []

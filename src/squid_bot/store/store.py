@@ -10,7 +10,7 @@ from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord, Withheld
 from squid_bot.store.questions import Questions
 from squid_bot.store.table import Cell, Table
 from squid_bot.store.timesheet import Timesheet
-from squid_bot.store.work import Item, Run
+from squid_bot.store.work import IssueRecord, Run
 
 REVERTED = "reverted"  # the ledger's event
 LIVE = "live"
@@ -22,7 +22,7 @@ class Store:
         self.transaction = database.transaction
         self.ledger = Ledger(database, clock)
         self.questions = Questions(database, self.ledger, clock)
-        self.items = Table(database, "item", Item, key=lambda item: item.issue, shelf=_by_life)
+        self.items = Table(database, "item", IssueRecord, key=lambda item: item.issue, shelf=_by_life)
         self.runs = Table(database, "run", Run, key=lambda run: run.id, shelf=lambda run: str(run.issue))
         self.gate = Cell(database, "gate", Gate)
         self.agents = Table(database, "agent", AgentStanding, key=lambda agent: agent.name)
@@ -34,7 +34,7 @@ class Store:
         self.withheld = Table(database, "withheld", Withheld, key=lambda record: record.number)
         self.main = Cell(database, "main", MainRecord)
 
-    def item_for(self, number: int) -> Item | None:
+    def item_for(self, number: int) -> IssueRecord | None:
         """The item of this issue, or of this pull request."""
         return self.items.get(number) or next((item for item in self.items.all() if item.pr == number), None)
 
@@ -47,5 +47,5 @@ class Store:
         return {event.data.get("culprit_pr") for event in self.ledger.of_kind(REVERTED)}
 
 
-def _by_life(record: Item | PullRecord) -> str:
+def _by_life(record: IssueRecord | PullRecord) -> str:
     return LIVE if record.live else "ended"

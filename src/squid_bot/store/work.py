@@ -1,4 +1,4 @@
-"""What the promoter knows: each issue that it took on, and each run of an editor."""
+"""What the promoter knows: each issue that it took on, and each run of an agent."""
 
 from typing import Literal
 
@@ -29,7 +29,7 @@ class Task(Struct, frozen=True):
         return replace(self, continues=None, tree=None, objections=())
 
 
-class Item(Struct, frozen=True):
+class IssueRecord(Struct, frozen=True):
     issue: int
     title: str
     body: str  # as approved
@@ -42,7 +42,7 @@ class Item(Struct, frozen=True):
     notes: tuple[str, ...] = ()  # the owner's words, for every later brief
     run: int | None = None  # the latest
     author: str | None = None  # the agent that last edited
-    proposal: str = ""  # the editor's title and body for the pull request
+    proposal: str = ""  # the agent's title and body for the pull request
     unlabelled_at: float | None = None  # since when its open issue has had no tier's label
     undone: tuple[int, ...] = ()  # dependencies that were closed without being done
     waived: tuple[int, ...] = ()  # those that the owner said to go ahead without
@@ -102,7 +102,7 @@ class AgentQuestion(Struct, frozen=True):
     options: tuple[str, ...] = ()
 
 
-class Watch(Struct, frozen=True):
+class RunWatch(Struct, frozen=True):
     """The last checkpoint of a run that is going."""
 
     at: float = 0
@@ -121,7 +121,7 @@ class Run(Struct, frozen=True):
     started_at: float
     resumes: str | None = None  # the agent's own session
     host: str | None = None  # in a fleet of several machines
-    watch: Watch = Watch()
+    watch: RunWatch = RunWatch()
     stopped_for: str | None = None  # why the fleet ended it
 
     ended_at: float | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from squid_bot.errors import UsageError
 from squid_bot.sync.config import Mapping, load_config, upstream_root
-from squid_bot.sync.history import History
+from squid_bot.sync.history import UpstreamHistory
 from squid_bot.sync.model import SIDES, Both, Side, Version
 from squid_bot.sync.pairing import Pairs, pair_files
 from squid_bot.sync.state import Record, State
@@ -36,7 +36,7 @@ class Bridge:
         root = upstream_root(self.config, self.config_path, upstream)
         self.trees = Both(Tree(root), Tree(self.config_path.parent))
         self.state = State(self.trees.local, self.config_path)
-        self.history = History(self.trees.upstream)
+        self.history = UpstreamHistory(self.trees.upstream)
 
     @cached_property
     def files(self) -> list[File]:

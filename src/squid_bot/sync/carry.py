@@ -14,7 +14,7 @@ REMEMBERED_PUSHES = 20
 
 
 @dataclass(frozen=True)
-class Step:
+class FileStep:
     file: File
     target: Side
     version: Version | None
@@ -36,11 +36,11 @@ class Step:
         return "delete" if self.version is None else "update" if self.file.now[self.target] else "create"
 
 
-def carry(file: File, source: Side, resolution: Resolution | None = None, doubt: str | None = None) -> Step:
+def carry(file: File, source: Side, resolution: Resolution | None = None, doubt: str | None = None) -> FileStep:
     """Makes on the other side the change that `source` has had since the last sync."""
     target = OTHER[source]
     winner = None if resolution == "markers" else resolution
-    stay = Step(file, target, file.now[target], file.record)
+    stay = FileStep(file, target, file.now[target], file.record)
     if not has_changed(file, source):
         return stay
     if marked := [side for side in SIDES if has_markers(file.now[side])]:
@@ -60,7 +60,7 @@ def carry(file: File, source: Side, resolution: Resolution | None = None, doubt:
     reusable = synced == file.now[target] and not merged.conflicted
     remembered = merged if reusable else merge(synced, before, after, target, winner or target)
     version = file.now[target] if doubt and winner == target else merged.version
-    return Step(file, target, version, _record(file, source, remembered.version, version))
+    return FileStep(file, target, version, _record(file, source, remembered.version, version))
 
 
 def has_changed(file: File, side: Side) -> bool:

@@ -63,7 +63,7 @@ class Rewrite(Section, frozen=True):
         return not self.files or matches(self.files, paths)
 
 
-class Config(Section, frozen=True):
+class SyncConfig(Section, frozen=True):
     files: Annotated[tuple[Mapping, ...], Meta(min_length=1)]
     upstream: Name | None = None
     rewrites: tuple[Rewrite, ...] = ()
@@ -85,15 +85,15 @@ def find_config(start: Path) -> Path:
     raise UsageError(f"no {FILE_NAME} in {start} or above; write one, or name it with --config")
 
 
-def load_config(path: Path) -> Config:
-    config = read_typed(path, Config)
+def load_config(path: Path) -> SyncConfig:
+    config = read_typed(path, SyncConfig)
     for number, rewrite in enumerate(config.rewrites, 1):
         if not (rewrite.upstream and rewrite.local):
             raise UsageError(f"{path}: rewrite {number} has an empty side, so it would not reverse; give both texts")
     return replace(config, files=tuple(_tidy(mapping, path) for mapping in config.files))
 
 
-def upstream_root(config: Config, path: Path, chosen: str | None) -> Path:
+def upstream_root(config: SyncConfig, path: Path, chosen: str | None) -> Path:
     """From the flag, else the environment, else the file."""
     if given := ("--upstream", chosen) if chosen else from_environment(UPSTREAM_VARIABLE):
         origin, root = given[0], resolve_path(given[1], None)

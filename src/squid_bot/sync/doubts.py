@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from squid_bot.sync.bridge import Bridge, File
-from squid_bot.sync.history import History
+from squid_bot.sync.history import UpstreamHistory
 from squid_bot.sync.merge import merge
 from squid_bot.sync.model import WHERE, Side, fingerprint, lines_of
 from squid_bot.sync.state import Record
@@ -27,7 +27,7 @@ def doubt_about(bridge: Bridge, file: File, source: Side) -> str | None:
     return None
 
 
-def _has_left_a_branch(history: History, file: File, record: Record) -> bool:
+def _has_left_a_branch(history: UpstreamHistory, file: File, record: Record) -> bool:
     """Whether what was last synced holds the change of some other branch, which the checkout now lacks."""
     for before, after in history.changes_elsewhere(file.paths.upstream) if record.before_pushes else ():
         then, now = (merge(it, before, after, "upstream", None) for it in (record.versions.upstream, file.now.upstream))
@@ -36,7 +36,7 @@ def _has_left_a_branch(history: History, file: File, record: Record) -> bool:
     return False
 
 
-def _lacks_pushed_lines(history: History, file: File, record: Record) -> bool:
+def _lacks_pushed_lines(history: UpstreamHistory, file: File, record: Record) -> bool:
     """Whether lines from here went because the checkout moved elsewhere, and not because someone edited them."""
     path, synced = file.paths.upstream, lines_of(record.versions.upstream)
     gone = set(record.pushed_lines) & synced.keys() - lines_of(file.now.upstream).keys()

@@ -13,7 +13,7 @@ MOST_STRAYS = 10
 _KINDS = {mode: kind for kind, mode in GIT_MODES.items()}
 
 
-class History:
+class UpstreamHistory:
     def __init__(self, tree: Tree) -> None:
         self.git = tree.git
 

@@ -17,23 +17,23 @@ _MOST_CONFLICTS = 127  # `git merge-file` exits with their number, or above this
 
 
 @dataclass(frozen=True)
-class Merged:
+class MergedFile:
     version: Version | None
     conflicted: bool = False
 
 
 def merge(
     ours: Version | None, base: Version | None, theirs: Version | None, side: Side, winner: Side | None = None
-) -> Merged:
+) -> MergedFile:
     """Makes the change from `base` to `theirs` in `ours`, which is on `side`.
 
     With no winner, conflicting lines are left between markers; a file that cannot hold markers stays as it is.
     """
     if theirs in (base, ours):
-        return Merged(ours)
+        return MergedFile(ours)
     if ours == base:
-        return Merged(theirs)
-    whole = Merged(theirs if winner == OTHER[side] else ours, conflicted=winner is None)
+        return MergedFile(theirs)
+    whole = MergedFile(theirs if winner == OTHER[side] else ours, conflicted=winner is None)
     if ours is None or theirs is None or (base is None and winner):
         return whole
     origin = base or Version(b"", ours.kind)
@@ -41,10 +41,10 @@ def merge(
     kind = _changed(ours.kind, origin.kind, theirs.kind) if base else ours.kind
     if all(version.is_text for version in versions):
         content, conflicted = _merge_text([version.content for version in versions], side, winner)
-        return Merged(Version(content, kind), conflicted or base is None)
+        return MergedFile(Version(content, kind), conflicted or base is None)
     # A binary file has no lines to merge, but its content and its mode may change on different sides.
     if len({version.content for version in versions}) < 3 and all(version.kind != "symlink" for version in versions):
-        return Merged(Version(_changed(ours.content, origin.content, theirs.content), kind)) if base else whole
+        return MergedFile(Version(_changed(ours.content, origin.content, theirs.content), kind)) if base else whole
     return whole
 
 

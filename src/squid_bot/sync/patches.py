@@ -7,7 +7,7 @@ from pathlib import Path
 
 from squid_bot.git.command import Git
 from squid_bot.sync.bridge import Bridge, File
-from squid_bot.sync.carry import Step, has_changed
+from squid_bot.sync.carry import FileStep, has_changed
 from squid_bot.sync.model import GIT_MODES, Both, Version
 from squid_bot.sync.spelling import Translator
 
@@ -27,7 +27,7 @@ def as_committed(bridge: Bridge, file: File) -> File:
     return replace(file, now=Both(committed, file.now.local)) if committed else file
 
 
-def host_patch(bridge: Bridge, steps: Sequence[Step]) -> bytes:
+def host_patch(bridge: Bridge, steps: Sequence[FileStep]) -> bytes:
     """What a push would write, for `git apply` at the top of the upstream's repository."""
     by_path = {bridge.history.prefix + step.file.paths.upstream: step for step in steps}
     before = {path: step.file.now.upstream for path, step in by_path.items()}

@@ -11,7 +11,7 @@ from squid_bot.config.source import home
 from squid_bot.errors import Refused
 from squid_bot.files import locked
 from squid_bot.sync.bridge import Bridge, File
-from squid_bot.sync.carry import Step, carry
+from squid_bot.sync.carry import FileStep, carry
 from squid_bot.sync.doubts import doubt_about
 from squid_bot.sync.merge import Resolution
 from squid_bot.sync.model import Side
@@ -24,12 +24,12 @@ def one_at_a_time() -> AbstractContextManager[int]:
     return locked(Path(home(), "sync", "lock"))
 
 
-def plan(bridge: Bridge, files: Sequence[File], source: Side, resolution: Resolution | None) -> list[Step]:
+def plan(bridge: Bridge, files: Sequence[File], source: Side, resolution: Resolution | None) -> list[FileStep]:
     steps = [carry(file, source, resolution, doubt_about(bridge, file, source)) for file in files]
     return [step for step in steps if step.action != "none"]
 
 
-def check_room(bridge: Bridge, steps: Sequence[Step]) -> None:
+def check_room(bridge: Bridge, steps: Sequence[FileStep]) -> None:
     """Refuses a plan with a file that cannot be put in its place."""
     writes = [(bridge.trees[step.target], step.file.paths[step.target], step.version) for step in steps if step.writes]
     deleted = {tree.locate(path) for tree, path, version in writes if version is None}
@@ -39,7 +39,7 @@ def check_room(bridge: Bridge, steps: Sequence[Step]) -> None:
             raise Refused(f"{min(obstacles)} is in the way of {path}; move it. Nothing was changed")
 
 
-def apply(bridge: Bridge, steps: Sequence[Step]) -> Path | None:
+def apply(bridge: Bridge, steps: Sequence[FileStep]) -> Path | None:
     """Carries out a plan that has no conflict. Returns the folder with copies of the files that it replaced.
 
     A file is written before its record. After a kill between the two, both sides hold the same change, and the
@@ -59,7 +59,7 @@ def _dated(record: Record, date: int) -> Record:
     return replace(record, upstream_date=max(record.upstream_date, date))
 
 
-def _write(tree: Tree, step: Step) -> None:
+def _write(tree: Tree, step: FileStep) -> None:
     path = step.file.paths[step.target]
     if tree.read(path) != step.file.now[step.target]:
         raise Refused(f"{tree.root / path} was edited during the sync, and is left as it is; run the command again")
@@ -69,7 +69,7 @@ def _write(tree: Tree, step: Step) -> None:
         tree.delete(path, within=step.file.mapping.path(step.target))
 
 
-def _back_up(steps: Sequence[Step]) -> Path | None:
+def _back_up(steps: Sequence[FileStep]) -> Path | None:
     replaced = {
         step.file.paths[step.target]: old for step in steps if step.writes and (old := step.file.now[step.target])
     }

@@ -15,7 +15,7 @@ from squid_bot.triage.telling import is_boilerplate, weight
 LOOK_BACK = 150  # lines from the end of a step
 
 
-class Evidence(NamedTuple):
+class Symptom(NamedTuple):
     cause: str
     line: str
 
@@ -80,7 +80,7 @@ _OUT_OF_TIME = (
 _DOWNLOADING = r"\s*(?:(?:Get|Ign|Hit|Err):\d+ https?:|Downloading |Receiving objects|\w+: (?:Pulling fs|Downloading))"
 
 
-def environmental_cause(output: Output, problems: Sequence[Problem]) -> Evidence | None:
+def environmental_cause(output: Output, problems: Sequence[Problem]) -> Symptom | None:
     if specific := [problem for problem in problems if not problem.is_summary]:
         explained = list(map(_excuse, specific))
         return explained[0] if all(explained) else None
@@ -88,21 +88,21 @@ def environmental_cause(output: Output, problems: Sequence[Problem]) -> Evidence
     return runner_fault(ending) or _full_disk(output) or _failed_download(ending) or _stalled_download(ending)
 
 
-def runner_fault(lines: Iterable[str]) -> Evidence | None:
+def runner_fault(lines: Iterable[str]) -> Symptom | None:
     line = _find(_RUNNER, lines)
-    return Evidence(RUNNER_FAILED, line) if line else None
+    return Symptom(RUNNER_FAILED, line) if line else None
 
 
 def ran_out_of_time(lines: Iterable[str]) -> bool:
     return any(map(re.compile(_OUT_OF_TIME).match, lines))
 
 
-def _excuse(problem: Problem) -> Evidence | None:
+def _excuse(problem: Problem) -> Symptom | None:
     if problem.test and re.search(_ABOUT_FAULTS, problem.test):
         return None
     said = [line for line in problem.message.splitlines() if not re.search(_COMPARISON, line)]
     if line := _find(_DISK, said):
-        return Evidence("the disk is full", line)
+        return Symptom("the disk is full", line)
     if problem.test:
         # A test may reach its own servers and doubles, so the service must be a public one.
         # A program that the test ran, such as an installer, reports in the captured output.
@@ -110,16 +110,16 @@ def _excuse(problem: Problem) -> Evidence | None:
         compared = re.search(r"(?i)\bassert |\bexpect| != | == ", problem.message)
         said = [] if compared else [line for line in [*said, *ran] if re.search(_PUBLIC_SERVICE, line)]
     line = next((line for line in said if _is_network_fault(line) and re.search(_FETCHING, line)), None)
-    return Evidence("a download failed", line) if line else None
+    return Symptom("a download failed", line) if line else None
 
 
-def _full_disk(output: Output) -> Evidence | None:
+def _full_disk(output: Output) -> Symptom | None:
     mentions = (found.string for needle in ("space", "ENOSPC") for _, found in output.grep(needle, ""))
     line = _find(_DISK, (line for line in mentions if not re.search(rf"{_COMPARISON}|✓|\bok\b|passed|test_", line)))
-    return Evidence("the disk is full", line) if line else None
+    return Symptom("the disk is full", line) if line else None
 
 
-def _failed_download(ending: list[str]) -> Evidence | None:
+def _failed_download(ending: list[str]) -> Symptom | None:
     """A network fault while fetching, after which the step only reports that it could not go on."""
     if _find(_TESTS_FAILED, ending):  # a runner that no parser knows, whose tests cannot be judged one by one
         return None
@@ -130,7 +130,7 @@ def _failed_download(ending: list[str]) -> Evidence | None:
             later = [line for line in ending[position + 1 :] if not is_boilerplate(line)]
             gave_up = len(later) <= 3 or (len(later) <= 40 and any(map(weight, later)))
             if gave_up and _find(_FETCHING, nearby) and not _find(r"localhost|127\.0\.0\.1", nearby):
-                return Evidence("a download failed", line)
+                return Symptom("a download failed", line)
         elif _is_another_error(line):
             return None
     return None
@@ -141,12 +141,12 @@ def _is_another_error(line: str) -> bool:
     return weight(line) == 2 and bool(re.search(refused, line) or not re.search(_CONSEQUENCE, line))
 
 
-def _stalled_download(ending: list[str]) -> Evidence | None:
+def _stalled_download(ending: list[str]) -> Symptom | None:
     if not ran_out_of_time(ending):
         return None
     said = [line for line in ending if not (is_boilerplate(line) or ran_out_of_time([line]))]
     last = [line for line in said if not re.search(r"(?i)attempt|##\[warning|budget|deadline|terminated", line)][-1:]
-    return Evidence(STALLED, last[0]) if last and re.match(_DOWNLOADING, last[0]) else None
+    return Symptom(STALLED, last[0]) if last and re.match(_DOWNLOADING, last[0]) else None
 
 
 def _is_network_fault(line: str) -> bool:

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from squid_bot.errors import UsageError
 from squid_bot.triage import repro
-from squid_bot.triage.environment import RUNNER_FAILED, Evidence, environmental_cause, ran_out_of_time
+from squid_bot.triage.environment import RUNNER_FAILED, Symptom, environmental_cause, ran_out_of_time
 from squid_bot.triage.logs.cleaning import clean_blocks
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.logs.steps import Job, Step, read_job
+from squid_bot.triage.logs.steps import LoggedJob, LoggedStep, read_job
 from squid_bot.triage.parsers import PARSERS
-from squid_bot.triage.parsers.report import Problem, Report
+from squid_bot.triage.parsers.report import Problem, ToolReport
 from squid_bot.triage.telling import complains, is_boilerplate, telling_lines
 from squid_bot.triage.wording import clipped, safe, shape
 
@@ -43,7 +43,7 @@ class Findings(Struct, frozen=True):
     errors: tuple[str, ...] = ()
     repro: str | None = None
     repro_omits: int = 0
-    infra: Evidence | None = None
+    infra: Symptom | None = None
     signature: tuple[int, ...] = ()  # a hash for each thing that went wrong, to compare with another run's
     recognised: bool = False  # a parser found the errors
     only_tests: bool = False  # nothing went wrong apart from `tests`
@@ -55,11 +55,11 @@ class Findings(Struct, frozen=True):
 class _Reading(NamedTuple):
     """Of one step."""
 
-    step: Step
+    step: LoggedStep
     output: Output
-    reports: list[Report]
+    reports: list[ToolReport]
     problems: list[Problem]  # those worth showing
-    infra: Evidence | None
+    infra: Symptom | None
 
 
 def read_log(chunks: Iterable[bytes], root: str | None = None, passed_on: Sequence[str] = ()) -> Findings:
@@ -93,7 +93,7 @@ def read_log(chunks: Iterable[bytes], root: str | None = None, passed_on: Sequen
     )
 
 
-def _refuse_if_no_log(job: Job) -> None:
+def _refuse_if_no_log(job: LoggedJob) -> None:
     step = job.steps[0]
     if job.verdict != "unknown" or step.script:
         return
@@ -105,12 +105,12 @@ def _refuse_if_no_log(job: Job) -> None:
         raise Unreadable("this is a server's error and not a log, which has probably expired")
 
 
-def _default_name(step: Step) -> str:
+def _default_name(step: LoggedStep) -> str:
     first_line = (step.action or step.script or "").partition("\n")[0]
     return f"Run {first_line}"
 
 
-def _read_step(step: Step, root: str | None) -> _Reading:
+def _read_step(step: LoggedStep, root: str | None) -> _Reading:
     output = Output(step, root)
     reports = [report for parse in PARSERS if (report := parse(output)).problems]
     of_tests = [report for report in reports if any(problem.test for problem in report.problems)]
@@ -170,7 +170,7 @@ def _last_line(output: Output) -> list[str]:
     return [_shown(line) for line in output.lines[-20:] if line.strip()][-1:]
 
 
-def _infra(readings: list[_Reading]) -> Evidence | None:
+def _infra(readings: list[_Reading]) -> Symptom | None:
     """Every failed script needs such an excuse. A later upload, or anything on a broken runner, is only a symptom."""
     first, *later = readings
     if not first.infra:
@@ -178,7 +178,7 @@ def _infra(readings: list[_Reading]) -> Evidence | None:
     unexcused = [reading for reading in later if not reading.infra]
     if any(reading.problems or (reading.step.script and first.infra.cause != RUNNER_FAILED) for reading in unexcused):
         return None
-    return Evidence(first.infra.cause, _shown(first.infra.line))
+    return Symptom(first.infra.cause, _shown(first.infra.line))
 
 
 def _repro(reading: _Reading) -> tuple[str | None, int]:
@@ -199,7 +199,7 @@ def _signature(reading: _Reading) -> list[str]:
     return parts + [shape(line) for line in lines if not is_boilerplate(line)]
 
 
-def _runs_no_tool(step: Step) -> bool:
+def _runs_no_tool(step: LoggedStep) -> bool:
     if step.action:
         return "alls-green" in step.action
     return bool(step.script) and all(map(_SHELL_ONLY.match, (step.script or "").splitlines()))

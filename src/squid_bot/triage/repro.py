@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.parsers.report import Report, as_argument
+from squid_bot.triage.parsers.report import ToolReport, as_argument
 
 MAX_BYTES = 1200
 PLACEHOLDER = "{tests}"
 _INNER_SHELL = re.compile(r"\b(?:ba|da|z)?sh(?: -\w+)* -\w*c $")
 
 
-def command_for_tests(output: Output, report: Report) -> tuple[str, int] | None:
+def command_for_tests(output: Output, report: ToolReport) -> tuple[str, int] | None:
     """A command for the failed tests, or for as many of the first as fit, and how many it leaves out."""
     selectors = list(dict.fromkeys(problem.selector for problem in report.problems if problem.selector))
     if report.repro is None:

@@ -30,7 +30,7 @@ HEADERS = {
 _tls_context = cache(httpx.create_ssl_context)
 
 
-class Page(NamedTuple):
+class CachedPage(NamedTuple):
     etag: str | None
     body: Any
     next: str | None
@@ -48,7 +48,7 @@ class Client:
         self.quota = Quota(clock)
         self._clock = clock
         self._token: Token | None = None
-        self._pages: OrderedDict[str, Page] = OrderedDict()
+        self._pages: OrderedDict[str, CachedPage] = OrderedDict()
         self._cached_bytes = 0
         self._merging = False
 
@@ -123,7 +123,7 @@ class Client:
         url = f"{self.address.api}/repos/{self.address.slug}/{path}"
         return f"{url}?{httpx.QueryParams(parameters)}" if parameters else url
 
-    def _page(self, url: str) -> Page:
+    def _page(self, url: str) -> CachedPage:
         known = self._pages.get(url)
         headers = {"If-None-Match": known.etag} if known and known.etag else {}
         response = self._patiently(lambda: self._send("GET", url, headers=headers))
@@ -131,11 +131,13 @@ class Client:
             self._pages.move_to_end(url)
             return known
         following = response.links.get("next", {}).get("url")
-        page = Page(response.headers.get("etag"), replies.body_of(response), following, len(response.content) + 500)
+        page = CachedPage(
+            response.headers.get("etag"), replies.body_of(response), following, len(response.content) + 500
+        )
         self._remember(url, page)
         return page
 
-    def _remember(self, url: str, page: Page) -> None:
+    def _remember(self, url: str, page: CachedPage) -> None:
         replaced = self._pages.pop(url, None)
         self._pages[url] = page
         self._cached_bytes += page.size - (replaced.size if replaced else 0)

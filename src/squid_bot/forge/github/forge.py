@@ -16,7 +16,7 @@ from squid_bot.forge.github.client import Client
 from squid_bot.forge.github.people import People, login_of
 from squid_bot.forge.github.reader import Reader
 from squid_bot.forge.github.replies import Json, Unavailable, instant
-from squid_bot.forge.github.tracker import Tracker, about
+from squid_bot.forge.github.tracker import GitHubTracker, about
 from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.model import PullRequest, ReviewNote, Snapshot
 from squid_bot.forge.protocol import Denied, Stale
@@ -26,7 +26,7 @@ GITHUBS_OWN_COMMITTER = "web-flow"
 _PASSING_REFUSAL = re.compile(r"branch was modified|already in progress|expected head|is not mergeable", re.IGNORECASE)
 
 
-class GitHubForge(Tracker, Actions):
+class GitHubForge(GitHubTracker, Actions):
     name = "GitHub"
     runs_checks_here = False
 

@@ -24,7 +24,7 @@ def about(subject: str) -> Iterator[None]:
         raise NotFound(f"there is no {subject}") from None
 
 
-class Tracker:
+class GitHubTracker:
     def __init__(self, client: Client, people: People, clock: Clock) -> None:
         self._client = client
         self._people = people

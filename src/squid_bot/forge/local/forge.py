@@ -6,17 +6,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.local_ci import LocalCi
 from squid_bot.clock import Clock
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config, MergeMethod
 from squid_bot.errors import NotFound, Refused
 from squid_bot.files import locked
-from squid_bot.forge.check_jobs import CheckJobs
 from squid_bot.forge.labels import FLEET_BRANCH_PREFIX, closed_by
 from squid_bot.forge.local.branches import Branches
-from squid_bot.forge.local.ci import LocalCi
-from squid_bot.forge.local.records import LocalPull, Records
-from squid_bot.forge.local.tracker import OWNER, Tracker
+from squid_bot.forge.local.records import LocalPull, LocalRecords
+from squid_bot.forge.local.tracker import OWNER, LocalTracker
 from squid_bot.forge.model import (
     BASE_HISTORY,
     Base,
@@ -30,11 +30,11 @@ from squid_bot.forge.model import (
 )
 from squid_bot.forge.protocol import Stale
 from squid_bot.git.command import GitError
-from squid_bot.host.environment import JobEnvironment
+from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.store.store import Store
 
 
-class LocalForge(Tracker):
+class LocalForge(LocalTracker):
     name = "the local forge"
     runs_checks_here = True
     poll_seconds = 5.0
@@ -48,7 +48,7 @@ class LocalForge(Tracker):
         environment: JobEnvironment,
         clock: Clock,
     ) -> None:
-        super().__init__(Records(store.database), clock)
+        super().__init__(LocalRecords(store.database), clock)
         self.base_branch = branches.base
         self._branches = branches
         self._clone = branches.clone

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from squid_bot.forge.history import MergedPull, Overview, PastRun
-from squid_bot.forge.local.records import LocalRun, Records
+from squid_bot.forge.local.records import LocalRecords, LocalRun
 from squid_bot.forge.local.tracker import OWNER
 from squid_bot.forge.model import Check
 from squid_bot.store.database import Database
@@ -14,7 +14,7 @@ class LocalHistory:
     requests = None
 
     def __init__(self, database: Database, base_branch: str) -> None:
-        self._records = Records(database)
+        self._records = LocalRecords(database)
         self._base_branch = base_branch
 
     def overview(self) -> Overview:

@@ -46,7 +46,7 @@ class JobLog(Struct, frozen=True):
     path: str
 
 
-class Records:
+class LocalRecords:
     def __init__(self, database: Database) -> None:
         self.transaction = database.transaction
         self.next_number = database.next_number

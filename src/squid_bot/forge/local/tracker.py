@@ -7,15 +7,15 @@ from msgspec.structs import replace
 from squid_bot.clock import Clock
 from squid_bot.errors import NotFound
 from squid_bot.forge.labels import closed_by
-from squid_bot.forge.local.records import LocalComment, LocalPull, Records
+from squid_bot.forge.local.records import LocalComment, LocalPull, LocalRecords
 from squid_bot.forge.model import Comment, Issue, ItemState, Label
 
 OWNER = "owner"
 Labels = dict[str, Label]
 
 
-class Tracker:
-    def __init__(self, records: Records, clock: Clock) -> None:
+class LocalTracker:
+    def __init__(self, records: LocalRecords, clock: Clock) -> None:
         self._records = records
         self._clock = clock
 

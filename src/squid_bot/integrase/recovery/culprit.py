@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from squid_bot.config.schema import Check
+from squid_bot.checks.trials import Commands, Trials
+from squid_bot.config.schema import CheckSettings
 from squid_bot.git.clone import Clone
-from squid_bot.integrase.screening.trials import Commands, Trials
 from squid_bot.triage.model import Failure
 
 MOST_SUSPECTS = 200
@@ -48,7 +48,9 @@ class CulpritFinder:
         """Just the failed tests are quickest, if they run here at all."""
         if not self._verify:
             return []
-        narrow = {failure.check: Check(failure.repro) for failure in failures if failure.tests and failure.repro}
+        narrow = {
+            failure.check: CheckSettings(failure.repro) for failure in failures if failure.tests and failure.repro
+        }
         return [narrow, self._verify] if narrow else [self._verify]
 
     def _bisect(self, line: Sequence[str], commands: Commands) -> Search | None:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from squid_bot.config.schema import Config
+from squid_bot.evidence.protection import Protection
 from squid_bot.forge import labels
-from squid_bot.forge.protection import Protection
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
 from squid_bot.store.store import REVERTED, Store
-from squid_bot.store.work import Item
+from squid_bot.store.work import IssueRecord
 from squid_bot.text import fenced, listing, one_line
 from squid_bot.triage.model import Digest
 from squid_bot.triage.render import render_for_posting
@@ -67,7 +67,7 @@ class Remedies:
             clone.push(clone.commit(merged.tree, (tip,), title), branch)
         return not merged.conflicts
 
-    def requeue(self, item: Item, digest: Digest) -> None:
+    def requeue(self, item: IssueRecord, digest: Digest) -> None:
         """Its next brief has the comment, and so the reason."""
         report = fenced(render_for_posting(digest))
         note = f"This issue's edit was reverted, as it broke {self._forge.base_branch}:\n\n{report}"
@@ -83,6 +83,6 @@ class Remedies:
             (event.number for event in self._store.ledger.of_kind("merged") if event.data["commit"] == commit), None
         )
 
-    def item_merged_as(self, commit: str) -> Item | None:
+    def item_merged_as(self, commit: str) -> IssueRecord | None:
         number = self.pull_merged_as(commit)
         return self._store.item_for(number) if number else None

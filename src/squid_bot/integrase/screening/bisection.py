@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from squid_bot.integrase.screening.model import Attempt, has_passed
+from squid_bot.integrase.screening.model import TrialResult, has_passed
 
-Attempts = Sequence[Attempt]
+Attempts = Sequence[TrialResult]
 
 
 class Test(Struct, frozen=True):

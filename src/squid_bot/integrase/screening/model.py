@@ -9,18 +9,18 @@ from msgspec import Struct
 from squid_bot.triage.model import Digest, Failure
 
 
-class Attempt(Struct, frozen=True):
+class TrialResult(Struct, frozen=True):
     verdict: Literal["passed", "failed", "unknown"]  # unknown: it could not run, or was cut off
     serial: int  # orders all attempts, on any tree
     at: float = 0
     failures: tuple[Failure, ...] = ()
 
 
-def has_passed(attempts: Sequence[Attempt]) -> bool:
+def has_passed(attempts: Sequence[TrialResult]) -> bool:
     return any(attempt.verdict == "passed" for attempt in attempts)
 
 
-class Link(Struct, frozen=True):
+class BatchLink(Struct, frozen=True):
     """Main with the first few pull requests of a batch merged in. A chain's first link is main alone."""
 
     commit: str
@@ -41,7 +41,7 @@ class Screen:
     """The facts that the merge policy needs."""
 
     tip_since: float  # no later than this, main's tip became its tip
-    cleared: tuple[Link, ...] = ()  # verified on main as it stands, in the order in which they must merge
+    cleared: tuple[BatchLink, ...] = ()  # verified on main as it stands, in the order in which they must merge
     blames: Mapping[int, Blame] = field(default_factory=dict)
     main_failures: tuple[Failure, ...] = ()  # of `verify` on main alone
     main_failed_at: str | None = None  # the commit that those were seen on

@@ -6,14 +6,14 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from squid_bot.checks.trials import Commands, Trials
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.forge.model import Base, PullRequest
 from squid_bot.git.clone import Clone
 from squid_bot.integrase.facts import fixes_main
 from squid_bot.integrase.screening import bisection
 from squid_bot.integrase.screening.collisions import collision
-from squid_bot.integrase.screening.model import Attempt, Blame, Link, Screen, has_passed
-from squid_bot.integrase.screening.trials import Commands, Trials
+from squid_bot.integrase.screening.model import BatchLink, Blame, Screen, TrialResult, has_passed
 from squid_bot.outlook import Outlook
 from squid_bot.store.store import Store
 from squid_bot.store.table import Cell, Table
@@ -28,7 +28,7 @@ WATCH_SECONDS = 30
 class Batch(Struct, frozen=True):
     tip: str = ""
     tip_seen_at: float = 0
-    chain: tuple[Link, ...] = ()
+    chain: tuple[BatchLink, ...] = ()
     started_over: bool = False
     main_failures: tuple[Failure, ...] = ()  # stay until `verify` passes on main again
     main_failed_at: str | None = None
@@ -65,7 +65,7 @@ class Screener:
             trouble=batch.trouble,
         )
 
-    def _cleared(self, chain: Sequence[Link], tip: str) -> tuple[Link, ...]:
+    def _cleared(self, chain: Sequence[BatchLink], tip: str) -> tuple[BatchLink, ...]:
         """Main has moved only by the batch's own merges exactly when its tree is one of the chain's."""
         passed = [position for position, link in enumerate(chain) if position and has_passed(self._attempts(link.tree))]
         if not passed:
@@ -95,7 +95,7 @@ class Screener:
         self._batch.put(batch)
         return Outlook(True, self._clock.now() + WATCH_SECONDS) if self.is_running else outlook
 
-    def _lift_blames(self, chain: Sequence[Link]) -> None:
+    def _lift_blames(self, chain: Sequence[BatchLink]) -> None:
         """One that is back in the batch was approved again, so it gets a fresh trial."""
         for link in chain[1:]:
             if self._blames.get(link.number):
@@ -109,11 +109,11 @@ class Screener:
         overtaken = len(batch.chain) > 1 and all(link.tree != self._tree_of(tip) for link in batch.chain)
         return replace(batch, tip=tip, tip_seen_at=self._clock.now(), started_over=overtaken)
 
-    def _chain(self, batch: Batch, tip: str, waiting: Sequence[PullRequest]) -> tuple[Link, ...]:
+    def _chain(self, batch: Batch, tip: str, waiting: Sequence[PullRequest]) -> tuple[BatchLink, ...]:
         """Those already in the batch keep their order, so that what was learned of them still applies."""
         places = {link.head: position for position, link in enumerate(batch.chain)}
         known = {(before.commit, link.head): link for before, link in zip(batch.chain, batch.chain[1:], strict=False)}
-        chain = [Link(tip, self._tree_of(tip))]
+        chain = [BatchLink(tip, self._tree_of(tip))]
         for pr in sorted(waiting, key=lambda pr: (not fixes_main(pr), places.get(pr.head, len(places)), pr.number)):
             if len(chain) <= LARGEST_BATCH and (
                 link := known.get((chain[-1].commit, pr.head)) or self._link(chain[-1], pr)
@@ -121,14 +121,14 @@ class Screener:
                 chain.append(replace(link, number=pr.number))
         return tuple(chain)
 
-    def _link(self, before: Link, pr: PullRequest) -> Link | None:
+    def _link(self, before: BatchLink, pr: PullRequest) -> BatchLink | None:
         """None if it conflicts with those before it. It gets its turn, or its conflict, when they have merged."""
         self._tree_of(pr.head)
         merged = self._clone.merge(before.commit, pr.head)
         if merged.conflicts:
             return None
         commit = self._clone.scratch_commit(merged.tree, (before.commit, pr.head), f"Screen #{pr.number}")
-        return Link(commit, merged.tree, pr.number, pr.head)
+        return BatchLink(commit, merged.tree, pr.number, pr.head)
 
     def _advance(self, batch: Batch, waiting: Sequence[PullRequest]) -> tuple[Batch, Outlook]:
         chain, main = batch.chain, self._attempts(batch.chain[0].tree)
@@ -157,7 +157,7 @@ class Screener:
             return bisection.examine(attempts, first_repairs_main=repairs)
         return bisection.judge_main(attempts[0]) if batch.main_failures else None
 
-    def _with_bad_main(self, batch: Batch, last: Attempt) -> tuple[Batch, Outlook]:
+    def _with_bad_main(self, batch: Batch, last: TrialResult) -> tuple[Batch, Outlook]:
         retry_at = last.at + RETRY_MAIN_SECONDS[last.verdict]
         if self._clock.now() >= retry_at:
             self._start(batch.chain, 0)
@@ -167,12 +167,12 @@ class Screener:
         evidence = next((text for failure in last.failures for text in (*failure.errors, failure.reason)), "")
         return replace(batch, trouble=f"verify cannot run here: {evidence}"), Outlook(wake_at=retry_at)
 
-    def _start(self, chain: Sequence[Link], position: int) -> None:
+    def _start(self, chain: Sequence[BatchLink], position: int) -> None:
         added = listing((f"#{link.number}" for link in chain[1 : position + 1]), 8)
         subject = f"main plus {added}" if position else "main alone"
         self._trials.start(chain[position].commit, chain[position].tree, self._commands, subject)
 
-    def _blame(self, chain: Sequence[Link]) -> None:
+    def _blame(self, chain: Sequence[BatchLink]) -> None:
         main, culprit = chain[:2]
         attempts = self._attempts(culprit.tree)
         found = next((attempt for attempt in reversed(attempts) if attempt.verdict == "failed"), attempts[-1]).failures
@@ -181,7 +181,7 @@ class Screener:
         digest = Digest(culprit.number, culprit.head, failures)
         self._blames.put(Blame(culprit.number, culprit.head, self._clock.now(), digest))
 
-    def _attempts(self, tree: str) -> tuple[Attempt, ...]:
+    def _attempts(self, tree: str) -> tuple[TrialResult, ...]:
         return self._trials.attempts(tree, self._commands)
 
     def _fetched_tree(self, commit: str) -> str:

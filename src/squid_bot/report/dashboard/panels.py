@@ -10,7 +10,7 @@ from squid_bot.report import wording
 from squid_bot.report.dashboard.marks import line, stack, whiskers
 from squid_bot.report.dashboard.theme import BLUE, GREY, INK, ORANGE, PALE, PINK, SKY, VERMILION
 from squid_bot.report.estimates import Estimate, estimate_in
-from squid_bot.report.model import Day, FleetDay, Runs
+from squid_bot.report.model import Day, FleetDay, RunCounts
 from squid_bot.report.span import Span
 
 IDLE_COLOURS = (PALE, ORANGE, VERMILION)  # for the largest causes
@@ -40,7 +40,7 @@ def _merges(axes: Axes, span: Span) -> None:
 
 
 def _runs(axes: Axes, span: Span) -> None:
-    runs = [day.runs or Runs() for day in span.days]
+    runs = [day.runs or RunCounts() for day in span.days]
     recovered = [day.detail.reruns.passed if day.detail else 0 for day in span.days]
     stack(
         axes,

@@ -21,7 +21,7 @@ class Filing(Struct, frozen=True):
     issue: int
 
 
-class _Draft(NamedTuple):
+class _IssueDraft(NamedTuple):
     marker: str
     title: str
     body: str
@@ -45,7 +45,7 @@ def file_issues(learned: Learned, forge: Forge, store: Store) -> list[tuple[int,
     return opened
 
 
-def _drafts(learned: Learned) -> Iterator[_Draft]:
+def _drafts(learned: Learned) -> Iterator[_IssueDraft]:
     for job in learned.jobs:
         flaky_tests = [test for test in job.tests if test.learned_flaky]
         for test in flaky_tests:
@@ -55,7 +55,7 @@ def _drafts(learned: Learned) -> Iterator[_Draft]:
             yield _draft("check", f"{job.workflow} / {job.job}", job.passed_on_rerun, job.failed_again, job)
 
 
-def _draft(kind: str, name: str, passed: int, failed: int, job: JobHistory) -> _Draft:
+def _draft(kind: str, name: str, passed: int, failed: int, job: JobHistory) -> _IssueDraft:
     key = hashlib.sha256(f"{kind} {name}".encode()).hexdigest()[:16]
     details = [f"{kind}: {name}", *(f"{job.job} failed with: {cause}" for cause in job.causes)]
     body = (
@@ -63,4 +63,4 @@ def _draft(kind: str, name: str, passed: int, failed: int, job: JobHistory) -> _
         f"and passed {passed} of those times. Find what makes it unreliable and fix that; do not add retries.\n\n"
         + fenced("\n".join([*details, *(f"log: {url}" for url in job.examples)]))
     )
-    return _Draft(f"<!-- squid-bot:flake {key} -->", one_line(f"Fix the flaky {kind} {name}", 200), body)
+    return _IssueDraft(f"<!-- squid-bot:flake {key} -->", one_line(f"Fix the flaky {kind} {name}", 200), body)

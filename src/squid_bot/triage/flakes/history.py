@@ -18,7 +18,7 @@ from squid_bot.text import listing, one_line
 from squid_bot.triage.classify import LISTED_TESTS
 from squid_bot.triage.findings import Findings
 from squid_bot.triage.flakes.learning import learn
-from squid_bot.triage.flakes.records import Learned, Rerun, RerunRun, learned_flakes
+from squid_bot.triage.flakes.records import Learned, PastRerun, RerunRun, learned_flakes
 from squid_bot.triage.job_facts import combined
 from squid_bot.triage.job_readings import JobReadings
 
@@ -90,7 +90,7 @@ class FlakeHistory:
         change = None if on_base else run.branch or run.head
         self._runs.put(RerunRun(run.id, run.attempt, run.workflow, run.created_at, change, self._reruns(jobs)))
 
-    def _reruns(self, jobs: list[Check]) -> tuple[Rerun, ...]:
+    def _reruns(self, jobs: list[Check]) -> tuple[PastRerun, ...]:
         """A cancelled or skipped execution says nothing, whether it came first or second."""
         results: dict[str, list[Check]] = defaultdict(list)
         for job in sorted(jobs, key=lambda job: job.attempt):
@@ -99,7 +99,7 @@ class FlakeHistory:
         pairs = (pair for executions in results.values() for pair in pairwise(executions))
         return tuple(self._rerun(a, b) for a, b in pairs if a.state == "failure" and a.attempt < b.attempt)
 
-    def _rerun(self, failed: Check, again: Check) -> Rerun:
+    def _rerun(self, failed: Check, again: Check) -> PastRerun:
         found = self._findings(failed)
         tests = () if found.infra else found.tests[:LISTED_TESTS]
         # If the job failed again, a runner that stops at the first failure may never have reached the test.
@@ -107,7 +107,7 @@ class FlakeHistory:
         if tests and not passed:
             repeated = self._findings(again).tests
             tests = tuple(test for test in tests if test in repeated)
-        return Rerun(failed.name, passed, _cause(found), tests, failed.url)
+        return PastRerun(failed.name, passed, _cause(found), tests, failed.url)
 
     def _findings(self, job: Check) -> Findings:
         return combined(job, self._readings.of(job))

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from squid_bot.triage.flakes.records import JobHistory, Learned, Rerun, RerunRun, TestHistory
+from squid_bot.triage.flakes.records import JobHistory, Learned, PastRerun, RerunRun, TestHistory
 
 MIN_PASSES = 2
 MIN_PASS_RATE = 0.8
@@ -11,7 +11,7 @@ MIN_PULL_REQUESTS = 2
 
 
 def learn(runs: Sequence[RerunRun]) -> Learned:
-    by_job: dict[tuple[str, str], list[Rerun]] = defaultdict(list)
+    by_job: dict[tuple[str, str], list[PastRerun]] = defaultdict(list)
     for run in runs:
         for rerun in run.reruns:
             by_job[run.workflow, rerun.job].append(rerun)
@@ -24,7 +24,7 @@ def _is_flaky(passed: int, reruns: int) -> bool:
     return passed >= MIN_PASSES and passed / reruns >= MIN_PASS_RATE
 
 
-def _job(workflow: str, name: str, reruns: list[Rerun], tests: dict[str, TestHistory]) -> JobHistory:
+def _job(workflow: str, name: str, reruns: list[PastRerun], tests: dict[str, TestHistory]) -> JobHistory:
     passed = sum(rerun.passed for rerun in reruns)
     failed_here = Counter(test for rerun in reruns for test in rerun.tests)
     return JobHistory(

@@ -6,7 +6,7 @@ from squid_bot.store.store import Store
 from squid_bot.store.table import Cell
 
 
-class Rerun(Struct, frozen=True):
+class PastRerun(Struct, frozen=True):
     """A job that failed, and what its next execution on the same commit did."""
 
     job: str
@@ -22,7 +22,7 @@ class RerunRun(Struct, frozen=True):
     workflow: str
     created_at: float
     change: str | None  # the pull request's branch; None on the base
-    reruns: tuple[Rerun, ...]
+    reruns: tuple[PastRerun, ...]
 
 
 class TestHistory(Struct, frozen=True):

@@ -7,7 +7,7 @@ from itertools import islice
 from squid_bot.redaction import without_private_keys
 from squid_bot.triage.logs.cleaning import without_relay_prefixes
 from squid_bot.triage.logs.paths import is_inside, relative_to_checkout
-from squid_bot.triage.logs.steps import Step
+from squid_bot.triage.logs.steps import LoggedStep
 
 MAX_MATCHES = 5000  # of one pattern
 MAX_LINES = 100_000
@@ -17,7 +17,7 @@ _PNPM_FOLDER = r"\n([\w./-]{1,200}):\n\W{0,3}ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL"
 
 
 class Output:
-    def __init__(self, step: Step, root: str | None = None) -> None:
+    def __init__(self, step: LoggedStep, root: str | None = None) -> None:
         self.script = relative_to_checkout(step.script, root) if step.script else None
         self.text = relative_to_checkout(without_relay_prefixes(without_private_keys(step.output)), root)
         marked = self.text.split("\n")

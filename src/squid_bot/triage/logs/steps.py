@@ -55,18 +55,18 @@ _PROMPTS = (  # what marks the service, and how it echoes a command
 _COMPLAINT = re.compile(r"FAIL|ERROR|[Ee]rror[:\[]|\d fail|fatal:|not found")
 
 
-class Step(NamedTuple):
+class LoggedStep(NamedTuple):
     output: str
     script: str | None = None
     action: str | None = None  # what a GitHub step `uses`, in place of a script
 
 
-class Job(NamedTuple):
+class LoggedJob(NamedTuple):
     verdict: Verdict  # the service's own
-    steps: list[Step]  # those that failed; when the log shows none, the last one
+    steps: list[LoggedStep]  # those that failed; when the log shows none, the last one
 
 
-def read_job(blocks: Iterable[str]) -> Job:
+def read_job(blocks: Iterable[str]) -> LoggedJob:
     failed: list[str] = []
     last, began, passed = "", False, False
     for text in _split(blocks):
@@ -79,10 +79,10 @@ def read_job(blocks: Iterable[str]) -> Job:
             last = text
         last = last or text
     if failed:
-        return Job("failed", [_unframed(text) for text in failed])
+        return LoggedJob("failed", [_unframed(text) for text in failed])
     if "\nDone. Your build exited with 1" in last:  # Travis, in an excerpt or after a command of several lines
-        return Job("failed", [_unframed(last)])
-    return Job("passed" if passed else "cut short" if began else "unknown", [_unframed(last)])
+        return LoggedJob("failed", [_unframed(last)])
+    return LoggedJob("passed" if passed else "cut short" if began else "unknown", [_unframed(last)])
 
 
 def _split(blocks: Iterable[str]) -> Iterator[str]:
@@ -105,19 +105,19 @@ def _has_failed(text: str) -> bool:
     return "\n##[error]" in text and not ((header := _GITHUB_HEADER.match(text)) and "\nshell: " in header[2])
 
 
-def _unframed(text: str) -> Step:
+def _unframed(text: str) -> LoggedStep:
     """Parts a step's script from its output, where the script's own words would pass for errors."""
     if header := _GITHUB_HEADER.match(text):
         script, is_script, _ = header[2].rpartition("\nshell: ")
         output = text[header.end() :]
         if not is_script and re.fullmatch(r"[\w./-]+@\S+|\./\S*|docker://\S+", header[1]):
-            return Step(output, action=header[1])
-        return Step(output, script.strip() or header[1])
+            return LoggedStep(output, action=header[1])
+        return LoggedStep(output, script.strip() or header[1])
     if echoed := _SCRIPT_ELSEWHERE.search(text, 0, 4000):
-        return Step(text[echoed.end() :], echoed[1])
+        return LoggedStep(text[echoed.end() :], echoed[1])
     if ending := _TRAVIS_ENDING.search(text):
         prompt = text.rfind(f"\n$ {ending[1]}\n")
-        return Step(text if prompt < 0 else text[text.index("\n", prompt + 1) :], ending[1])
+        return LoggedStep(text if prompt < 0 else text[text.index("\n", prompt + 1) :], ending[1])
     return _after_last_prompt(_without_epilogue(text))
 
 
@@ -127,16 +127,16 @@ def _without_epilogue(text: str) -> str:
     return text[: epilogue.start()] + text[verdict.start() :] if epilogue and verdict else text
 
 
-def _after_last_prompt(text: str) -> Step:
+def _after_last_prompt(text: str) -> LoggedStep:
     """For services that only echo each command. What follows the verdict is their clean-up."""
     prompt = next((prompt for service, prompt in _PROMPTS if service.search(text)), None)
     verdict = _FAILED.search(text)
     if not prompt or not verdict or "\nFinished: UNSTABLE" in text:
-        return Step(text)
+        return LoggedStep(text)
     text = text[: f"{text}\n".index("\n", verdict.end())]
     echoes = [echo for echo in prompt.finditer(text) if not _is_yarns_echo(text, echo.start())][-50:]
     if not echoes:
-        return Step(text)
+        return LoggedStep(text)
     chosen = echoes[-1]
     # `exit 1` and its like only pass on an earlier command's failure, and Jenkins echoes its clean-up too.
     if prompt is _JENKINS_PROMPT or re.match(r"(?:exit|test|\[|if)(?: |$)", chosen[1]):
@@ -144,7 +144,7 @@ def _after_last_prompt(text: str) -> Step:
         complained = [echo for echo, end in zip(echoes, ends, strict=True) if _COMPLAINT.search(text, echo.end(), end)]
         chosen = (complained or echoes)[-1]
     is_whole = not chosen[1].endswith("# collapsed multi-line command")
-    return Step(text[chosen.end() :], chosen[1] if is_whole else None)
+    return LoggedStep(text[chosen.end() :], chosen[1] if is_whole else None)
 
 
 def _is_yarns_echo(text: str, position: int) -> bool:

@@ -5,7 +5,7 @@ import re
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.report import (
     Problem,
-    Report,
+    ToolReport,
     any_of,
     every,
     gist,
@@ -20,7 +20,7 @@ _FILE = r"(?:##\[group\]|::group::)?(\S+[._](?:test|spec)\.[cm]?[jt]sx?):$"
 _RESULT = rf"\((?:pass|fail|skip|todo)\) |{_FILE}"
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     failed = list(output.grep("(fail) ", r"\(fail\) (.+?)(?: \[[\d.]+m?s\])?$"))
     files = [(number, found[1]) for number, found in output.grep(":", _FILE)] if failed else []
     problems: dict[str, Problem] = {}
@@ -33,7 +33,7 @@ def parse(output: Output) -> Report:
         selector = (file, found[1].replace(" > ", " ")) if file else ()
         # The summary names each test again, under no file.
         problems.setdefault(found[1], Problem(number, message, javascript_place(lines), found[1], selector, lines))
-    return Report(list(problems.values()), _repro)
+    return ToolReport(list(problems.values()), _repro)
 
 
 def _repro(tests: list[tuple[str, ...]]) -> str:

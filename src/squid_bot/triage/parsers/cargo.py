@@ -4,18 +4,18 @@ import re
 import shlex
 
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.parsers.report import Problem, Report, every, gist, grouped, nearest_after
+from squid_bot.triage.parsers.report import Problem, ToolReport, every, gist, grouped, nearest_after
 
 _NEXTEST = r" *(?:TRY \d+ )?(?:FAIL|SIG[A-Z]+|TIMEOUT|ABORT) \[[ >\d.]+s\] (?:\([ \d/─]+\) )?(\S+) +(\S+)$"
 _END_OF_PANIC = r"note: run with|stack backtrace:|---- |failures:|thread '|test \S+ \.\.\. "
 Explanation = tuple[int, str, str | None, list[str]]
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     features = (output.option(r"--all-features|--features[= ][\w,/-]+") or "").split()
     if problems := _nextest(output):
-        return Report(problems, lambda tests: _nextest_repro(features, tests))
-    return Report(_libtest(output), lambda tests: _libtest_repro(features, tests))
+        return ToolReport(problems, lambda tests: _nextest_repro(features, tests))
+    return ToolReport(_libtest(output), lambda tests: _libtest_repro(features, tests))
 
 
 def _nextest(output: Output) -> list[Problem]:

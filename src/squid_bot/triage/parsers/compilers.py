@@ -3,7 +3,7 @@
 import re
 
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.parsers.report import Problem, Report, first_match, gist
+from squid_bot.triage.parsers.report import Problem, ToolReport, first_match, gist
 
 _FILE = r"(?:[A-Za-z]:)?[^\s:()\[\]][^:()]{0,300}\.\w{1,8}"
 # Each is a needle and a pattern, whose groups are the place and the message.
@@ -20,14 +20,14 @@ _ONE_LINERS = (
 _DETAIL = r"(?:\[ERROR\])? +(?:symbol|location|required|found|reason) ?:"
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems = [*_rustc_errors(output), *go_errors(output)]
     for needle, pattern in _ONE_LINERS:
         for number, found in output.grep(needle, pattern):
             details = [line for line in output.lines[number + 1 : number + 5] if re.match(_DETAIL, line)]
             message = gist([found[2], *(" ".join(line.removeprefix("[ERROR]").split()) for line in details[:1])])
             problems.append(Problem(number, message, found[1]))
-    return Report(sorted(problems, key=lambda problem: problem.line))
+    return ToolReport(sorted(problems, key=lambda problem: problem.line))
 
 
 def go_errors(output: Output) -> list[Problem]:

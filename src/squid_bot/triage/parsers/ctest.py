@@ -4,17 +4,17 @@ import re
 import shlex
 
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.parsers.report import Problem, Report, any_of, gist
+from squid_bot.triage.parsers.report import Problem, ToolReport, any_of, gist
 
 _COMPLAINT = re.compile(r"(?i)fail|error|assert|expect|abort|exception")
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems = _ctest(output)
     cases = _googletest(output)
     known = {problem.test for problem in problems}
     project = next((found[1] for _, found in output.grep("Test project ", "Test project (.+)")), ".")
-    return Report(
+    return ToolReport(
         [*problems, *(case for case in cases if case.test not in known)],
         lambda tests: shlex.join(
             ["ctest", "--test-dir", project, "--output-on-failure", "-R", any_of(test for (test,) in tests)]

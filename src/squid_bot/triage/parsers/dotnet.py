@@ -3,10 +3,10 @@
 import shlex
 
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.parsers.report import Problem, Report, first_match, gist, up_to
+from squid_bot.triage.parsers.report import Problem, ToolReport, first_match, gist, up_to
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems = []
     for number, found in output.grep("ailed ", r" *(?:Failed|failed) (.+) [\[(](?:< )?\d[\w .]*[\])]$"):
         lines = output.below(number, r" *(?:[Ff]ailed|[Pp]assed|[Ss]kipped)[ !]|Test Run ")
@@ -16,7 +16,7 @@ def parse(output: Output) -> Report:
         message = gist(line for line in up_to(r" *(?:Stack Trace:|at )", lines) if line.strip() != "Error Message:")
         place = f"{frame[1]}:{frame[2]}" if frame else None
         problems.append(Problem(number, message, place, found[1], (found[1].partition("(")[0].strip(),), lines))
-    return Report(problems, _repro)
+    return ToolReport(problems, _repro)
 
 
 def _repro(tests: list[tuple[str, ...]]) -> str:

@@ -8,7 +8,7 @@ from squid_bot.triage.logs.paths import is_ours
 from squid_bot.triage.parsers import compilers
 from squid_bot.triage.parsers.report import (
     Problem,
-    Report,
+    ToolReport,
     escaped,
     every,
     first_match,
@@ -23,14 +23,14 @@ _LOGGED = re.compile(r"\s+([\w.-]+\.go:\d+): ?(.*)")
 Packages = list[tuple[int, str]]
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     packages = [(number, found[1]) for number, found in output.grep("FAIL", r"FAIL\s+(\w\S*)\s+(?:[\d.]+s|\[)")]
     failed = _failed_tests(output, packages)
     problems = [*_with_ginkgo_specs(output, failed), *_panics(output, packages, failed)]
     if problems and "[build failed]" in output.text:
         problems += compilers.go_errors(output)
     flags = (output.option(r"-tags[= ][\w,]+") or "").split() + (output.option(r"(?<= )-race\b") or "").split()
-    return Report(problems, lambda tests: _repro(flags, tests))
+    return ToolReport(problems, lambda tests: _repro(flags, tests))
 
 
 def _failed_tests(output: Output, packages: Packages) -> list[Problem]:

@@ -4,20 +4,20 @@ import re
 
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.maven import java_explanation
-from squid_bot.triage.parsers.report import Problem, Report, every, gist, grouped, nearest_after, nearest_before
+from squid_bot.triage.parsers.report import Problem, ToolReport, every, gist, grouped, nearest_after, nearest_before
 
 _TEST = r"(?:Gradle (?:suite|Test Run \S+) > Gradle (?:test|Test Executor \d+) > )?([\w.$][^>]*) > (.+) FAILED$"
 _PROVIDER = r"((?:\w+\.)+[A-Z][\w$]*)\.(\w+) FAILED$"  # TestNG's set-up methods and data providers
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems = _failed_tests(output)
     for number, _ in output.grep("* What went wrong:", r"\* What went wrong:"):
         lines = output.below(number, r"\* Try:|\* Exception is:|BUILD FAILED", 40)
         if not (problems and any("There were failing tests" in line for line in lines)):
             problems.append(Problem(number, gist(lines, 8), context=lines, is_summary=True))
     program = "gradle" if output.option(r"(?<![\w./-])gradle ") else "./gradlew"
-    return Report(problems, lambda tests: _repro(program, tests))
+    return ToolReport(problems, lambda tests: _repro(program, tests))
 
 
 def _failed_tests(output: Output) -> list[Problem]:

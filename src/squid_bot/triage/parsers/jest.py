@@ -3,7 +3,7 @@
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.report import (
     Problem,
-    Report,
+    ToolReport,
     any_of,
     as_argument,
     every,
@@ -21,7 +21,7 @@ _TEST = r" {1,2}● (?!Console$|Validation |Deprecation |Cannot log after|proces
 _END = r" {0,2}● | ?(?:FAIL|PASS) |Test Suites: |Summary of all failing"
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     files = [(number, found[1]) for number, found in output.grep("FAIL", _FILE)]
     problems = []
     for number, found in output.grep("●", _TEST):
@@ -33,7 +33,7 @@ def parse(output: Output) -> Report:
         test = SEPARATOR.join(filter(None, [file, name]))
         selector = (file, name.replace(SEPARATOR, " ")) if file else ()
         problems.append(Problem(number, message, place, test or found[1], selector, lines))
-    return Report(problems, _repro)
+    return ToolReport(problems, _repro)
 
 
 def _repro(tests: list[tuple[str, ...]]) -> str:

@@ -6,7 +6,7 @@ mypy, pyright and clippy report as compilers do.
 import re
 
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.parsers.report import Problem, Report, gist, nearest_before
+from squid_bot.triage.parsers.report import Problem, ToolReport, gist, nearest_before
 
 _FILE_HEADING = r" {0,2}([^\s✖⚠](?:(?!  ).)*\.\w{1,8})(?::\d+:\d+)?$"
 _UNFORMATTED = (
@@ -17,11 +17,11 @@ _UNFORMATTED = (
 )
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems = [*_coded(output), *_ruff_full(output), *_eslint(output)]
     for needle, pattern in _UNFORMATTED:
         problems += [Problem(number, found[0]) for number, found in output.grep(needle, pattern)]
-    return Report([*_hooks(output), *sorted(problems, key=lambda problem: problem.line)])
+    return ToolReport([*_hooks(output), *sorted(problems, key=lambda problem: problem.line)])
 
 
 def _coded(output: Output) -> list[Problem]:

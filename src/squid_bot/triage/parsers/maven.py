@@ -5,19 +5,19 @@ import shlex
 from collections.abc import Sequence
 
 from squid_bot.triage.logs.output import Output
-from squid_bot.triage.parsers.report import Problem, Report, first_match, gist, nearest_before, up_to
+from squid_bot.triage.parsers.report import Problem, ToolReport, first_match, gist, nearest_before, up_to
 
 _LEVEL = r"(?:\[(?:ERROR|WARNING|INFO)\] )?"
 _RESULT = rf"{_LEVEL}(?!Tests run:)([^\s\[].*?)(?: --| ) ?Time elapsed: .*<<< (?:FAILURE|ERROR)!"
 _ADVICE = r"\[ERROR\] ?(?:$|-> \[Help|To see the full|Re-run Maven|Please refer to)|(?!\[ERROR\])"
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems = _failed_tests(output) or _summarised_tests(output) or [*_violations(output), *_failed_goals(output)]
     program = output.option(r"\./mvnw") or "mvn"
     goal, option = ("verify", "it.test") if re.search(r"goal \S+maven-failsafe", output.text) else ("test", "test")
     lenient = "-Dsurefire.failIfNoSpecifiedTests=false"  # other modules have no such test
-    return Report(
+    return ToolReport(
         problems, lambda tests: shlex.join([program, goal, f"-D{option}={','.join(t for (t,) in tests)}", lenient])
     )
 

@@ -5,13 +5,13 @@ import shlex
 
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.jest import SEPARATOR
-from squid_bot.triage.parsers.report import Problem, Report, escaped, gist, javascript_places, nearest_before, up_to
+from squid_bot.triage.parsers.report import Problem, ToolReport, escaped, gist, javascript_places, nearest_before, up_to
 
 _ENTRY = r" {1,3}\d+\) (.+)"
 _TEST_FILE = re.compile(r"(?:^|/)(?:tests?|specs?)/|[._-](?:test|spec)\.")
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     summaries = [(number, found[1]) for number, found in output.grep("ing", r" +\d+ (failing$|passing\b)")]
     problems = []
     for number, found in output.grep(") ", _ENTRY) if summaries else ():
@@ -22,7 +22,7 @@ def parse(output: Output) -> Report:
         if depth:
             titles = [line.strip() for line in [*lines[: depth - 1], lines[depth - 1][:-1]]]
             problems.append(_problem(number, titles, lines[depth:]))
-    return Report(problems, _repro)
+    return ToolReport(problems, _repro)
 
 
 def _problem(number: int, titles: list[str], lines: list[str]) -> Problem:

@@ -5,7 +5,7 @@ import re
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.report import (
     Problem,
-    Report,
+    ToolReport,
     any_of,
     as_argument,
     every,
@@ -22,8 +22,8 @@ _TAP_END = r" *(?:(?:not )?ok \d|\.\.\.$|# Subtest|\d+\.\.\d)"
 _TAP_NOISE = r"\s*(?:duration_ms|type|location|failureType|code|name|exitCode|signal): |\s*error: \|-?$"
 
 
-def parse(output: Output) -> Report:
-    return Report(_from_spec(output) or _from_tap(output), _repro)
+def parse(output: Output) -> ToolReport:
+    return ToolReport(_from_spec(output) or _from_tap(output), _repro)
 
 
 def _from_spec(output: Output) -> list[Problem]:

@@ -5,12 +5,12 @@ import shlex
 
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.jest import SEPARATOR
-from squid_bot.triage.parsers.report import Problem, Report, as_argument, gist, javascript_place, up_to
+from squid_bot.triage.parsers.report import Problem, ToolReport, as_argument, gist, javascript_place, up_to
 
 _TITLE = rf"(?:\[[^\]]+\]{SEPARATOR})?(\S+):(\d+):\d+{SEPARATOR}([^─]+)"
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     details = {_key(found): number for number, found in output.grep(SEPARATOR, rf" +\d+\) {_TITLE}")}
     problems = []
     for start, _ in output.grep(" failed", r"  \d+ failed$", limit=20):
@@ -20,7 +20,7 @@ def parse(output: Output) -> Report:
             message = gist(up_to(r"\s*(?:(?:> *)?\d+ \||at |Call log:)", lines), 5)
             selector = (as_argument(f"{file}:{line}"),)
             problems.append(Problem(start, message, javascript_place(lines), file + SEPARATOR + title, selector))
-    return Report(problems, lambda tests: shlex.join(["npx", "playwright", "test", *(test for (test,) in tests)]))
+    return ToolReport(problems, lambda tests: shlex.join(["npx", "playwright", "test", *(test for (test,) in tests)]))
 
 
 def _key(found: re.Match[str]) -> tuple[str, str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.logs.paths import is_ours
 from squid_bot.triage.parsers import tracebacks
-from squid_bot.triage.parsers.report import Problem, Report, as_argument, gist, nearest_before, up_to
+from squid_bot.triage.parsers.report import Problem, ToolReport, as_argument, gist, nearest_before, up_to
 
 _HEADING = r"_+ (?!_ )(?:ERROR (?:at \w+ of|collecting) )?(.+) _+$"
 _PART = r"={3,} (.+) ={3,}$"
@@ -17,7 +17,7 @@ _RAISED = re.compile(r"[\w.]*(?:Error|Exception|Warning|Failed|Exit|Timeout)\w*\
 Section = tuple[int, list[str]]
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     parts = [(number, found[1]) for number, found in output.grep("===", _PART)]
     sections = _sections(output, parts)
     problems = []
@@ -29,7 +29,7 @@ def parse(output: Output) -> Report:
         if heading not in named:
             problems += [_problem(_test_of(heading, lines), number, lines, "") for number, lines in unclaimed]
     launcher = [*tracebacks.python_launcher(output.script), "-m", "pytest"]
-    return Report(
+    return ToolReport(
         problems, lambda tests: shlex.join([*launcher, *(test for (test,) in tests)]), _folder(output, problems)
     )
 

@@ -21,7 +21,7 @@ class Problem(NamedTuple):
     is_summary: bool = False  # a build tool's last word, whose cause may have been printed earlier
 
 
-class Report(NamedTuple):
+class ToolReport(NamedTuple):
     problems: list[Problem]
     repro: Callable[[list[tuple[str, ...]]], str] | None = None  # from selectors to a shell command
     folder: str | None = None  # where that command runs, if the tool said so

@@ -5,13 +5,13 @@ import shlex
 
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.logs.paths import is_ours
-from squid_bot.triage.parsers.report import Problem, Report, any_of, gist, up_to
+from squid_bot.triage.parsers.report import Problem, ToolReport, any_of, gist, up_to
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     if problems := _rspec(output):
-        return Report(problems, lambda tests: shlex.join(["bundle", "exec", "rspec", *(test for (test,) in tests)]))
-    return Report(_minitest(output), _minitest_repro)
+        return ToolReport(problems, lambda tests: shlex.join(["bundle", "exec", "rspec", *(test for (test,) in tests)]))
+    return ToolReport(_minitest(output), _minitest_repro)
 
 
 def _rspec(output: Output) -> list[Problem]:

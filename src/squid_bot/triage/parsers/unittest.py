@@ -6,12 +6,12 @@ import shlex
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.logs.paths import is_inside
 from squid_bot.triage.parsers import tracebacks
-from squid_bot.triage.parsers.report import Problem, Report
+from squid_bot.triage.parsers.report import Problem, ToolReport
 
 _RULE = "=" * 70
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems = []
     for number, found in output.grep(": ", r"(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: (.+)"):
         if output.lines[number - 1].endswith(_RULE):
@@ -20,7 +20,7 @@ def parse(output: Output) -> Report:
             selector = (test, _import_root(test, lines)) if re.fullmatch(r"\w[\w.]*", test) else ()
             message = tracebacks.exception(lines)
             problems.append(Problem(number, message, tracebacks.place(lines), test, selector, lines))
-    return Report(problems, lambda tests: _repro(output, tests))
+    return ToolReport(problems, lambda tests: _repro(output, tests))
 
 
 def _test_of(heading: str) -> str:

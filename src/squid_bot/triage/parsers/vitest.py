@@ -3,7 +3,7 @@
 from squid_bot.triage.logs.output import Output
 from squid_bot.triage.parsers.report import (
     Problem,
-    Report,
+    ToolReport,
     any_of,
     as_argument,
     every,
@@ -17,7 +17,7 @@ _FAILED = r" ?FAIL +(?:\|[^|]+\| +|[^\s/]+  +)?([^>\[]+?\.[cm]?[jt]sx?|\S+\.[cm]
 _TRACE = r"\s*❯ |\s*\d+\| "  # noqa: RUF001
 
 
-def parse(output: Output) -> Report:
+def parse(output: Output) -> ToolReport:
     problems: list[Problem] = []
     lines: list[str] = []
     for number, found in reversed(list(output.grep("FAIL", _FAILED))):
@@ -31,7 +31,7 @@ def parse(output: Output) -> Report:
         lines = output.below(number, "⎯{3}")
         problems.append(Problem(number, gist(up_to(_TRACE, lines), 2), javascript_place(lines)))
     folder = next((found[1] for _, found in output.grep("RUN", r" ?RUN +v[\w.-]+ (.+)")), None)
-    return Report(problems, _repro, folder)
+    return ToolReport(problems, _repro, folder)
 
 
 def _repro(tests: list[tuple[str, ...]]) -> str:

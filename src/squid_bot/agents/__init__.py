@@ -1,0 +1,1 @@
+"""Agent programs, their runs, and the memory that goes into their briefs."""

@@ -1,0 +1,190 @@
+"""Runs agents on this machine, each as a detached job in its issue's worktree."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from squid_bot.agents.agent import Agent, Ended, tail
+from squid_bot.agents.baseline import Baseline
+from squid_bot.agents.catalog import AGENTS_VARIABLES, agent_named
+from squid_bot.agents.outcome import Outcome
+from squid_bot.agents.outgoing import objections_to
+from squid_bot.agents.run_folder import RunFolder
+from squid_bot.agents.run_job import AGENT_STEP, RunJobs, baseline_of
+from squid_bot.agents.runner import Checkpoint, RunReport, RunState, leftover_ref, saved_ref
+from squid_bot.clock import duration
+from squid_bot.config.paths import StatePaths
+from squid_bot.config.schema import Config
+from squid_bot.git.changes import changes_between
+from squid_bot.git.clone import Clone
+from squid_bot.git.loose_ends import AgentHistory
+from squid_bot.git.submodules import edited_in_submodules, fill_submodules
+from squid_bot.git.worktree import Worktree
+from squid_bot.jobs.environment import JobEnvironment
+from squid_bot.jobs.handed_over import HandedOver
+from squid_bot.jobs.job import Progress
+from squid_bot.jobs.preparation import SETUP, copy_files, files_to_copy
+from squid_bot.jobs.sandbox import Sandbox
+from squid_bot.store.work import Run
+from squid_bot.text import listing, one_line
+
+KILLED = 137
+DISK_WAS_FULL = "the disk was full"
+
+
+class LocalRunner:
+    def __init__(self, config: Config, paths: StatePaths, clone: Clone, environment: JobEnvironment) -> None:
+        self._config = config
+        self._paths = paths
+        self._clone = clone
+        self._environment = environment
+        self._sandbox = Sandbox(config.promoter, paths, environment)
+        self._jobs = RunJobs(config, paths, environment, self._sandbox)
+        self._handed_over = HandedOver(config.promoter, environment.owner_root, AGENTS_VARIABLES)
+
+    def start(self, run: Run, papers: dict[str, str]) -> None:
+        folder, worktree, agent = RunFolder(self._paths, run.id), self.worktree(run.issue), self._agent(run)
+        for path in (folder.outbox, Path(self._environment.pool.lock_dir)):
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name, text in papers.items():
+            (folder.path / name).write_text(text, encoding="utf-8", errors="replace")
+        if run.task.continues is None or not worktree.exists():
+            self._create(worktree, run.start.head, run.task.tree or run.start.tree)
+        elif self._jobs.would_prepare(worktree):  # or the work so far would be taken for what `setup` made
+            tree = self.snapshot(run.issue)
+            self._clone.keep(leftover_ref(run.issue), tree)
+            self._create(worktree, run.start.head, tree)
+        self._handed_over.secrets()  # so that they are known even if the owner changes them during the run
+        folder.job.start(self._jobs.spec(run, agent, folder, worktree), self._environment.inherited(agent.variables))
+
+    def _create(self, worktree: Worktree, head: str, tree: str) -> None:
+        worktree.create(head, tree)
+        fill_submodules(worktree, self._environment.owner_root)
+        copy_files(self._config.promoter, self._environment.owner_root, worktree.path)
+
+    def state(self, run: Run) -> RunState:
+        state = RunFolder(self._paths, run.id).job.state()
+        return "ended" if state == "finished" or state == "lost" else state
+
+    def host_of(self, run: Run) -> str | None:
+        return None
+
+    def stop(self, run: Run) -> None:
+        RunFolder(self._paths, run.id).job.ask_to_stop()
+
+    def notify(self, run: Run, notice: str | None) -> None:
+        path = RunFolder(self._paths, run.id).notice
+        if notice is None:
+            path.unlink(missing_ok=True)
+        else:
+            path.write_text(f"{notice}\n", encoding="utf-8")
+
+    def checkpoint(self, run: Run) -> Checkpoint | None:
+        output = RunFolder(self._paths, run.id).output
+        has_files = output.exists() and self.worktree(run.issue).exists()
+        return Checkpoint(self.snapshot(run.issue), output.stat().st_size) if has_files else None
+
+    def collect(self, run: Run) -> RunReport:
+        folder, worktree, agent = RunFolder(self._paths, run.id), self.worktree(run.issue), self._agent(run)
+        if folder.job.state() == "lost":
+            folder.job.sweep()
+        self._sandbox.clear(folder.path)
+        progress, tree = folder.job.progress() or Progress(0), run.task.tree or run.start.tree
+        outcome = _outcome(agent, folder, progress)
+        if not worktree.exists():
+            outcome = replace(outcome, kind="killed", detail="its worktree was deleted")
+        elif folder.output.exists():
+            tree, outcome = self.snapshot(run.issue), _unless_it_edited_submodules(outcome, worktree)
+            if run.task.kind != "review" and (flaw := self.loose_end(run, tree) or self._emptied(run, tree, outcome)):
+                outcome = _spoiled(outcome, flaw)
+        else:  # it never got as far as editing, so all that is new there is half a set-up
+            worktree.remove()
+        edited = (worktree.path / path for path in self._clone.changed_paths(run.start.tree, tree))
+        return RunReport(
+            outcome=outcome,
+            tree=tree,
+            outbox=folder.read_outbox(),
+            worktree=str(worktree.path),
+            last_edit_at=max(map(_changed_at, edited), default=0),
+            last_steps=tuple(folder.last_steps(agent, 5)),
+            ended_at=progress.steps[-1].ended_at if progress.finished and progress.steps else None,
+            objections=self.objections(run, tree) if run.task.kind != "review" else (),
+        )
+
+    def _emptied(self, run: Run, tree: str, outcome: Outcome) -> str | None:
+        """A command that dies between opening a file and writing it leaves this trace, in any language."""
+        if outcome.may_have_crashed:
+            changes = changes_between(self._clone, run.start.tree, tree)
+            emptied = [it.path for it in changes if it.before and it.after and it.before.size > it.after.size == 0]
+            if emptied:
+                return f"it ended with {outcome.detail}, having emptied {listing(emptied, 3)}"
+        return None
+
+    def loose_end(self, run: Run, tree: str) -> str | None:
+        """What the agent's own use of git has left undone. Its commits and stashes are saved on the way."""
+        history = AgentHistory(self.worktree(run.issue), run.start.head, run.start.base)
+        history.save(f"{saved_ref(run)}-commits")
+        return history.loose_end(tree)
+
+    def objections(self, run: Run, tree: str) -> tuple[str, ...]:
+        allowed = self._config.promoter.allowed_paths
+        return tuple(objections_to(self.worktree(run.issue), run.start.tree, tree, self._handed_over, allowed))
+
+    def release(self, issue: int) -> None:
+        self.worktree(issue).remove()
+
+    def worktree(self, issue: int) -> Worktree:
+        return Worktree(self._clone, self._paths.worktrees / f"issue-{issue}")
+
+    def snapshot(self, issue: int) -> str:
+        """The tree of the issue's worktree, without what `setup` and `copy_files` put there."""
+        worktree = self.worktree(issue)
+        baseline = Baseline.read(baseline_of(worktree))
+        copied = files_to_copy(self._config.promoter, self._environment.owner_root)
+        return worktree.snapshot([*baseline.made, *map(str, copied)], baseline.still_as_changed(worktree.path))
+
+    def _agent(self, run: Run) -> Agent:
+        return agent_named(run.agent, self._config)
+
+
+def _outcome(agent: Agent, folder: RunFolder, progress: Progress) -> Outcome:
+    setup, edit = progress.step(SETUP), progress.step(AGENT_STEP)
+    if setup and setup.status == "no_room":
+        return Outcome("killed", DISK_WAS_FULL)
+    if setup and not setup.ok:
+        last_words = one_line(" ".join(tail(folder.path / "setup.log").splitlines()[-2:]), 200)
+        return Outcome("failed", f"setup failed with exit {setup.exit_code}: {last_words}")
+    if not folder.output.exists():
+        return Outcome("killed", "it was killed before it began")
+    ended_at = edit.ended_at if edit else folder.output.stat().st_mtime
+    outcome = agent.outcome(Ended(edit.exit_code if edit else KILLED, folder.output, folder.errors, ended_at))
+    if edit and edit.status == "no_room":
+        return replace(outcome, kind="killed", detail=DISK_WAS_FULL)
+    if edit is None or edit.status == "killed" or not progress.finished:
+        return replace(outcome, kind="killed", detail="it was killed before it finished")
+    if edit.status in ("timed_out", "silent"):
+        why = "showed no sign of life" if edit.status == "silent" else "reached its time limit"
+        return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.ended_at - edit.started_at)}")
+    return outcome
+
+
+def _spoiled(outcome: Outcome, flaw: str) -> Outcome:
+    if outcome.kind == "done":
+        return replace(outcome, kind="failed", detail=flaw, spoiled=True)
+    return replace(outcome, spoiled=True)
+
+
+def _unless_it_edited_submodules(outcome: Outcome, worktree: Worktree) -> Outcome:
+    """Or the rest of the edit would merge without that part."""
+    baseline = baseline_of(worktree)
+    set_up_at = baseline.stat().st_mtime if baseline.exists() else 0
+    edited = [path for path in edited_in_submodules(worktree) if _changed_at(worktree.path / path) >= set_up_at]
+    if outcome.kind != "done" or not edited:
+        return outcome
+    detail = f"it changed {listing(edited, 3)}, inside a submodule, which cannot be committed; undo that"
+    return replace(outcome, kind="failed", detail=detail)
+
+
+def _changed_at(path: Path) -> float:
+    """For a deleted file, when its folder changed."""
+    return next(place.lstat().st_mtime for place in (path, *path.parents) if place.is_symlink() or place.exists())

@@ -1,0 +1,69 @@
+"""What an agent leaves for the fleet. Agents never open the database: they write files for the supervisor."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from squid_bot.files import write_atomically
+from squid_bot.store.work import AgentQuestion, Handoff
+
+T = TypeVar("T")
+HANDOFF = "handoff.json"
+QUESTION = "question.json"
+LESSONS = "lessons.txt"
+PROPOSAL = "pull-request.md"
+# Papers that the supervisor puts beside the brief.
+LAST_HANDOFF = "last-handoff.md"
+KNOWN_LESSONS = "lessons.md"
+
+
+@dataclass(frozen=True)
+class Outbox:
+    """The agent's side."""
+
+    folder: Path
+
+    @classmethod
+    def of_this_run(cls) -> "Outbox | None":
+        folder = os.environ.get("SQUID_BOT_OUTBOX")
+        return cls(Path(folder)) if folder else None
+
+    def leave_handoff(self, handoff: Handoff) -> None:
+        write_atomically(self.folder / HANDOFF, msgspec.json.encode(handoff))
+
+    def leave_question(self, question: AgentQuestion) -> None:
+        write_atomically(self.folder / QUESTION, msgspec.json.encode(question))
+
+    def leave_lesson(self, lesson: str) -> None:
+        with (self.folder / LESSONS).open("a", encoding="utf-8") as file:
+            file.write(f"{lesson}\n")
+
+    def paper(self, name: str) -> str:
+        path = self.folder.parent / name
+        return path.read_text(encoding="utf-8") if path.exists() else ""
+
+
+@dataclass(frozen=True)
+class Left:
+    """The supervisor's side. What does not parse was not left."""
+
+    handoff: Handoff | None
+    question: AgentQuestion | None
+    lessons: list[str]
+    proposal: str
+
+    @classmethod
+    def parse(cls, files: Mapping[str, str]) -> "Left":
+        handoff, question = _decode(files.get(HANDOFF), Handoff), _decode(files.get(QUESTION), AgentQuestion)
+        return cls(handoff, question, files.get(LESSONS, "").splitlines(), files.get(PROPOSAL, "").strip())
+
+
+def _decode(text: str | None, shape: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(text or "", type=shape)
+    except msgspec.DecodeError:
+        return None

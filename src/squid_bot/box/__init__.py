@@ -1,0 +1,1 @@
+"""This machine: its sensors, and the slots that share it out."""

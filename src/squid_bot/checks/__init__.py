@@ -1,0 +1,1 @@
+"""The one place that runs commands on a tree, for local checks, screening and doctor."""

@@ -1,0 +1,199 @@
+"""The local forge's CI: decides which runs are due, starts them in order, and records their results."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.clock import DAY, Clock
+from squid_bot.config import schema
+from squid_bot.errors import NotFound, Refused
+from squid_bot.forge.local.branches import Branches
+from squid_bot.forge.local.records import JobLog, LocalPull, LocalRecords, LocalRun
+from squid_bot.forge.model import BASE_HISTORY, Check, CheckState, CommitChecks, WorkflowRun
+from squid_bot.jobs.job import StepResult
+from squid_bot.store.ledger import Ledger
+from squid_bot.text import listing
+
+WORKFLOW = "checks"
+KEEP_RUNS = 400 * DAY  # reports look back a year at most
+
+
+class LocalCi:
+    def __init__(
+        self,
+        checks: Mapping[str, schema.CheckSettings],
+        records: LocalRecords,
+        branches: Branches,
+        jobs: CheckJobs,
+        ledger: Ledger,
+        clock: Clock,
+        width: int,
+    ) -> None:
+        self._checks = checks
+        self._records = records
+        self._branches = branches
+        self._jobs = jobs
+        self._ledger = ledger
+        self._clock = clock
+        self._recipe = jobs.recipe(checks)
+        self._prune_at = 0.0
+        self._width = width  # runs at once; the rest wait here, to be tested against the newest base
+
+    def results(self, commit: str, pr: int | None) -> CommitChecks:
+        runs = [record for record in self._records.runs_on(commit) if (record.pr, record.recipe) == (pr, self._recipe)]
+        if not runs:
+            return CommitChecks(commit)
+        checks = tuple(job for job in runs[-1].latest_jobs if job.name in self._checks)
+        return CommitChecks(commit, checks, (runs[-1].run,), first_seen_at=runs[0].run.created_at)
+
+    def advance(self, base_tip: str, pulls: list[LocalPull]) -> None:
+        heads = {pull.number: pull.head for pull in pulls}
+        for record in self._records.active_runs():
+            head = heads.get(record.pr) if record.pr else base_tip
+            self._follow(record, current=(record.run.head, record.recipe) == (head, self._recipe))
+        self._queue_if_due(base_tip, None)
+        for pull in pulls:
+            if not self._branches.clone.merge(base_tip, pull.head).conflicts:
+                self._queue_if_due(pull.head, pull)
+        self._launch(base_tip)
+        if self._clock.now() >= self._prune_at:
+            self._prune_at = self._clock.now() + DAY
+            self._prune(in_use={*heads.values(), *self._branches.history(base_tip, BASE_HISTORY)})
+
+    def _prune(self, in_use: set[str]) -> None:
+        cutoff = self._clock.now() - KEEP_RUNS
+        with self._records.transaction():
+            for record in self._records.runs.all():
+                if record.run.finished and record.run.created_at < cutoff and record.run.head not in in_use:
+                    self._records.runs.delete(record.run.id)
+                    for job in record.jobs:
+                        self._records.logs.delete(job.job_id or 0)
+
+    def rerun_failed(self, run_id: int) -> None:
+        with self._records.transaction():
+            record = self.run(run_id)
+            failed = [job.name for job in record.latest_jobs if job.failed and job.name in self._checks]
+            if not record.run.finished or not failed:
+                raise Refused(f"run {run_id} {'has no failed check' if record.run.finished else 'is still going'}")
+            run = replace(record.run, attempt=record.run.attempt + 1, finished=False, conclusion=None)
+            jobs = (*record.jobs, *(self._new_job(run, name, "pending") for name in failed))
+            self._records.runs.put(replace(record, run=run, jobs=jobs, launched=False))
+
+    def run(self, run_id: int) -> LocalRun:
+        if record := self._records.runs.get(run_id):
+            return record
+        raise NotFound(f"there is no run {run_id}")
+
+    def _queue_if_due(self, head: str, pull: LocalPull | None) -> None:
+        """Due when a check that applies has no result and none on the way."""
+        draft = bool(pull and pull.draft)
+        applies = {name for name, check in self._checks.items() if check.draft or not draft}
+        known = self.results(head, pull.number if pull else None)
+        covered = {job.name for job in known.checks if job.state != "skipped"}
+        if not self._checks or known.running or (known.runs and applies <= covered):
+            return
+        with self._records.transaction():
+            run = WorkflowRun(
+                id=self._records.next_number("local_run", taken=lambda it: self._jobs.is_taken(f"{it}.1")),
+                workflow=WORKFLOW,
+                head=head,
+                created_at=self._clock.now(),
+                finished=not applies,
+                conclusion=None if applies else "skipped",
+                event="pull_request" if pull else "push",
+                branch=pull.branch if pull else self._branches.base,
+                on_draft=draft,
+                tests_draft=True,
+            )
+            jobs = tuple(self._new_job(run, name, "pending" if name in applies else "skipped") for name in self._checks)
+            self._records.runs.put(LocalRun(run, pull.number if pull else None, jobs, self._recipe))
+
+    def _new_job(self, run: WorkflowRun, name: str, state: CheckState) -> Check:
+        job_id = self._records.next_number("local_job")
+        conclusion = None if state == "pending" else state
+        return Check(name, state, conclusion, run.id, job_id, attempt=run.attempt, created_at=self._clock.now())
+
+    def _launch(self, base_tip: str) -> None:
+        active = self._records.active_runs()
+        room = self._width - sum(record.launched for record in active)
+        for record in active:
+            if not record.launched and room > 0:
+                room -= self._begin(record, base_tip)
+
+    def _begin(self, record: LocalRun, base_tip: str) -> bool:
+        tested = record.tested or self._commit_to_test(record, base_tip)
+        if tested is None or not self._pending_checks(record):
+            self._records.runs.delete(record.run.id)  # it is due again once the conflict is gone
+            return False
+        run = replace(record.run, tested_base=record.run.tested_base or base_tip)
+        self._start(self._records.runs.put(replace(record, run=run, tested=tested, launched=True)))
+        return True
+
+    def _commit_to_test(self, record: LocalRun, base_tip: str) -> str | None:
+        head, clone = record.run.head, self._branches.clone
+        if record.pr is None or clone.is_ancestor(base_tip, head):
+            return head
+        merged = clone.merge(base_tip, head)
+        if merged.conflicts:
+            return None
+        commit = clone.commit(merged.tree, (base_tip, head), f"Test merge of #{record.pr}")
+        clone.keep(f"refs/squid/tested/{record.pr}", commit)
+        return commit
+
+    def _pending_checks(self, record: LocalRun) -> dict[str, schema.CheckSettings]:
+        pending = {job.name for job in record.jobs if job.state == "pending"}
+        return {name: check for name, check in self._checks.items() if name in pending}
+
+    def _start(self, record: LocalRun) -> None:
+        label = f"checks on {self._subject(record)}"
+        self._jobs.start(_job_name(record), record.tested or record.run.head, self._pending_checks(record), label)
+
+    def _follow(self, record: LocalRun, current: bool) -> None:
+        job = self._jobs.job(_job_name(record))
+        match job.state() if record.launched else None:
+            case None if not current and record.run.attempt == 1:
+                self._records.runs.delete(record.run.id)
+            case "unstarted":
+                self._start(record)
+            case "running" if record.pr and not current:
+                job.ask_to_stop()
+            case "finished" | "lost":
+                self._record_results(record, self._jobs.finish(_job_name(record)), superseded=not current)
+
+    def _record_results(
+        self, record: LocalRun, outcomes: Mapping[str, tuple[StepResult | None, Path]], superseded: bool
+    ) -> None:
+        with self._records.transaction():
+            jobs = [
+                self._conclude(job, outcomes.get(job.name)) if job.state == "pending" else job for job in record.jobs
+            ]
+            record = replace(record, jobs=tuple(jobs))
+            failed = [job.name for job in record.latest_jobs if job.failed]
+            passed = [job.name for job in record.latest_jobs if job.state == "success"]
+            run = replace(record.run, finished=True, conclusion="failure" if failed else "success")
+            self._records.runs.put(replace(record, run=run))
+            if not (superseded and record.pr):
+                verdict = f"{listing(failed)} failed" if failed else f"{listing(passed)} passed"
+                self._ledger.add("checked", record.pr, f"{self._subject(record)}: {verdict}", run=run.id)
+
+    def _conclude(self, job: Check, outcome: tuple[StepResult | None, Path] | None) -> Check:
+        result, log = outcome or (None, None)
+        if log and job.job_id:
+            self._records.logs.put(JobLog(job.job_id, str(log)))
+            job = replace(job, url=str(log))
+        if result is None:
+            return replace(job, state="cancelled", conclusion="cancelled", completed_at=self._clock.now())
+        state = "success" if result.ok else "failure"
+        conclusion = "timed_out" if result.status == "timed_out" else state
+        return replace(
+            job, state=state, conclusion=conclusion, started_at=result.started_at, completed_at=result.ended_at
+        )
+
+    def _subject(self, record: LocalRun) -> str:
+        return f"PR #{record.pr}" if record.pr else f"{self._branches.base} at {record.run.head[:8]}"
+
+
+def _job_name(record: LocalRun) -> str:
+    return f"{record.run.id}.{record.run.attempt}"

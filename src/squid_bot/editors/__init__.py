@@ -1,1 +1,0 @@
-"""Agent programs, and their runs in worktrees."""

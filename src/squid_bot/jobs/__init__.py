@@ -1,0 +1,1 @@
+"""Detached processes, with their environment and sandbox."""

@@ -1,0 +1,59 @@
+"""The environment of agents and checks: an allow-list, so that no forge or ntfy token reaches their code."""
+
+import os
+import sysconfig
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from squid_bot.box.slots import Pool
+from squid_bot.config.source import home
+
+ALLOWED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR", "LANG", "LANGUAGE", "LC_*", "XDG_*_HOME"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "JAVA_HOME", "DOTNET_ROOT"),
+    *("GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "GEM_HOME", "GEM_PATH", "LD_LIBRARY_PATH"),
+)
+NEVER = (
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "SQUID_BOT_NTFY_*",
+    "SQUID_BOT_TEMPORAL_*",
+)
+
+
+@dataclass(frozen=True)
+class JobEnvironment:
+    pool: Pool
+    owner_root: Path | None  # the owner's own checkout
+    pass_env: tuple[str, ...] = ()
+    secrets: tuple[Path, ...] = ()  # files of ours that are kept outside the usual folders
+    lifeline: Path | None = None  # a lock; jobs stop once it is no longer held
+
+    def inherited(self, also: Iterable[str] = ()) -> dict[str, str]:
+        """The part of this process's environment that a job may have. It can hold secrets."""
+        patterns = (*ALLOWED, *self.pass_env, *also)
+        env = {name: value for name, value in os.environ.items() if _fits(name, patterns) and not _fits(name, NEVER)}
+        # `heavy-run` and its kin are found even when squid-bot was started by its full path.
+        path = os.pathsep.join([env.get("PATH", os.defpath), sysconfig.get_path("scripts")])
+        return {**env, **self.pool.as_environment(), "PATH": path, "SQUID_BOT_HOME": home()}
+
+    def for_checkout(self, checkout: Path) -> dict[str, str]:
+        """Variables that keep Python on this checkout's code, whatever the owner installed in editable mode."""
+        if self.owner_root is None:
+            return {}
+        hook = str(Path(__file__).with_name("redirect_imports"))
+        return {
+            "PYTHONPATH": os.pathsep.join(filter(None, [hook, self.inherited().get("PYTHONPATH")])),
+            "SQUID_BOT_OWNER_ROOT": str(self.owner_root),
+            "SQUID_BOT_CHECKOUT": str(checkout),
+        }
+
+
+def _fits(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,148 @@
+"""A job is a detached process with a folder. It outlives the daemon, and a lock proves it alive.
+
+Agents' runs and the local forge's checks are both jobs.
+"""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from squid_bot.box import processes
+from squid_bot.files import is_locked, open_lock, write_atomically
+from squid_bot.jobs.bell import Bell
+
+JOB_TAG = "SQUID_BOT_JOB"
+JobState = Literal["unstarted", "running", "finished", "lost"]
+StepStatus = Literal["exited", "killed", "timed_out", "silent", "not_started", "no_room"]
+
+
+class Step(Struct, frozen=True):
+    name: str
+    argv: tuple[str, ...]
+    log: str  # a file in the job's folder, for stdout and stderr
+    timeout_seconds: float
+    stdin: str | None = None
+    stderr: str | None = None  # a file of its own, to keep it out of the log
+    silence_seconds: float | None = None  # how long it may show no sign of life
+    # The steps after a failed "prepare" are skipped, other than "clean_up". Servers that it starts live until the end.
+    role: Literal["prepare", "work", "clean_up"] = "work"
+
+
+class JobSpec(Struct, frozen=True):
+    label: str
+    cwd: str
+    steps: tuple[Step, ...]
+    bell: str
+    env: dict[str, str] = field(default_factory=dict)  # stored on disk, so no secrets
+    heavy: bool = False
+    lifeline: str | None = None  # a lock file; the job stops once nobody holds it
+    sandbox: tuple[str, ...] = ()  # a command that each step's is appended to
+
+
+class StepResult(Struct, frozen=True):
+    name: str
+    status: StepStatus
+    exit_code: int
+    started_at: float
+    ended_at: float
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "exited" and self.exit_code == 0
+
+
+class Progress(Struct, frozen=True):
+    pid: int
+    steps: tuple[StepResult, ...] = ()
+    finished: bool = False
+
+    def step(self, name: str) -> StepResult | None:
+        return next((step for step in self.steps if step.name == name), None)
+
+
+class Job:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock = folder / "alive.lock"
+
+    def start(self, spec: JobSpec, inherited_env: Mapping[str, str]) -> None:
+        """Starts it, unless it has been started before."""
+        # The child is born holding the lock, so there is no instant at which a started job looks unstarted.
+        lock = open_lock(self._lock)
+        try:
+            if self.state() != "unstarted":
+                return
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            write_atomically(self.folder / "spec.json", msgspec.json.encode(spec))
+            with (self.folder / "runner.log").open("ab") as log:
+                runner = subprocess.Popen(
+                    [sys.executable, "-m", "squid_bot.jobs.runner", str(self.folder)],
+                    cwd=self.folder,
+                    env={**inherited_env, JOB_TAG: str(self.folder)},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=(lock,),
+                    start_new_session=True,
+                )
+        finally:
+            os.close(lock)
+        threading.Thread(target=self._reap, args=(runner, Bell(Path(spec.bell))), daemon=True).start()
+
+    def _reap(self, runner: "subprocess.Popen[bytes]", bell: Bell) -> None:
+        if runner.wait() != 0:
+            with suppress(OSError):
+                if self.progress() is None:  # it could not even start: lost, rather than started again for ever
+                    self.report(Progress(runner.pid))
+            bell.ring()
+
+    def is_alive(self) -> bool:
+        return is_locked(self._lock)
+
+    def wait(self) -> None:
+        with self._lock.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+
+    def state(self) -> JobState:
+        alive = self.is_alive()  # read first: it may finish between the two reads
+        progress = self.progress()
+        if progress and progress.finished:
+            return "finished"
+        if alive:
+            return "running"
+        return "lost" if progress else "unstarted"
+
+    def spec(self) -> JobSpec:
+        return msgspec.json.decode((self.folder / "spec.json").read_bytes(), type=JobSpec)
+
+    def progress(self) -> Progress | None:
+        try:
+            return msgspec.json.decode((self.folder / "progress.json").read_bytes(), type=Progress)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError:  # emptied by a power cut
+            return Progress(pid=0)
+
+    def report(self, progress: Progress) -> None:
+        write_atomically(self.folder / "progress.json", msgspec.json.encode(progress))
+
+    def ask_to_stop(self) -> None:
+        """Returns at once. The job ends its step, cleans up and finishes."""
+        progress = self.progress()
+        if progress and progress.pid and self.state() == "running":  # while the lock is held, the id is still the job's
+            with suppress(ProcessLookupError):
+                os.kill(progress.pid, signal.SIGTERM)
+
+    def sweep(self) -> None:
+        """Ends whatever a lost job left running."""
+        processes.end_all(lambda: processes.tagged(JOB_TAG, str(self.folder)))

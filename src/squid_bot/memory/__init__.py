@@ -1,1 +1,0 @@
-"""What agents remember between runs: handoffs and lessons."""

@@ -1,0 +1,120 @@
+"""Whether the server can be used now: reachable, not rate-limiting, and proven private."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from squid_bot.clock import MINUTE
+from squid_bot.errors import Refused, SquidError
+from squid_bot.phone.alerts import SERVER_TROUBLE, Alert
+from squid_bot.phone.cursors import Cursors
+from squid_bot.phone.fleet import Fleet
+from squid_bot.phone.ntfy import Ntfy, RateLimited, WrongToken
+from squid_bot.phone.probe import faults_of
+from squid_bot.phone.tokens import Tokens
+from squid_bot.store.table import Cell
+from squid_bot.text import listing
+
+PROBE_SECONDS = 10 * MINUTE
+LONGEST_BACKOFF_SECONDS = 2 * MINUTE  # in which ntfy's default limit refills enough for a whole probe
+OUTAGE_PATIENCE_SECONDS = 15 * MINUTE
+
+
+class Unsafe(Refused):
+    def __init__(self, faults: Sequence[str]) -> None:
+        super().__init__(
+            f"the ntfy server is not private, so nothing from it is obeyed: {listing(faults, 3)}. "
+            "Start it with the config that `comms-bot setup` writes."
+        )
+
+
+class _Record(Struct, frozen=True):
+    tainted: bool = False  # found unsafe, so what it holds may be forged and what was sent may have been read
+
+
+class Link:
+    """Any thread may report a failure. Only one calls `tend`."""
+
+    def __init__(self, fleet: Fleet, cursors: Cursors, renew_buttons: Callable[[], None]) -> None:
+        self._fleet = fleet
+        self._cursors = cursors
+        self._renew_buttons = renew_buttons
+        self._record = Cell(fleet.store.database, "link", _Record)
+        self._lock = threading.Lock()
+        self._failures = 0
+        self._not_before = 0.0
+        self._probe_at = 0.0
+        self.server = Ntfy(fleet.settings, Tokens.read(fleet.secrets))
+        self.trusted = False
+        self.fault: SquidError | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.trusted and self._fleet.clock.awake() >= self._not_before
+
+    @property
+    def can_warn(self) -> bool:
+        """Whether the box can still post, although nothing else may use the server."""
+        return isinstance(self.fault, Unsafe) or (isinstance(self.fault, WrongToken) and self.fault.account != "box")
+
+    def alerts(self) -> list[Alert]:
+        fault = self.fault
+        if fault is None or self.usable:
+            return []
+        patience = 0 if isinstance(fault, Unsafe | WrongToken) else OUTAGE_PATIENCE_SECONDS
+        return [Alert(SERVER_TROUBLE, "The phone cannot be heard", str(fault), type(fault).__name__, patience)]
+
+    def tend(self) -> None:
+        """Probes at the start, after each break, and now and then."""
+        now = self._fleet.clock.awake()
+        if isinstance(self.fault, WrongToken) and (tokens := Tokens.read(self._fleet.secrets)) != self.server.tokens:
+            self.server, self._not_before = Ntfy(self._fleet.settings, tokens), 0
+        if now >= self._not_before and (not self.trusted or now >= self._probe_at):
+            try:
+                self._probe()
+            except SquidError as fault:
+                self.fail(fault)
+
+    def _probe(self) -> None:
+        if faults := faults_of(self.server):
+            raise Unsafe(faults)
+        self._place_cursors()
+        if self.fault and not self.trusted:
+            self._fleet.store.ledger.add("phone", None, "the ntfy server is in use again")
+        self.trusted, self.fault, self._probe_at = True, None, self._fleet.clock.awake() + PROBE_SECONDS
+
+    def _place_cursors(self) -> None:
+        """What was posted before the first start, or while anyone could post, is never obeyed."""
+        settings, tainted = self._fleet.settings, self._record.get().tainted
+        topics = (settings.commands_topic, settings.answers_topic)
+        if unread := [topic for topic in topics if tainted or self._cursors.since(topic) is None]:
+            start = self.server.time() + tainted  # times are whole seconds, and this one may hold a forgery
+            with self._fleet.store.transaction():
+                for topic in unread:
+                    self._cursors.start_at(topic, start)
+                if tainted:
+                    self._renew_buttons()
+                self._record.put(_Record())
+
+    def fail(self, fault: SquidError) -> None:
+        is_news = type(fault) is not type(self.fault)
+        with self._lock:
+            self.trusted = self.trusted and isinstance(fault, RateLimited)
+            self.fault, self._not_before = fault, self._retry_at(fault)
+        if isinstance(fault, Unsafe):
+            self._record.put(_Record(tainted=True))
+        self._fleet.store.ledger.add_unless_repeated("fault", None, str(fault))
+        if is_news and isinstance(fault, Unsafe | WrongToken):
+            self._fleet.bell.ring()  # so that `up` prints it now
+
+    def _retry_at(self, fault: SquidError) -> float:
+        now = self._fleet.clock.awake()
+        if isinstance(fault, WrongToken):
+            return now + PROBE_SECONDS
+        if isinstance(fault, Unsafe):
+            return now + LONGEST_BACKOFF_SECONDS
+        if now < self._not_before:  # another thread met the same break
+            return self._not_before
+        self._failures = self._failures + 1 if now - self._not_before < LONGEST_BACKOFF_SECONDS else 0
+        return now + min(2.0 ** min(self._failures, 10), LONGEST_BACKOFF_SECONDS)

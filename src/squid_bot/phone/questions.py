@@ -1,0 +1,162 @@
+"""Puts the inbox's questions on the phone, takes the answers, and says what became of them."""
+
+import secrets
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from squid_bot.clock import HOUR, duration
+from squid_bot.errors import Refused
+from squid_bot.phone.fleet import Fleet
+from squid_bot.phone.mailbag import LOUD, NORMAL, QUIET, REPLY, Button, Letter, Mailbag
+from squid_bot.store.questions import Question
+from squid_bot.store.table import Cell, Table
+from squid_bot.text import one_line, within
+
+TITLE_CHARACTERS = 160
+CONTEXT_BYTES = 1000  # `squid-bot inbox` has the rest
+MOST_BUTTONS = 3  # ntfy shows no more; any other choice is typed
+PAUSE = "pause"
+
+
+class _Sent(Struct, frozen=True):
+    question: int
+    nonces: tuple[str, ...]  # one for each choice. They are spent when the question is no longer open
+    at: float  # the last time
+    reminders: int = 0
+    answered_here: bool = False
+    settled: bool = False  # the owner has been told its end
+
+
+class _Wake(Struct, frozen=True):
+    at: float | None = None
+
+
+class PhoneQuestions:
+    def __init__(self, fleet: Fleet, outbox: Mailbag) -> None:
+        self._fleet = fleet
+        self._store = fleet.store
+        self._outbox = outbox
+        self._wake = Cell(fleet.store.database, "wake", _Wake)
+        self._sent = Table(
+            fleet.store.database,
+            "sent-question",
+            _Sent,
+            key=lambda sent: sent.question,
+            shelf=lambda sent: "settled" if sent.settled else "live",
+        )
+
+    def follow(self) -> None:
+        """Sends what is new or due for a reminder, reports what has ended, and wakes the fleet when it is time."""
+        ids = {question.id for question in self._store.questions.open()}
+        for question_id in sorted(ids | {sent.question for sent in self._sent.on("live")}):
+            if self._has_news(question_id):  # looked at twice, so that a quiet round takes no write lock
+                with self._store.transaction():
+                    if question := self._has_news(question_id):
+                        (self._send if question.state == "open" else self._settle)(question)
+        self.wake_if_due()
+
+    def _has_news(self, question_id: int) -> Question | None:
+        question, sent = self._store.questions.get(question_id), self._sent.get(question_id)
+        if question is None or sent is None:
+            return question if question and question.state == "open" else None
+        if question.state == "open":
+            gap = self._fleet.settings.remind_hours * HOUR * 2**sent.reminders
+            return question if gap and self._fleet.clock.now() >= sent.at + gap else None
+        return None if question.state == "answered" and sent.answered_here else question
+
+    def _send(self, question: Question) -> None:
+        now, before = self._fleet.clock.now(), self._sent.get(question.id)
+        nonces = before.nonces if before else _new_nonces(question)
+        sent = self._sent.put(_Sent(question.id, nonces, now, before.reminders + 1 if before else 0))
+        self._outbox.post(_asking(question, sent))
+
+    def _settle(self, question: Question) -> None:
+        sent = self._sent.get(question.id)
+        assert sent
+        self._sent.put(replace(sent, settled=True))
+        self._outbox.recall(_thread(question))
+        self._outbox.post(_ending(question, NORMAL if sent.answered_here else QUIET))
+
+    def send_again(self) -> None:
+        """For an owner who has swiped them away."""
+        for question in self._store.questions.open():
+            if sent := self._sent.get(question.id):
+                self._outbox.post(replace(_asking(question, sent), kind=REPLY))
+
+    def renew_buttons(self) -> None:
+        """Makes every button so far worthless, and asks again."""
+        for question in self._store.questions.open():
+            self._sent.delete(question.id)
+            self._send(question)
+
+    def tap(self, body: str) -> None:
+        """What a nonce means is looked up here, so a tap can do only what its button promised."""
+        number, _, nonce = body.strip().partition(" ")
+        sent = self._sent.get(int(number)) if number.isascii() and number.isdigit() and len(number) < 10 else None
+        question = sent and self._store.questions.get(sent.question)
+        for choice, known in zip(question.choices, sent.nonces, strict=True) if sent and question else ():
+            if secrets.compare_digest(known.encode(), nonce.encode()):
+                return self.answer(int(number), choice.key)
+        raise Refused("that is not a current button of any question; send `owner` for those that are open")
+
+    def answer(self, question_id: int, reply: str) -> None:
+        now = self._fleet.clock.now()
+        question = self._store.questions.answer(question_id, reply)
+        assert question.answer
+        sent = self._sent.get(question_id) or _Sent(question_id, _new_nonces(question), now)
+        self._sent.put(replace(sent, answered_here=True))
+        delay = 0 if question.answer.key == PAUSE else self._fleet.settings.wake_delay_seconds
+        self._wake.put(_Wake(now + delay))
+        when = f"In {duration(delay)} the fleet" if delay else "The fleet"
+        who = when if self._fleet.is_launching() else "The next `squid-bot up`"
+        self._outbox.recall(_thread(question))
+        title = f"Question {question_id}: got “{question.answer.label}”"
+        self._outbox.post(Letter(REPLY, title, f"{who} will {question.answer.effect}.", QUIET, _thread(question)))
+
+    def wake_if_due(self) -> None:
+        wake = self._wake.get()
+        if wake.at is not None and self._fleet.clock.now() >= wake.at:
+            self._fleet.bell.ring()
+            with self._store.transaction():
+                if self._wake.get() == wake:  # else a tap has just come in
+                    self._wake.put(_Wake())
+
+
+def _new_nonces(question: Question) -> tuple[str, ...]:
+    return tuple(secrets.token_urlsafe(18) for _ in question.choices)
+
+
+def _thread(question: Question) -> str:
+    return f"question-{question.id}"
+
+
+def _asking(question: Question, sent: _Sent) -> Letter:
+    heading = f"Question {question.id}: {question.question}"
+    promises = "\n".join(f"• {choice.label}: {choice.effect}" for choice in question.choices)
+    example = "and your own words" if question.choice_for_own_words else question.choices[0].key
+    parts: tuple[str, ...] = (
+        question.question if len(heading) > TITLE_CHARACTERS else "",
+        within(question.context, CONTEXT_BYTES),
+        promises,
+        f"Or type {question.id} {example}",
+    )
+    if typed_only := question.choices[MOST_BUTTONS:]:
+        parts = (*parts[:-1], f"{parts[-1]}, or {question.id} {typed_only[-1].key}")
+    pairs = zip(question.choices, sent.nonces, strict=True)
+    buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs)[:MOST_BUTTONS]
+    title = one_line(heading, TITLE_CHARACTERS)
+    return Letter("question", title, "\n\n".join(filter(None, parts)), LOUD, _thread(question), buttons)
+
+
+def _ending(question: Question, priority: int) -> Letter:
+    """It takes the question's place on the phone, and so removes its buttons."""
+    label = question.answer.label if question.answer else ""
+    if question.state == "applied":
+        title, message = f"done, “{label}”", question.outcome
+    elif question.state == "answered":
+        title, message = f"answered at the terminal, “{label}”", question.question
+    else:
+        title = f"“{label}” was not applied" if label else "no answer is needed"
+        message = f"It no longer stands: {question.outcome}"
+    return Letter(REPLY, f"Question {question.id}: {title}", message, priority, _thread(question))

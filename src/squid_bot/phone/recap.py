@@ -1,0 +1,131 @@
+"""The morning digest: what happened since the last one, each figure with its change."""
+
+import math
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from msgspec import Struct, field
+
+from squid_bot.clock import DAY, duration
+from squid_bot.config.comms import Comms
+from squid_bot.config.schema import Command
+from squid_bot.errors import Refused
+from squid_bot.phone.fleet import Fleet
+from squid_bot.phone.mailbag import Letter, Mailbag
+from squid_bot.phone.programs import output_of
+from squid_bot.store.scorecard import scorecard
+from squid_bot.store.table import Cell
+from squid_bot.text import counted, listing, one_line
+
+
+class Figure(Struct, frozen=True):
+    name: str
+    value: float | None  # None if it could not be read
+    change: float | None  # since the last digest that had it
+    detail: str = ""
+
+
+class Recap(Struct, frozen=True):
+    since: float
+    until: float
+    figures: list[Figure]
+    counters: list[Figure]
+
+    def text(self) -> str:
+        lines = map(_line, (*self.figures, *self.counters))
+        return "\n".join([f"In the last {duration(self.until - self.since)}:", *lines])
+
+
+class _Last(Struct, frozen=True):
+    first_seen_at: float | None = None  # so that a first start at noon sends no morning digest
+    sent_at: float | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    counters: dict[str, float] = field(default_factory=dict)
+
+
+class Recaps:
+    def __init__(self, fleet: Fleet, outbox: Mailbag) -> None:
+        self._fleet = fleet
+        self._outbox = outbox
+        self._last = Cell(fleet.store.database, "last-digest", _Last)
+
+    def send_if_due(self) -> None:
+        """A morning that the machine slept through is made up for, once."""
+        last, now = self._last.get(), self._fleet.clock.now()
+        start = last.sent_at or last.first_seen_at
+        if start is None:
+            self._last.put(_Last(first_seen_at=now))
+        elif self._fleet.settings.digest_at != "off" and start < _latest_morning(self._fleet.settings, now):
+            self.send(self.compose())
+
+    def send(self, digest: Recap) -> None:
+        with self._fleet.store.transaction():
+            last = self._last.get()
+            figures, counters = _values(digest.figures), {**last.counters, **_values(digest.counters)}
+            self._last.put(_Last(last.first_seen_at, digest.until, figures, counters))
+            self._outbox.post(Letter("digest", f"Digest of {self._fleet.name}", digest.text()))
+
+    def compose(self) -> Recap:
+        last, now = self._last.get(), self._fleet.clock.now()
+        since = last.sent_at or now - DAY
+        figures = [_figure(*row, last.figures) for row in self._rows(since, now)]
+        counters = [
+            _figure(name, *self._count(command), last.counters)
+            for name, command in self._fleet.settings.counters.items()
+        ]
+        return Recap(since, now, figures, counters)
+
+    def _rows(self, since: float, until: float) -> list[tuple[str, float, str]]:
+        card, questions = scorecard(self._fleet.store, since, until), self._fleet.store.questions.open()
+        unknown = f"{counted(card.runs_of_unknown_cost, 'run')} of unknown cost" * bool(card.runs_of_unknown_cost)
+        levels = {level: card.levels[level] for level in ("full", "targeted", "lint") if level in card.levels}
+        return [
+            ("Merges", card.merges, ""),
+            ("Spend in USD", card.spend_usd, listing(filter(None, ["estimated" * card.spend_is_estimated, unknown]))),
+            ("Runs", card.runs, listing(f"{n} {outcome.replace('_', ' ')}" for outcome, n in card.outcomes.items())),
+            ("Verified runs", sum(levels.values()), listing(f"{n} {level}" for level, n in levels.items())),
+            ("Open questions", len(questions), listing((one_line(f"{q.id}. {q.question}", 80) for q in questions), 3)),
+            (
+                "Idle worker-hours",
+                round(sum(card.idle_hours.values()), 1),
+                listing(f"{hours:.1f} {cause.replace('-', ' ')}" for cause, hours in card.idle_hours.items()),
+            ),
+        ]
+
+    def _count(self, command: Command) -> tuple[float | None, str]:
+        """The number on the last line that it prints, or why there is none."""
+        try:
+            line = output_of(command, self._fleet.folder).strip().rpartition("\n")[2]
+        except Refused as failure:
+            return None, str(failure)
+        with suppress(ValueError):
+            if math.isfinite(value := float(line)):
+                return value, ""
+        return None, f"it printed {one_line(line, 40)!r}, not a number"
+
+
+def _latest_morning(settings: Comms, now: float) -> float:
+    hour, minute = map(int, settings.digest_at.split(":"))
+    today = datetime.fromtimestamp(now, settings.zone()).replace(
+        hour=hour, minute=minute, second=0, microsecond=0, fold=0
+    )
+    return (today if today.timestamp() <= now else today - timedelta(days=1)).timestamp()
+
+
+def _figure(name: str, value: float | None, detail: str, before: dict[str, float]) -> Figure:
+    return Figure(name, value, value - before[name] if value is not None and name in before else None, detail)
+
+
+def _values(figures: list[Figure]) -> dict[str, float]:
+    return {figure.name: figure.value for figure in figures if figure.value is not None}
+
+
+def _line(figure: Figure) -> str:
+    value = "unknown" if figure.value is None else _number(figure.value)
+    change = "" if figure.change is None else f" ({_number(figure.change, '+')})"
+    return f"{figure.name}: {value}{change}" + (f"; {figure.detail}" if figure.detail else "")
+
+
+def _number(value: float, sign: str = "") -> str:
+    """Two decimals at most, unless that would show a small number as nothing."""
+    return f"{value:{sign}.2g}" if 0 < abs(value) < 0.01 else f"{value:{sign},.2f}".rstrip("0").rstrip(".")

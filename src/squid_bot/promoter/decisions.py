@@ -1,0 +1,87 @@
+"""The closed set of things that can happen next to an issue. Each has its reason."""
+
+from msgspec import Struct
+
+from squid_bot.store.questions import Question
+from squid_bot.store.work import AgentQuestion, Task
+
+
+class Stay(Struct, frozen=True):
+    reason: str
+    until: float | None = None
+
+
+class StartRun(Struct, frozen=True):
+    reason: str = "its run was recorded but never began"
+
+
+class WatchRun(Struct, frozen=True):
+    reason: str
+
+
+class StopRun(Struct, frozen=True):
+    reason: str
+
+
+class Collect(Struct, frozen=True):
+    reason: str = "its run has ended"
+
+
+class Publish(Struct, frozen=True):
+    reason: str = "it changed something"
+
+
+class Reviewed(Struct, frozen=True):
+    reason: str
+
+
+class Queue(Struct, frozen=True):
+    reason: str
+    task: Task
+    setback: bool = False  # it counts toward asking the owner
+    delay: float = 0
+    note: str = ""  # a person's request, which every later run and review must know of too
+
+
+class Approve(Struct, frozen=True):
+    reason: str
+
+
+class AwaitChecks(Struct, frozen=True):
+    """Leave the pull request to integrase again."""
+
+    reason: str
+
+
+class TakeInMain(Struct, frozen=True):
+    """Put the pull request's changes on top of today's main. No agent is needed."""
+
+    reason: str
+
+
+class Ask(Struct, frozen=True):
+    reason: str
+    task: Task  # what another run would do
+    may_approve: bool = False  # the owner may also let the pull request through as it is
+    agents_own: AgentQuestion | None = None
+
+
+class ApplyAnswer(Struct, frozen=True):
+    question: Question
+    reason: str = "the owner has answered"
+
+
+class Finish(Struct, frozen=True):
+    reason: str
+    undone: bool = False  # its merge has been taken back since, so the issue stays open
+
+
+class Drop(Struct, frozen=True):
+    reason: str
+    unqueue: bool = False  # or it would launch again
+    handed_over: bool = False  # to a person, for whom its pull request stays open
+
+
+Decision = (Stay | StartRun | WatchRun | StopRun | Collect | Queue | Approve | AwaitChecks | TakeInMain) | (
+    Ask | ApplyAnswer | Finish | Drop
+)

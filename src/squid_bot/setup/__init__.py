@@ -1,0 +1,1 @@
+"""Getting a repository ready, and mending one: init, doctor, demo, service and recover."""

@@ -1,0 +1,145 @@
+"""Writes a first config from what the repository shows."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+import tomlkit
+from tomlkit.items import Table
+
+from squid_bot.agents.catalog import ADAPTERS
+from squid_bot.config.source import FILE_NAME
+from squid_bot.errors import Refused, ServiceError
+from squid_bot.fleet.workspace import Workspace
+from squid_bot.git import pre_commit
+from squid_bot.setup.onboarding.habits import Habits, habits_of
+from squid_bot.setup.onboarding.toolchain import Toolchain, guess_toolchain
+from squid_bot.setup.recent import recently_merged
+
+A_CHECK = '  [checks.test]\n  run = "make test"'
+CHEAP_DRAFTS = """\
+To keep heavy CI jobs off drafts until the cheap ones pass, make both of these changes to your workflow:
+
+  on:
+    pull_request:
+      types: [opened, synchronize, reopened, ready_for_review]
+  jobs:
+    test:                                           # and each other heavy job
+      if: github.event.pull_request.draft != true"""
+
+
+@dataclass
+class Draft:
+    path: Path
+    text: str = ""
+    advice: list[str] = field(default_factory=list)  # what is left for the owner to do
+
+
+def draft_config(workspace: Workspace) -> Draft:
+    root = workspace.root
+    if (root / FILE_NAME).exists() or (root / FILE_NAME).is_symlink():
+        raise Refused(f"{root / FILE_NAME} already exists and was left as it is; `squid-bot doctor` checks it")
+    draft, document, toolchain = Draft(root / FILE_NAME), tomlkit.document(), guess_toolchain(root)
+    document.add(tomlkit.comment("Written by `squid-bot init`. `squid-bot doctor` checks it."))
+    document.add(tomlkit.nl())
+    if workspace.github:
+        document["repository"] = _table(slug=(workspace.github.slug, ""))
+        document["shepherd"] = _shepherd(_habits(workspace, draft), toolchain)
+    else:
+        document["repository"] = _local_repository(workspace, draft)
+    document["promoter"] = _promoter(toolchain, draft)
+    if not workspace.github:
+        document["checks"] = _checks(toolchain, draft)
+    _offer_pre_commit(workspace, document, draft)
+    draft.text = tomlkit.dumps(document)
+    return draft
+
+
+def write_config(workspace: Workspace, draft: Draft) -> None:
+    with draft.path.open("x", encoding="utf-8") as file:
+        file.write(draft.text)
+    if workspace.github:
+        try:
+            workspace.forge.prepare(workspace.config.promoter.tiers)
+            draft.advice.append("The shepherd: and squid: labels are on GitHub.")
+        except ServiceError as error:
+            draft.advice.append(f"The labels are not made yet: {error}")
+        draft.advice.append(CHEAP_DRAFTS)
+
+
+def _local_repository(workspace: Workspace, draft: Draft) -> Table:
+    base = workspace.checkout.default_branch() if workspace.checkout else None
+    table = _table(forge=("local", "issues and PRs are kept on this machine"), base=(base, ""))
+    if base is None:
+        table.add(tomlkit.comment('base = "BRANCH"'))
+        draft.advice.append("No branch has a usual name for the main one. Set `base` to the one to merge into.")
+    return table
+
+
+def _habits(workspace: Workspace, draft: Draft) -> Habits:
+    try:
+        base = workspace.forge.snapshot().base
+        habits = habits_of([pr.checks for pr in recently_merged(workspace)] or base.commits)
+    except ServiceError as error:
+        draft.advice.append(f"Fill in required_checks yourself, as GitHub could not be read: {error}")
+        return Habits()
+    if not (habits.required or base.required):
+        draft.advice.append("No check has passed on every recent merge. Fill in required_checks, or nothing merges.")
+    return Habits(habits.required, tuple(name for name in habits.tolerated if name not in base.required))
+
+
+def _shepherd(habits: Habits, toolchain: Toolchain) -> Table:
+    table = _table(
+        required_checks=(list(habits.required), "passed on every recent merge" if habits.required else "fill these in"),
+        ignore_checks=(list(habits.tolerated) or None, "failing on recent merges; remove any that should block"),
+    )
+    verify = tomlkit.item(toolchain.test or "make test").as_string()
+    table.add(tomlkit.comment(f"verify = {verify} # tests main plus the PR on this machine, when main has moved"))
+    return table
+
+
+def _promoter(toolchain: Toolchain, draft: Draft) -> Table:
+    installed = [name for name, adapter in ADAPTERS.items() if shutil.which(adapter.default_program)]
+    if not installed:
+        draft.advice.append("No agent is installed. Install one, or define any program as one with [agents.NAME].")
+    return _table(
+        agent=(installed[0] if installed else "claude", f"installed: {', '.join(installed) or 'none'}"),
+        max_workers=(2, ""),
+        max_day_usd=(50, ""),
+        setup=(toolchain.setup, "prepares each fresh checkout"),
+    )
+
+
+def _checks(toolchain: Toolchain, draft: Draft) -> Table:
+    checks = tomlkit.table(is_super_table=True)
+    if toolchain.lint:
+        checks["lint"] = _table(run=(toolchain.lint, ""), draft=(True, "cheap, so it runs on drafts too"))
+    if toolchain.test:
+        checks["test"] = _table(run=(toolchain.test, ""))
+    else:
+        draft.advice.append(f"No test command was found, and nothing merges without a check. Add one:\n\n{A_CHECK}")
+    return checks
+
+
+def _offer_pre_commit(workspace: Workspace, document: tomlkit.TOMLDocument, draft: Draft) -> None:
+    """The fleet's commits run no hook, so the owner's guard holds only as a check."""
+    if not (workspace.checkout and pre_commit.owners_hook(workspace.checkout.root)):
+        return
+    command = tomlkit.string(pre_commit.as_a_check(workspace.checkout.default_branch() or "main"))
+    if workspace.github:
+        draft.advice.append(f"To hold PRs to your pre-commit hook, set [shepherd] verify = {command.as_string()}")
+    else:
+        check = _table(run=(command, "your own hook, on what the PR changes"), draft=(True, ""))
+        cast(Table, document["checks"])["pre-commit"] = check
+        draft.advice.append("Your pre-commit hook is now the check `pre-commit`. Remove that if it should not apply.")
+
+
+def _table(**entries: tuple[object, str]) -> Table:
+    """Each is a value, left out if None, and its comment."""
+    table = tomlkit.table()
+    for key, (value, comment) in entries.items():
+        if value is not None:
+            item = tomlkit.item(value)
+            table.add(key, item.comment(comment) if comment else item)
+    return table

@@ -1,0 +1,94 @@
+"""systemd user units, under which neither a restart nor an OOM-killed job takes the agents down."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from squid_bot.config.source import home
+from squid_bot.errors import UsageError
+from squid_bot.files import write_atomically
+from squid_bot.fleet.workspace import Workspace
+from squid_bot.jobs.sandbox import expand
+from squid_bot.text import printable
+
+# The role, and the squid-bot command that it runs.
+ROLES = {"fleet": "up", "merger": "run", "worker": "worker", "phone": "comms-bot run"}
+# So that the service finds the same programs, server, state and slots as the shell that installed it.
+RECORDED = (
+    *("PATH", "VIRTUAL_ENV", "XDG_CONFIG_HOME", "GH_HOST", "GITHUB_API_URL", "GITHUB_GRAPHQL_URL", "SQUID_BOT_REPO"),
+    *("SQUID_BOT_STATE", "SQUID_BOT_LOCK_DIR", "SQUID_BOT_HEAVY_SLOTS"),
+    *("CI_SHEPHERD_STATE", "GG_LOCK_DIR", "GG_HEAVY_SLOTS"),
+)
+ENVIRONMENT_FILE = "$CONFIG/squid-bot/environment"
+UNIT = """\
+# Written by `squid-bot service install`, which replaces it. Put your changes in a drop-in: systemctl --user edit {name}
+[Unit]
+Description=squid-bot {role} for {identity}
+StartLimitIntervalSec=0
+
+[Service]
+WorkingDirectory={folder}
+ExecStart={python} -m squid_bot {command}
+Environment={variables}
+# For tokens and keys, as NAME=VALUE lines.
+EnvironmentFile=-{environment_file}
+Restart=on-failure
+RestartSec=30
+# A broken config does not mend itself.
+RestartPreventExitStatus=2
+# Runs and checks outlive the daemon, and the next one adopts them.
+KillMode=process
+TimeoutStopSec=120
+# One job that the kernel kills for memory must not end the unit, nor should systemd-oomd take it whole.
+OOMPolicy=continue
+ManagedOOMPreference=avoid
+
+[Install]
+WantedBy=default.target
+"""
+
+
+def unit_for(workspace: Workspace, role: str) -> tuple[Path, str]:
+    """Where it goes, and its text."""
+    name = f"squid-bot-{role}-{workspace.paths.root.name}.service"
+    folder = workspace.config_path.parent if workspace.config_path else workspace.folder
+    variables = {"SQUID_BOT_HOME": home(), **{key: os.environ[key] for key in RECORDED if key in os.environ}}
+    text = UNIT.format(
+        name=name,
+        role=role,
+        identity=_literal(workspace.identity),
+        folder=_literal(str(folder)),
+        python=_quoted(sys.executable),
+        command=ROLES[role],
+        variables=" ".join(_quoted(f"{key}={value}") for key, value in variables.items()),
+        environment_file=_literal(str(expand(ENVIRONMENT_FILE))),
+    )
+    return expand("$CONFIG/systemd/user") / name, text
+
+
+def install(path: Path, text: str) -> bool:
+    """Whether `systemd-analyze` was there to check it first."""
+    if checker := shutil.which("systemd-analyze"):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, path.name).write_text(text, encoding="utf-8")
+            result = subprocess.run(
+                [checker, "verify", "--man=no", f"{folder}/{path.name}"], capture_output=True, text=True
+            )
+        if result.returncode:
+            raise UsageError(f"systemd rejects the unit, so it was not installed: {result.stderr.strip()}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, text.encode())
+    return checker is not None
+
+
+def _literal(text: str) -> str:
+    if "\n" in text or printable(text) != text or text.endswith("\\"):
+        raise UsageError(f"a systemd unit cannot hold {text!r}; move the repository to a plainer path")
+    return text.replace("%", "%%")
+
+
+def _quoted(text: str) -> str:
+    return '"' + _literal(text).replace("\\", "\\\\").replace('"', '\\"') + '"'

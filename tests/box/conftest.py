@@ -1,0 +1,1 @@
+from tests.box.tools import tools as tools

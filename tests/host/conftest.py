@@ -1,1 +1,0 @@
-from tests.host.tools import tools as tools
