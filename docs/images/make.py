@@ -9,9 +9,10 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
+from squid_bot.fleet.status import Entry, OpenQuestion, Status, Worker
+
 from squid_bot.agents.outcome import Cost
 from squid_bot.clock import DAY, HOUR, MINUTE
-from squid_bot.fleet.status import Entry, OpenQuestion, Status, Worker
 from squid_bot.report.reporter import Reporter, Request
 from squid_bot.store.pressure import PressureLog, Sample
 from squid_bot.store.store import Store

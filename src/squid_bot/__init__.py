@@ -1,3 +1,3 @@
 """Runs a fleet of coding agents on a repository's issues and merges only verified edits."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -6,7 +6,8 @@ import os
 import posixpath
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -32,6 +33,12 @@ def even_on_a_full_disk() -> Iterator[None]:
     except OSError as error:
         if error.errno not in NO_ROOM_ERRORS:
             raise
+
+
+def read_if_there(path: Path) -> bytes:
+    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return path.read_bytes()
+    return b""
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -63,15 +70,22 @@ def locked(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def is_locked(path: Path) -> bool:
+def is_locked(path: Path, trying: int = fcntl.LOCK_SH) -> bool:
     try:
         with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(file, trying | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except FileNotFoundError:
         pass
     return False
+
+
+def wait_until_unlocked(path: Path, seconds: float, give_up: Callable[[], bool]) -> None:
+    """Until nobody holds it, shared or not, or for so long at most."""
+    deadline = time.monotonic() + seconds
+    while is_locked(path, fcntl.LOCK_EX) and time.monotonic() < deadline and not give_up():
+        time.sleep(0.05)
 
 
 def remove_tree(path: Path) -> None:
@@ -83,6 +97,15 @@ def remove_tree(path: Path) -> None:
                     folder.chmod(0o700)
     with suppress(FileNotFoundError):
         shutil.rmtree(path)
+
+
+def discard(path: Path, trash: Path) -> None:
+    """Frees a folder's name even if something in it cannot be deleted. What is left goes into `trash`."""
+    try:
+        remove_tree(path)
+    except OSError:
+        trash.mkdir(exist_ok=True)
+        path.rename(tempfile.mkdtemp(prefix=f"{path.name}-", dir=trash))
 
 
 def route(path: str, links: Mapping[str, str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a loop expects next, as it says after each tick."""
+"""What a subject expects next, as it says after each turn."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,10 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Outlook:
     busy: bool = False  # something can still move without a person
-    wake_at: float | None = None  # when the passing of time alone changes a decision
+    wake_at: float | None = None  # when it wants its next turn, if nothing else brings one
+    wrote: bool = False  # to the forge, so a reading from before now is of no use to it
+    has_news: bool = False  # for other subjects, though it added nothing to the ledger
+    tentative: bool = False  # it did not get as far as what failed last time, so its setback stands
 
     @classmethod
     def joined(cls, outlooks: Iterable["Outlook"]) -> "Outlook":

@@ -1,10 +1,32 @@
-"""Keeps text from issues, logs and agents inert on a terminal and in Markdown."""
+"""Makes text of what enters from outside, and keeps it inert on a terminal and in Markdown."""
 
+import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]{0,64}[ -/]{0,8}[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def decoded(content: bytes) -> str:
+    """For what a program or a person wrote, whose encoding nobody has promised."""
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def clean(name: str) -> str:
+    """A file's name, or git's output, fit to store and show. A byte that is no text becomes `\\xe9`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def parsed_json(content: str | bytes) -> Any:
+    """JSON can spell half an emoji, which no file or database takes. It becomes U+FFFD."""
+    text = decoded(content) if isinstance(content, bytes) else content
+    value = json.loads(text)
+    if "\\ud" in text or "\\uD" in text:
+        return json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    return value
 
 
 def printable(text: str) -> str:
@@ -38,7 +60,12 @@ def counted(count: int, noun: str) -> str:
 
 def within(text: str, limit: int) -> str:
     """At most `limit` bytes of it, cut at the end of a line where there is one."""
-    if len(text.encode(errors="replace")) <= limit:
+    if len(text.encode()) <= limit:
         return text
-    kept = text.encode(errors="replace")[: limit - 4].decode(errors="ignore")
+    kept = text.encode()[: limit - 4].decode(errors="ignore")
     return (kept.rpartition("\n")[0] or kept) + "\n…"
+
+
+def plain(typed: str) -> str:
+    """Without the capital, the stray spaces and the full stop that a phone's keyboard adds."""
+    return " ".join(typed.split()).rstrip(".!? ").casefold()

@@ -4,10 +4,11 @@ import json
 import re
 
 from msgspec.structs import replace
+from squid_bot.fleet.status import Worker
 
 from squid_bot.agents.run_folder import RunFolder
+from squid_bot.api.operator import Operator
 from squid_bot.files import locked
-from squid_bot.fleet.status import Worker
 from squid_bot.store.launching import Host
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import Choice
@@ -38,7 +39,7 @@ def watch(project, story):
     """At 80x24, with the loops' locks held as `up` holds them."""
 
     async def run():
-        async with Top(Source(project)).run_test(size=(80, 24), notifications=True) as pilot:
+        async with Top(Source(Operator(project))).run_test(size=(80, 24), notifications=True) as pilot:
             await story(Terminal(pilot))
 
     with locked(project.paths.loop_lock("promoter")), locked(project.paths.loop_lock("integrase")):
@@ -97,7 +98,7 @@ def test_keys_answer_a_question_pause_and_resume(repo):
 
 
 def test_a_fleet_on_several_machines_shows_each_host(repo):
-    view = Source(repo.project()).view()
+    view = Source(Operator(repo.project())).view()
     worker = Worker(1, "Edit", "claude", "edit", 1, view.now, "", "attic")
     status = replace(view.status, hosts=(Host("attic", "1", "RED", 2, 1, seen_at=view.now - 30),), workers=[worker])
     lines = [" ".join(row.line.plain.split()) for row in rows(View(status, view.now, 2, 0, {}), 80)]
@@ -106,7 +107,7 @@ def test_a_fleet_on_several_machines_shows_each_host(repo):
 
 def test_without_the_fleet_top_asks_github_only_once_a_minute(repo, clock, github):
     github.start()
-    source = Source(repo.project(clock))
+    source = Source(Operator(repo.project(clock)))
     source.view()
     asked = github.count()
     clock.sleep(59)

@@ -4,7 +4,7 @@ import pytest
 
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.protocol import Stale
-from tests.support.waiting import eventually
+from tests.support.fleet import finish_checks
 
 JOBS = {"lint": "true", "test": "! grep BAD *.txt"}
 LOCAL_CHECKS = f"[checks.lint]\nrun = 'true'\ndraft = true\n[checks.test]\nrun = '{JOBS['test']}'"
@@ -30,7 +30,7 @@ class Site:
         return number, head
 
     def results(self, number):
-        eventually(lambda: (self.forge.poll(), not self.forge.busy())[1])
+        finish_checks(self.forge)
         return {check.name: check.state for check in self.forge.pull_request(number).checks.checks}
 
 
@@ -62,7 +62,7 @@ def test_a_number_of_the_wrong_kind_or_of_nothing_is_not_found(site):
     issue, (pr, _) = forge.create_issue("Title", "", []), site.open_ready({"new.txt": "fine"})
     calls = [(forge.issue, pr), (forge.close_issue, pr), (forge.pull_request, issue), (forge.diff, issue)]
     calls += [(forge.state_of, 99), (forge.comments, 99), (forge.add_label, 99, "a"), (forge.remove_label, 99, "a")]
-    calls += [(forge.edit_comment, 99, "text"), (forge.jobs, 99), (lambda job: list(forge.job_log(job)), 99)]
+    calls += [(forge.edit_comment, 99, "text"), (forge.ci.jobs, 99), (lambda job: list(forge.ci.job_log(job)), 99)]
     for call, *arguments in calls:
         with pytest.raises(NotFound):
             call(*arguments)
@@ -98,14 +98,14 @@ def test_a_draft_gets_the_cheap_checks_then_all_and_a_rerun_repeats_what_failed(
     checks = forge.pull_request(number).checks
     (run,), (failed,) = checks.runs, checks.named("test")
     assert (run.on_draft, run.finished, run.head) == (False, True, head)
-    assert b"new.txt:BAD" in b"".join(forge.job_log(failed.job_id))
-    assert forge.job_details(failed.job_id).annotations == ()
+    assert b"new.txt:BAD" in b"".join(forge.ci.job_log(failed.job_id))
+    assert forge.ci.job_details(failed.job_id).annotations == ()
 
-    forge.rerun_failed(run.id)
+    forge.ci.rerun_failed(run.id)
     site.results(number)
-    assert [(job.name, job.attempt) for job in forge.jobs(run.id)] == [("lint", 1), ("test", 1), ("test", 2)]
-    assert {it.id: it.attempt for it in forge.workflow_runs(run.created_at, run.created_at + 1)}[run.id] == 2
-    assert run.id not in [it.id for it in forge.workflow_runs(0, run.created_at)]
+    assert [(job.name, job.attempt) for job in forge.ci.jobs(run.id)] == [("lint", 1), ("test", 1), ("test", 2)]
+    assert {it.id: it.attempt for it in forge.ci.workflow_runs(run.created_at, run.created_at + 1)}[run.id] == 2
+    assert run.id not in [it.id for it in forge.ci.workflow_runs(0, run.created_at)]
 
 
 def test_a_merge_is_pinned_squashes_and_closes_the_issue(site):

@@ -4,7 +4,7 @@ import pytest
 
 from squid_bot.clock import DAY
 from squid_bot.errors import NotFound, ServiceError, UsageError
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.repository import Repository
 from squid_bot.forge.github.address import Address
 from squid_bot.forge.github.forge import GitHubForge
 from squid_bot.forge.model import Annotation
@@ -65,7 +65,7 @@ class TestAddress:
 
     def test_git_gets_the_token_through_its_environment_alone(self, github, tmp_path):
         github.start()
-        clone = Workspace(tmp_path).clone
+        clone = Repository(tmp_path).clone
         tip = clone.fetch("main")
         clone.push(tip, "squid/copy")
         assert (github.bare.tip("squid/copy"), clone.remote.url) == (tip, f"{github.url}/acme/widgets.git")
@@ -182,11 +182,11 @@ class TestReading:
 
     def test_a_log_is_fetched_from_a_host_that_refuses_tokens_until_it_expires(self, github, forge):
         job = github.open_pr(checks={"test": Failed("It broke", ("A note",))}).run.job("test")
-        assert b"Z It broke" in b"".join(forge.job_log(job.id))
-        assert forge.job_details(job.id).annotations == (Annotation("failure", "A note", ".github", 1),)
+        assert b"Z It broke" in b"".join(forge.ci.job_log(job.id))
+        assert forge.ci.job_details(job.id).annotations == (Annotation("failure", "A note", ".github", 1),)
         job.log = None
         with pytest.raises(NotFound, match="expired"):
-            list(forge.job_log(job.id))
+            list(forge.ci.job_log(job.id))
 
     def test_a_window_of_more_than_1000_runs_is_split(self, github, forge, clock):
         clock.sleep(1)
@@ -194,7 +194,7 @@ class TestReading:
         for _ in range(1010):
             made.append(Run(github, "0" * 40, "topic").id)
             clock.sleep(60)
-        assert [run.id for run in forge.workflow_runs(since, since + DAY)] == made
+        assert [run.id for run in forge.ci.workflow_runs(since, since + DAY)] == made
 
 
 class TestNoticingChange:

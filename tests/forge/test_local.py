@@ -3,11 +3,12 @@ import signal
 
 import pytest
 
-from squid_bot.checks.local_ci import KEEP_RUNS
+from squid_bot.checks.local_checks import KEEP_RUNS
 from squid_bot.errors import Refused
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.forge.protocol import Stale
 from squid_bot.jobs.job import Job
+from tests.support.fleet import finish_checks
 from tests.support.waiting import eventually
 
 CHECKS = """
@@ -26,7 +27,7 @@ def forge(repo):
 
 
 def settle(forge):
-    eventually(lambda: (forge.poll(), not forge.busy())[1])
+    finish_checks(forge)
 
 
 def results(forge, number):
@@ -35,7 +36,7 @@ def results(forge, number):
 
 
 def log_of(forge, number, name):
-    return b"".join(forge.job_log(forge.pull_request(number).checks.named(name)[0].job_id)).decode()
+    return b"".join(forge.ci.job_log(forge.pull_request(number).checks.named(name)[0].job_id)).decode()
 
 
 def open_ready(repo, forge, files, body=""):
@@ -67,11 +68,11 @@ def test_a_rerun_repeats_only_what_failed_on_the_commit_first_tested(repo, forge
     settle(forge)
     repo.commit({"notes.txt": "newer main\n"})
     run = forge.pull_request(number).checks.runs[0]
-    forge.rerun_failed(run.id)
+    forge.ci.rerun_failed(run.id)
     with pytest.raises(Refused, match="still going"):
-        forge.rerun_failed(run.id)
+        forge.ci.rerun_failed(run.id)
     settle(forge)
-    assert [(job.name, job.attempt) for job in forge.jobs(run.id)] == [("lint", 1), ("test", 1), ("test", 2)]
+    assert [(job.name, job.attempt) for job in forge.ci.jobs(run.id)] == [("lint", 1), ("test", 1), ("test", 2)]
     assert "newer main" not in log_of(forge, number, "test")
 
 
@@ -174,9 +175,9 @@ def test_old_runs_are_forgotten_unless_their_commit_is_still_judged(repo, clock)
     settle(forge)
     head = repo.commit_on("topic", {"new.txt": "two"})
     settle(forge)
-    assert len(forge.workflow_runs(0, clock.now() + 1)) == 3
+    assert len(forge.ci.workflow_runs(0, clock.now() + 1)) == 3
 
     clock.sleep(KEEP_RUNS + 1)
 
     assert results(forge, number) == {"lint": "success", "test": "success"}
-    assert {run.head for run in forge.workflow_runs(0, clock.now())} == {head, repo.git("rev-parse", "main")}
+    assert {run.head for run in forge.ci.workflow_runs(0, clock.now())} == {head, repo.git("rev-parse", "main")}

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from squid_bot.checks.trials import TrialResult
 from squid_bot.integrase.screening import bisection
-from squid_bot.integrase.screening.model import TrialResult
 
 
 def screen(prs, verdict_on):

@@ -11,6 +11,7 @@ import pytest
 from squid_bot.cli import integrase_bot
 from squid_bot.clock import HOUR
 from squid_bot.fleet.daemon import Daemon
+from squid_bot.fleet.scheduler import Scheduler
 from tests.support.github.server import TOKEN
 from tests.support.waiting import eventually
 
@@ -138,7 +139,7 @@ def test_shepherd_runs_until_it_is_told_to_stop_and_only_one_at_a_time(github, r
 def test_the_daemon_outlives_an_outage_and_asks_once_if_it_lasts(github, bot, clock, monkeypatch):
     pr, ends_at = github.open_pr(checks=GREEN), clock.now() + 2 * HOUR
     github.intercept("", lambda serve: serve() if clock.now() > ends_at else None, times=float("inf"))
-    monkeypatch.setattr("squid_bot.fleet.daemon.LISTEN_SECONDS", 600)
-    daemon = Daemon(bot.workspace, [bot.integrase], lambda event: setattr(daemon, "stopping", pr.merged))
+    monkeypatch.setattr(Scheduler, "wait", lambda scheduler, _: (scheduler.let_turns_end(60), clock.sleep(60)))
+    daemon = Daemon(bot.workspace, ["integrase"], lambda event: setattr(daemon, "stopping", pr.merged))
     daemon.run()
     assert (pr.merged, len(bot.events("asked")), bot.questions) == (True, 1, [])

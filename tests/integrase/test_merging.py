@@ -2,9 +2,9 @@
 
 import pytest
 
+from squid_bot.api.work import Pulls
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.errors import ServiceError
-from squid_bot.integrase import queueing
 from squid_bot.integrase.effects import COMMENT_MARKER
 from tests.support.github.ci import Failed, failing
 
@@ -261,7 +261,7 @@ class TestDependencies:
         pr.unlabel(HOLD)
         bot.tick()
         clock.sleep(31 * DAY)
-        queueing.add(bot.forge, bot.store, [pr.number], [first.number])
+        Pulls(bot.workspace).add_to_queue([pr.number], [first.number])
         bot.tick()
         assert bot.state(pr) == "dependency"
 

@@ -4,6 +4,7 @@ import pytest
 
 from squid_bot.clock import DAY, MINUTE
 from tests.integrase.test_red_main import issues
+from tests.support.fleet import daemon_of
 from tests.support.github.ci import Run
 from tests.support.repository import Repository
 from tests.support.waiting import eventually
@@ -34,8 +35,8 @@ def move_main(github, files=None):
 
 
 def settle(bot):
-    bot.tick()
-    bot.integrase.finish_screening()
+    bot.clock.sleep(1)
+    daemon_of(bot.workspace, "integrase").once()
     bot.tick()
 
 
@@ -88,7 +89,7 @@ def test_a_member_that_is_held_after_the_trial_does_not_let_the_others_through_o
     )
     move_main(github)
     bot.tick()
-    eventually(lambda: (bot.integrase.screener.collect(), bot.events("verified"))[1])
+    eventually(lambda: (bot.integrase._trials.collect(), bot.events("verified"))[1])
     provides.label("shepherd:hold")
     settle(bot)
     assert (needs.merged, provides.merged) == (False, False)

@@ -1,9 +1,9 @@
-from dataclasses import replace
 from itertools import count
 
 import pytest
 
-from squid_bot.fleet.phone import fleet_of
+from squid_bot.api.operator import Operator
+from squid_bot.api.status import StatusQueries
 from squid_bot.phone.channel import Channel
 from squid_bot.phone.cursors import Cursors
 from squid_bot.phone.ntfy import Message
@@ -13,12 +13,12 @@ from tests.support.repository import CALM_BOX
 class Phone:
     """The channel with no server behind it: messages are handed in, and letters taken from the outbox."""
 
-    def __init__(self, project, **fleet):
+    def __init__(self, project):
         self.project, self.store, self.clock = project, project.store, project.clock
-        self.channel = Channel(replace(fleet_of(project), **{"is_launching": lambda: True, **fleet}))
+        self.channel = Channel(Operator(project))
         self._ids = count()
         for topic in self.channel.topics:
-            Cursors(self.store.database).start_at(topic, 0)
+            Cursors(self.channel.operator.notebook).start_at(topic, 0)
 
     def deliver(self, topic, text, age=0):
         message = Message(f"id{next(self._ids)}", int(self.clock.now() - age), message=text)
@@ -52,9 +52,10 @@ def connect(repo, clock, monkeypatch):
     monkeypatch.setenv("SQUID_BOT_NTFY_TOKEN", "tk_box")
     monkeypatch.setenv("SQUID_BOT_NTFY_BUTTON_TOKEN", "tk_button")
 
-    def connect(settings="", **fleet):
+    def connect(settings="", is_launching=lambda: True):
+        monkeypatch.setattr(StatusQueries, "running", lambda _: ["promoter"] * is_launching())
         repo.write({"squid-bot.toml": f'{CALM_BOX}\n[comms]\nserver = "http://127.0.0.1:1"\n{settings}'})
-        return Phone(repo.project(clock), **fleet)
+        return Phone(repo.project(clock))
 
     return connect
 

@@ -3,8 +3,7 @@
 import pytest
 
 from squid_bot.clock import HOUR
-from tests.support.fleet import answer, brief_of, files_on, held_back, only_question, runs, settle
-from tests.support.waiting import eventually
+from tests.support.fleet import answer, brief_of, files_on, finish_checks, held_back, only_question, runs, settle, tick
 
 ANSWERED = 'grep -q "owner [a]nswered" "$SQUID_BOT_BRIEF"'
 ASKS = f"if {ANSWERED}; then echo hi > new.txt; else comms-bot ask Which? --option A --option B --option C; fi"
@@ -42,8 +41,8 @@ def test_a_dropped_pull_request_does_not_merge_before_the_promoter_has_looked(re
     reply(repo, "drop")
     (tmp_path / "mended").touch()
     forge = repo.project().forge
-    forge.rerun_failed(forge.pull_request(2).checks.runs[0].id)
-    eventually(lambda: (forge.poll(), not forge.busy())[1])
+    forge.ci.rerun_failed(forge.pull_request(2).checks.runs[0].id)
+    finish_checks(forge)
     repo.run("run", "--once", program="integrase-bot")
     assert "new.txt" not in files_on(repo)
 
@@ -140,9 +139,9 @@ def test_an_issue_that_stays_without_its_label_is_dropped(repo, clock):
     held_back(repo, "echo hi > new.txt")
     project = repo.project(clock)
     project.forge.remove_label(1, "squid:ready")
-    project.promoter.tick()
+    tick(project, "promoter")
     clock.sleep(HOUR)
-    project.promoter.tick()
+    tick(project, "promoter")
     assert (project.forge.state_of(2), project.store.items.get(1).state) == ("closed", "dropped")
 
 
@@ -165,7 +164,7 @@ def test_an_issue_whose_merge_was_reverted_is_not_closed_by_a_late_promoter(repo
     repo.git("revert", "--no-edit", "HEAD")
     project = repo.project()
     project.forge.reopen_issue(1)
-    project.promoter.tick()
+    tick(project, "promoter")
     assert project.forge.state_of(1) == "open"
 
 

@@ -1,6 +1,6 @@
 """What people ask for is not forgotten, and no wait is without a way out."""
 
-from tests.support.fleet import answer, held_back, only_question, settle
+from tests.support.fleet import answer, held_back, only_question, settle, tick
 from tests.support.waiting import eventually
 
 SAYS_PLEASE = 'grep -q "say [p]lease" "$SQUID_BOT_BRIEF"'
@@ -199,7 +199,7 @@ def test_a_label_taken_off_during_a_fix_run_is_not_put_back(repo):
     held_back(repo, "echo hi >> new.txt")
     project = repo.project()
     project.forge.add_comment(2, "/squid fix more")
-    project.promoter.tick()
+    tick(project, "promoter")
     project.forge.remove_label(2, "shepherd:merge")
     (repo.path / "new.txt").unlink()
     settle(repo)
@@ -230,7 +230,7 @@ def approved_on_github(repo, github):
     github.host(repo, {"test": "true"})
     github.open_issue(body="RUN echo hi > new.txt", labels=["squid:ready"])
     project = repo.project()
-    eventually(lambda: project.promoter.tick() and project.store.items.get(1).approved_head)
+    eventually(lambda: tick(project, "promoter") and project.store.items.get(1).approved_head)
     return project, github.pulls[0]
 
 
@@ -246,7 +246,7 @@ def test_a_triager_cannot_undo_the_owners_no(repo, github):
 def test_a_fix_command_takes_it_out_of_the_merge_queue_before_the_promoter_has_looked(repo, github):
     github.protection.merge_queue = True
     project, pr = approved_on_github(repo, github)
-    eventually(lambda: project.integrase.tick() and pr.enqueued)
+    eventually(lambda: tick(project, "integrase") and pr.enqueued)
     pr.comment("/squid fix this drops the table")
-    project.integrase.tick()
+    tick(project, "integrase")
     assert not pr.enqueued

@@ -1,5 +1,6 @@
 from squid_bot.agents.outcome import Outcome
 from squid_bot.clock import MINUTE
+from tests.support.fleet import tick
 from tests.support.simulation import Simulation
 
 
@@ -13,6 +14,6 @@ def test_an_agent_that_stays_unreachable_is_asked_about_once(repo, clock, monkey
     simulation = Simulation(repo, clock, monkeypatch, seed=1, issues=1, days=0)
     simulation.outcome_of = lambda *_: Outcome("offline")
     for _ in range(48):
-        simulation.project.promoter.tick()
+        tick(simulation.project, "promoter")
         clock.sleep(10 * MINUTE)
     assert len(simulation.project.store.ledger.of_kind("asked")) == 1

@@ -7,6 +7,7 @@ import pytest
 from squid_bot.errors import NoRoom, ServiceError
 from squid_bot.forge import labels
 from squid_bot.jobs.job import Job
+from tests.support.fleet import tick
 
 QUEUED = ["squid:ready"]
 
@@ -21,7 +22,7 @@ def project(repo, github, clock):
 def edit(project, github, name):
     """An issue whose run has ended, and is yet to be collected."""
     issue = github.open_issue(body=f"RUN echo hi > {name}", labels=QUEUED)
-    project.promoter.tick()
+    tick(project, "promoter")
     Job(project.paths.runs / str(project.store.items.get(issue.number).run)).wait()
     return issue
 
@@ -32,10 +33,10 @@ def test_a_failed_request_for_one_issue_neither_stops_the_next_nor_counts_agains
     github.fail("POST .*/pulls$", applied=True)
 
     with pytest.raises(ServiceError, match="502"):
-        project.promoter.tick()
+        tick(project, "promoter")
 
     assert project.store.items.get(second.number).state == "running"
-    project.promoter.tick()
+    tick(project, "promoter")
     (pr,) = github.pulls
     assert (project.store.items.get(first.number).pr, project.store.ledger.of_kind("fault")) == (pr.number, [])
 
@@ -44,10 +45,10 @@ def test_a_pull_request_whose_opening_seemed_to_fail_is_closed_with_its_issue(pr
     issue = edit(project, github, "a.txt")
     github.fail("POST .*/pulls$", applied=True)
     with pytest.raises(ServiceError):
-        project.promoter.tick()
+        tick(project, "promoter")
     issue.close()
 
-    project.promoter.tick()
+    tick(project, "promoter")
 
     assert [pr.state for pr in github.pulls] == ["closed"]
 
@@ -61,16 +62,16 @@ def test_a_full_disk_is_charged_to_no_issue(project, github, monkeypatch):
         patched.setattr(project.runner, "collect", no_room)
         for _ in range(4):
             with pytest.raises(NoRoom):
-                project.promoter.tick()
+                tick(project, "promoter")
 
-    project.promoter.tick()
+    tick(project, "promoter")
     assert (project.store.items.get(issue.number).state, project.store.questions.open()) == ("in_pr", [])
 
 
 @pytest.mark.parametrize("use", ["none", "pushed to", "built on"])
 def test_a_merged_branch_is_deleted_unless_someone_uses_it(project, github, use):
     issue = edit(project, github, "a.txt")
-    project.promoter.tick()
+    tick(project, "promoter")
     (pr,) = github.pulls
     pr.merge()
     if use == "pushed to":
@@ -78,7 +79,7 @@ def test_a_merged_branch_is_deleted_unless_someone_uses_it(project, github, use)
     elif use == "built on":
         github.open_pr(base=pr.branch, labels=())
 
-    project.promoter.tick()
+    tick(project, "promoter")
 
     assert (project.store.items.get(issue.number).state, bool(github.bare.tip(pr.branch))) == ("merged", use != "none")
 

@@ -122,7 +122,7 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
     forge.close_pull_request(broken.number)
     reopened = forge.open_draft(broken.branch, "Again", "")
     assert (forge.find_pull_request(broken.branch).number, "+new" in forge.diff(reopened)) == (reopened, True)
-    assert len(forge.workflow_runs(0, clock.now() + 1)) == len(github.runs)
+    assert len(forge.ci.workflow_runs(0, clock.now() + 1)) == len(github.runs)
     history = history_on(github)
     assert len(history.runs(0, clock.now() + 1)) == len(github.runs)
     assert history.overview().open_prs == len(github.open_pulls)

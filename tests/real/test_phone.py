@@ -9,9 +9,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from squid_bot.fleet.phone import fleet_of
 
 from squid_bot.clock import DAY, MINUTE, Clock
-from squid_bot.fleet.phone import fleet_of
 from squid_bot.phone.channel import Channel
 from squid_bot.phone.mailbag import Button, Letter
 from squid_bot.phone.service import serving

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from squid_bot.jobs.job import Job
-from tests.support.fleet import answer, brief_of, only_question, runs, settle
+from tests.support.fleet import answer, brief_of, only_question, runs, settle, tick
 from tests.support.repository import Repository
 
 
@@ -117,5 +117,5 @@ def test_runs_in_two_repositories_get_different_ports(repo, tmp_path):
         each.configure()
         each.queue("sleep 600")
         projects.append(each.project())
-        projects[-1].promoter.tick()
+        tick(projects[-1], "promoter")
     assert len({Job(project.paths.runs / "1").spec().env["SQUID_BOT_PORT_BASE"] for project in projects}) == 2

@@ -9,7 +9,7 @@ import pytest
 from squid_bot.cli.exits import exit_code_of
 from squid_bot.cli.report import command
 from squid_bot.clock import DAY
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.repository import Repository
 from tests.support.fleet import settle
 from tests.support.history import Past
 
@@ -109,7 +109,7 @@ def test_new_prefixes_class_earlier_merges_afresh_and_are_remembered(github):
 def test_two_writers_publish_at_once_and_neither_erases_the_other(github):
     github.start()
     Past(github).merge(github.now() - DAY)
-    Workspace(Path.cwd()).store.ledger.add("reverted", 1, "")
+    Repository(Path.cwd()).store.ledger.add("reverted", 1, "")
     theirs = {"days": {"2020-01-01": {"merged": 5, "fleet": {"reverts": 2}}}}
 
     def other_writer():

@@ -1,8 +1,9 @@
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 
-from squid_bot.box.status import read_box
+from squid_bot.api.history import Past
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.fleet.pressure import PressureSampler
@@ -28,7 +29,7 @@ def test_slot_use_stays_within_100_percent_when_max_workers_is_lowered_at_noon(s
     noon = MIDNIGHT - 12 * HOUR
     store.timesheet.book(noon - 12 * HOUR, noon, working=6, idle=2, cause="no-work")
     store.timesheet.book(noon, MIDNIGHT, working=2, idle=0, cause="full")
-    add_fleet_days(metrics, store, WINDOW, clock.now())
+    add_fleet_days(metrics, Past(SimpleNamespace(store=store, history=None)), WINDOW, clock.now())
     span = Span(metrics, WINDOW)
     assert (span.slot_use, span.idle_hours) == (0.8, {"no-work": 24})
 
@@ -41,14 +42,14 @@ def test_a_red_main_is_split_at_midnight_and_counts_while_it_lasts(store, metric
     store.ledger.add("reverted", 4, "")
     store.ledger.add("main-red", None, "")
     clock.sleep(30 * MINUTE)
-    add_fleet_days(metrics, store, WINDOW, clock.now())
+    add_fleet_days(metrics, Past(SimpleNamespace(store=store, history=None)), WINDOW, clock.now())
     assert [(day.fleet.main_red_hours, day.fleet.reverts) for day in metrics.days.values()] == [(2, 0), (1.5, 1)]
 
 
 def test_runs_of_unknown_cost_are_not_shown_as_free(store, metrics, clock):
     store.ledger.add("run-ended", 1, "", outcome="done", seconds=60, usd=None, estimated=False, level=None)
     store.ledger.add("issue-merged", 1, "")
-    add_fleet_days(metrics, store, WINDOW, clock.now())
+    add_fleet_days(metrics, Past(SimpleNamespace(store=store, history=None)), WINDOW, clock.now())
     assert Span(metrics, WINDOW).usd_per_merge is None
 
 
@@ -56,10 +57,9 @@ def test_pressure_is_sampled_once_a_minute_and_old_samples_become_hourly_means(s
     log, old = PressureLog(store.database), int(MIDNIGHT - 5 * DAY)
     for at, cpu in ((old - 400 * DAY, 99), (old, 10), (old + 60, 30)):
         log.add(Sample(at, {"cpu": cpu}))
-    sampler = PressureSampler(store.database, lambda: read_box(load_host_settings(None)), clock)
-    for _ in range(4):
-        assert sampler.tick().wake_at is None
-        clock.sleep(30)
+    sampler = PressureSampler(store.database, load_host_settings(None), clock)
+    for _ in range(2):
+        clock.sleep(sampler.take_turn().wake_at - clock.now())
     thinned, recent = log.hourly(0)
     assert thinned == Sample(old, {"cpu": 20})
     assert "load" in recent.percent

@@ -32,6 +32,8 @@ def sample(shape, name="text"):
             return sample(next(it for it in shape.types if not isinstance(it, inspect.NoneType)), name)
         case inspect.LiteralType():
             return shape.values[-1]
+        case inspect.EnumType():
+            return list(shape.cls)[-1].value
         case inspect.NamedTupleType():
             return [sample(field.type, field.name) for field in shape.fields]
         case inspect.TupleType():

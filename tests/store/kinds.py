@@ -5,7 +5,9 @@ from importlib import import_module
 from pathlib import Path
 
 import squid_bot
+from squid_bot.store.table import Cell, Table
 
+PLACES = {"Table": Table, "Cell": Cell}
 SOURCE = Path(squid_bot.__file__).parent
 
 
@@ -16,11 +18,13 @@ def declared_kinds():
 
 def _declared_in(path):
     text = path.read_text(encoding="utf-8")
-    if "squid_bot.store.table import" not in text:
+    if "squid_bot.store.table import" not in text and "notebook." not in text:
         return
-    names = vars(import_module(".".join(path.relative_to(SOURCE.parent).with_suffix("").parts)))
-    for call in ast.walk(ast.parse(text)):
-        if isinstance(call, ast.Call) and getattr(call.func, "id", None) in ("Table", "Cell"):
+    names = {**vars(import_module(".".join(path.relative_to(SOURCE.parent).with_suffix("").parts))), **PLACES}
+    for call in (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call)):
+        if getattr(call.func, "attr", None) in ("table", "cell"):  # of a front end's notebook
+            call.func, call.args = ast.Name(call.func.attr.title()), [None, *call.args]
+        if getattr(call.func, "id", None) in PLACES and isinstance(call.args[1], ast.Constant):
             call.args[0] = ast.Name("database")
             kind, shape = (eval(ast.unparse(argument), dict(names)) for argument in call.args[1:3])
             yield kind, (shape, eval(f"lambda database: {ast.unparse(call)}", dict(names)))

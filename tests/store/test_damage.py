@@ -5,9 +5,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from squid_bot.errors import Refused
+from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.daemon import Daemon
-from squid_bot.outlook import Outlook
 from squid_bot.setup.recovery import recover
 from squid_bot.store.damage import Unusable
 from squid_bot.store.store import Store
@@ -22,7 +21,7 @@ def path(repo):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(b'"title":', b'"title"?'), (b'"title":', b'"tytle":'), (b"findable", b"f\xffndable"), (b"CREATE", b"CR\xffATE")],
+    [(b'"title":', b'"title"?'), (b"findable", b"f\xffndable"), (b"CREATE", b"CR\xffATE")],
 )
 def test_garbled_bytes_in_a_sound_page_are_damage_too(repo, path, old, new):
     garble(path, old, new)
@@ -46,45 +45,37 @@ def test_another_programs_database_is_not_taken_over(tmp_path, clock):
     assert path.read_bytes() == before
 
 
-class Forgiving:
-    """A loop that carries on after any error."""
+def run_until(project, mishap, found):
+    """A daemon whose first reading is followed by the mishap, and which then tries to write."""
 
-    name = "forgiving"
-
-    def __init__(self, project, mishap):
-        self.project, self.mishap, self.found = project, mishap, None
-
-    def tick(self):
-        assert self.found is None, "the daemon went on"
-        self.mishap()
-        self.found = bytes_of(self.project.paths.database)
+    def carry_on():
+        mishap()
+        found.append(bytes_of(project.paths.database))
         with suppress(Exception):
-            self.project.forge.issues()
+            project.forge.issues()
         with suppress(Exception):
-            self.project.store.ledger.add("note", None, "carrying on")
-        return Outlook(busy=True)
+            project.store.ledger.add("note", None, "carrying on")
+
+    Daemon(project, ["integrase"], print).run(on_first_contact=carry_on)
 
 
-def test_a_running_daemon_that_meets_damage_stops_and_writes_no_more(repo, path, clock):
-    project = repo.project(clock)
-    loop = Forgiving(project, lambda: write_and_die(path, "UPDATE records SET body = '{'"))
+def test_a_running_daemon_that_meets_damage_stops_and_writes_no_more(repo, path):
+    found = []
     with pytest.raises(Unusable, match="is damaged"):
-        Daemon(project, [loop], print).run(until_idle=True)
-    assert bytes_of(path) == loop.found
+        run_until(repo.project(), lambda: write_and_die(path, "UPDATE records SET body = '{'"), found)
+    assert [bytes_of(path)] == found
 
 
-def test_a_running_daemon_stops_when_a_newer_version_takes_the_database(repo, path, clock):
-    project = repo.project(clock)
-    loop = Forgiving(project, lambda: write_and_die(path, "PRAGMA user_version = 999"))
+def test_a_running_daemon_stops_when_a_newer_version_takes_the_database(repo, path):
     with pytest.raises(Unusable, match="newer"):
-        Daemon(project, [loop], print).run(until_idle=True)
+        run_until(repo.project(), lambda: write_and_die(path, "PRAGMA user_version = 999"), [])
 
 
 @pytest.mark.parametrize(("old", "new", "events"), [(b'"title":', b'"tytle":', 300), (b"SQLite format", b"?" * 13, 0)])
 def test_recover_leaves_out_what_cannot_be_read(repo, path, old, new, events):
     garble(path, old, new)
-    with pytest.raises(Unusable):
-        repo.project().forge.issues()
+    with pytest.raises(UsageError, match="squid-bot recover"):
+        repo.project().forge.issue(1)
     assert (recover(repo.project()).events, repo.project().forge.issues()) == (events, [])
 
 

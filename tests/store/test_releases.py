@@ -1,6 +1,7 @@
 """The database of each release opens whole in this one."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -21,7 +22,9 @@ def kinds():
 def opened(dump, folder, clock):
     """The store, and how many records and events it held before any migration."""
     with closing(sqlite3.connect(folder / "state.db")) as old:
-        old.executescript(dump.read_text(encoding="utf-8"))
+        # The made-up records of 0.1.0 have placeholders where a real one has one of the fleet's own words.
+        real_words = {'"state":"state"': '"state":"held"', '"cause":"cause"': '"cause":"full"'}
+        old.executescript(re.sub("|".join(real_words), lambda it: real_words[it[0]], dump.read_text(encoding="utf-8")))
         (owner,) = old.execute("SELECT repository FROM owner").fetchone()
         counts = [old.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("records", "ledger")]
     return Store(folder / "state.db", owner, clock), counts

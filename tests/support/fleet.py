@@ -1,13 +1,38 @@
 """The real loops, run in the test's own process, which spares each step the start of Python."""
 
+from squid_bot.errors import SquidError
 from squid_bot.fleet.daemon import Daemon
+from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER
+from tests.support.waiting import eventually
+
+BOTH = (PROMOTER, INTEGRASE)
 
 
 def settle(repo):
     """`up --until-idle`. Returns what it would have printed."""
-    project, lines = repo.project(), []
-    Daemon(project, [project.promoter, project.integrase], lambda event: lines.append(event.message)).run(True)
+    lines = []
+    Daemon(repo.project(), BOTH, lambda event: lines.append(event.message)).run(until_idle=True)
     return "\n".join(lines)
+
+
+def daemon_of(project, *loops):
+    """The same one each time, as in one run of `up`."""
+    daemons = vars(project).setdefault("daemons", {})
+    return daemons.get(loops) or daemons.setdefault(loops, Daemon(project, loops or BOTH, lambda event: None))
+
+
+def finish_checks(forge):
+    """Of the local forge. The stand-in for GitHub runs its own at once."""
+    eventually(lambda: (forge.poll(), not (forge.runs_checks_here and forge.ci.take_turn().busy))[1])
+
+
+def tick(project, *loops):
+    """One reading, and a turn for each subject. A bug, which the fleet would outlive, is raised."""
+    outlook = daemon_of(project, *loops).one_pass()
+    for fault in daemon_of(project, *loops).turns.setbacks.faults.values():
+        if not isinstance(fault, SquidError | OSError):
+            raise fault
+    return outlook
 
 
 def only_question(repo):

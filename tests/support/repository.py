@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from textwrap import dedent
 
-from squid_bot.fleet.project import Project
+from squid_bot.fleet import repository
 
 # However busy the machine is, the gate stays open.
 CALM_BOX = """
@@ -39,10 +39,10 @@ class Repository:
     @classmethod
     def create(cls, path, branch="main"):
         path.mkdir()
-        repository = cls(path)
-        repository.git("init", "--quiet", f"--initial-branch={branch}")
-        repository.commit({"notes.txt": "one\ntwo\nthree\n"}, "Start")
-        return repository
+        made = cls(path)
+        made.git("init", "--quiet", f"--initial-branch={branch}")
+        made.commit({"notes.txt": "one\ntwo\nthree\n"}, "Start")
+        return made
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Owner", "-c", "user.email=owner@example.com"]
@@ -81,7 +81,7 @@ class Repository:
         self.commit({"squid-bot.toml": "\n".join(map(dedent, sections))}, "Configure")
 
     def project(self, clock=None):
-        return Project(self.path, clock)
+        return repository.Repository(self.path, clock)
 
     def run(self, *arguments, program="squid-bot", **options):
         return subprocess.run([program, *map(str, arguments)], cwd=self.path, capture_output=True, text=True, **options)

@@ -10,9 +10,10 @@ from squid_bot.agents.runner import Checkpoint, RunReport
 from squid_bot.checks.check_jobs import CheckJobs
 from squid_bot.clock import DAY, HOUR, MINUTE, start_of_day
 from squid_bot.errors import ServiceError
+from squid_bot.fleet.gate import Box
 from squid_bot.jobs.job import StepResult
-from squid_bot.promoter.gate import Box
 from squid_bot.store.scorecard import RUN_ENDED
+from tests.support.fleet import tick
 
 STEP_SECONDS = 10 * MINUTE
 MAX_WORKERS, MAX_RUN_USD, MAX_DAY_USD = 3, 2, 60
@@ -75,13 +76,10 @@ class Simulation:
                 self.restart()
 
     def one_pass(self):
-        self.project.forge.poll()
-        try:
-            self.project.promoter.tick()
-        except ServiceError:
+        tick(self.project)
+        if self.during(self.forge_down):
             assert self.project.store.gate.get().cause == "offline"
             return
-        self.project.integrase.tick()
         for question in self.project.store.questions.open():
             if question.number is None:  # the owner gets a stalled fleet going, and leaves stuck issues be
                 self.project.store.questions.answer(question.id, "resume")
@@ -152,7 +150,7 @@ class Simulation:
     def job_checks(self, name):
         return SimpleNamespace(state=lambda: "finished" if name in self.checks else "unstarted", ask_to_stop=lambda: 0)
 
-    def finish_checks(self, name):
+    def finish_checks(self, name, _checks):
         at, log, names = self.checks[name]
         return {check: (StepResult(check, "exited", int(bool(log.read_text())), at, at), log) for check in names}
 

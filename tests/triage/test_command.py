@@ -11,7 +11,7 @@ import pytest
 from squid_bot.config.schema import Config
 from squid_bot.triage import log_file
 from squid_bot.triage.findings import Unreadable
-from tests.support.waiting import eventually
+from tests.support.fleet import finish_checks
 from tests.triage.logs import job, pytest_log, step
 
 LOG = pytest_log("tests/test_dates.py::test_leap_day[2024]")
@@ -105,7 +105,7 @@ def test_a_pull_request_on_the_local_forge_is_digested(repo):
     forge = repo.project().forge
     number = forge.open_draft("topic", "Change", "")
     forge.set_draft(number, False)
-    eventually(lambda: (forge.poll(), not forge.busy())[1])
+    finish_checks(forge)
 
     result = repo.run(number, program="ci-digest")
     assert result.returncode == 1

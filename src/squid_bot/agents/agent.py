@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from squid_bot.agents.outcome import Outcome
 from squid_bot.config.schema import AgentSettings, Command
+from squid_bot.text import decoded
 
 TAIL_BYTES = 16_000
 
@@ -72,6 +73,6 @@ def tail(path: Path) -> str:
     try:
         with path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
-            return file.read().decode(errors="replace").strip()
+            return decoded(file.read()).strip()
     except FileNotFoundError:
         return ""

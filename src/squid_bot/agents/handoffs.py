@@ -69,4 +69,4 @@ def render(run: Run) -> str:
 
 def file_away(run: Run, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / f"handoff-{run.issue}-{run.id}.md", f"# {render(run)}".encode(errors="replace"))
+    write_atomically(folder / f"handoff-{run.issue}-{run.id}.md", f"# {render(run)}".encode())

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from squid_bot.files import locked, write_atomically
-from squid_bot.text import one_line
+from squid_bot.text import decoded, one_line
 
 LONGEST_LESSON = 300
 HEADING = "## Lessons"
@@ -78,7 +78,7 @@ class LessonInbox:
             self._write("".join(line for line in lines if not gone.intersection(map(_gist, bullets_in(line)))))
 
     def _text(self) -> str:
-        return self.path.read_text(encoding="utf-8-sig", errors="replace") if self.path.exists() else ""
+        return decoded(self.path.read_bytes()) if self.path.exists() else ""
 
     def _write(self, text: str) -> None:
         write_atomically(self.path, text.encode())

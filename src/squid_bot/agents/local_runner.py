@@ -15,7 +15,6 @@ from squid_bot.agents.runner import Checkpoint, RunReport, RunState, leftover_re
 from squid_bot.clock import duration
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
-from squid_bot.git.changes import changes_between
 from squid_bot.git.clone import Clone
 from squid_bot.git.loose_ends import AgentHistory
 from squid_bot.git.submodules import edited_in_submodules, fill_submodules
@@ -26,7 +25,7 @@ from squid_bot.jobs.job import Progress
 from squid_bot.jobs.preparation import SETUP, copy_files, files_to_copy
 from squid_bot.jobs.sandbox import Sandbox
 from squid_bot.store.work import Run
-from squid_bot.text import listing, one_line
+from squid_bot.text import clean, listing, one_line
 
 KILLED = 137
 DISK_WAS_FULL = "the disk was full"
@@ -47,7 +46,7 @@ class LocalRunner:
         for path in (folder.outbox, Path(self._environment.pool.lock_dir)):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, text in papers.items():
-            (folder.path / name).write_text(text, encoding="utf-8", errors="replace")
+            (folder.path / name).write_text(text, encoding="utf-8")
         if run.task.continues is None or not worktree.exists():
             self._create(worktree, run.start.head, run.task.tree or run.start.tree)
         elif self._jobs.would_prepare(worktree):  # or the work so far would be taken for what `setup` made
@@ -113,12 +112,10 @@ class LocalRunner:
 
     def _emptied(self, run: Run, tree: str, outcome: Outcome) -> str | None:
         """A command that dies between opening a file and writing it leaves this trace, in any language."""
-        if outcome.may_have_crashed:
-            changes = changes_between(self._clone, run.start.tree, tree)
-            emptied = [it.path for it in changes if it.before and it.after and it.before.size > it.after.size == 0]
-            if emptied:
-                return f"it ended with {outcome.detail}, having emptied {listing(emptied, 3)}"
-        return None
+        size = self._clone.size_of
+        changes = self._clone.changes(run.start.tree, tree) if outcome.may_have_crashed else ()
+        emptied = [clean(it.path) for it in changes if it.after and size(it.before) > size(it.after) == 0]
+        return f"it ended with {outcome.detail}, having emptied {listing(emptied, 3)}" if emptied else None
 
     def loose_end(self, run: Run, tree: str) -> str | None:
         """What the agent's own use of git has left undone. Its commits and stashes are saved on the way."""
@@ -181,7 +178,7 @@ def _unless_it_edited_submodules(outcome: Outcome, worktree: Worktree) -> Outcom
     edited = [path for path in edited_in_submodules(worktree) if _changed_at(worktree.path / path) >= set_up_at]
     if outcome.kind != "done" or not edited:
         return outcome
-    detail = f"it changed {listing(edited, 3)}, inside a submodule, which cannot be committed; undo that"
+    detail = f"it changed {listing(map(clean, edited), 3)}, inside a submodule, which cannot be committed; undo that"
     return replace(outcome, kind="failed", detail=detail)
 
 

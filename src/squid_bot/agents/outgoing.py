@@ -1,11 +1,14 @@
 """Gathers the facts about an edit that the push gate judges."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from squid_bot.agents.push_gate import LARGEST_FILE, OutgoingFile, findings
-from squid_bot.git.changes import Blob, Change, changes_between, contents_of, filters_in
 from squid_bot.git.clone import Clone
+from squid_bot.git.objects import Blob, Change
 from squid_bot.git.worktree import Worktree
 from squid_bot.jobs.handed_over import HandedOver
 from squid_bot.redaction import redact
@@ -31,14 +34,12 @@ def objections_to(
 
 def _outgoing_files(worktree: Worktree, start: str, tree: str) -> list[OutgoingFile]:
     clone = worktree.clone
-    changes = changes_between(clone, start, tree)
-    earlier_blobs = {change.before.blob for change in changes if change.before}
-    versions = (version for change in changes if change.after for version in (change.before, change.after))
-    contents = contents_of(clone, {it.blob for it in versions if it and not it.is_gitlink and it.size <= LARGEST_READ})
-    missed_filters = _missed_filters(clone, start, tree, changes)
+    changes = clone.changes(start, tree)
+    earlier_blobs = {change.before.id for change in changes if change.before}
+    missed_filters = _missed_filters(clone, start, tree)
 
-    def text_of(version: Blob | None) -> str:
-        return contents.get(version.blob, b"").decode(errors="surrogateescape") if version else ""
+    def text_of(blob: Blob | None) -> str:
+        return os.fsdecode(clone.contents(blob.id) or b"") if blob and 0 < clone.size_of(blob) <= LARGEST_READ else ""
 
     def is_a_submodule(change: Change) -> bool:
         return bool(change.before and change.before.is_gitlink) and not (worktree.path / change.path / ".git").exists()
@@ -46,12 +47,12 @@ def _outgoing_files(worktree: Worktree, start: str, tree: str) -> list[OutgoingF
     return [
         OutgoingFile(
             path=change.path,
-            size=change.after.size,
-            size_before=change.before.size if change.before else 0,
+            size=clone.size_of(change.after),
+            size_before=clone.size_of(change.before),
             text=text_of(change.after),
             text_before=text_of(change.before),
             is_new_gitlink=change.after.is_gitlink and not is_a_submodule(change),
-            was_moved=change.after.blob in earlier_blobs,
+            was_moved=change.after.id in earlier_blobs,
             missed_filter=missed_filters.get(change.path),
         )
         for change in changes
@@ -59,10 +60,23 @@ def _outgoing_files(worktree: Worktree, start: str, tree: str) -> list[OutgoingF
     ]
 
 
-def _missed_filters(clone: Clone, start: str, tree: str, changes: Sequence[Change]) -> dict[str, str]:
+def _missed_filters(clone: Clone, start: str, tree: str) -> dict[str, str]:
     """Either the edit took the attribute away, or the owner's config does not define the filter."""
-    paths = [change.path for change in changes if change.after]
-    before, after = filters_in(clone, start, paths), filters_in(clone, tree, paths)
+    paths = [change.path for change in clone.changes(start, tree) if change.after]
+    before, after = _filters_in(clone, start, paths), _filters_in(clone, tree, paths)
     defined = clone.conventions().cleaning_filters
     removed = {path: name for path, name in before.items() if after.get(path) != name}
     return {**removed, **{path: name for path, name in after.items() if name not in defined}}
+
+
+def _filters_in(clone: Clone, tree: str, paths: Sequence[str]) -> dict[str, str]:
+    """The filter that the tree's attributes give to each of these paths that has one."""
+    conventions = clone.conventions()
+    if not any(b"filter=" in text for text in (conventions.attributes, *clone.attribute_files(tree).values())):
+        return {}
+    with TemporaryDirectory(dir=clone.path) as scratch:
+        git = clone.git.in_folder(Path(scratch), Path(scratch, "index")).with_settings(conventions.settings())
+        git("read-tree", tree)
+        fields = git("check-attr", "--cached", "-z", "--stdin", "filter", stdin="\0".join([*paths, ""])).split("\0")
+    named = zip(fields[::3], fields[2::3], strict=False)
+    return {path: name for path, name in named if name not in ("unspecified", "unset", "set", "")}

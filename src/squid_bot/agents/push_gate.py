@@ -1,13 +1,14 @@
 """What may not leave this box in a commit: secrets and junk. Pure."""
 
 import base64
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from squid_bot.config.protection import protected_among
 from squid_bot.git.conventions import ENCRYPTING_FILTER
 from squid_bot.redaction import keys_in
-from squid_bot.text import one_line
+from squid_bot.text import clean, one_line
 
 MEGABYTE = 1 << 20
 LARGEST_BINARY = MEGABYTE
@@ -36,7 +37,7 @@ class Objection:
     secret: str = ""
 
     def __str__(self) -> str:
-        return f"{one_line(self.path, 200)} {self.reason}"
+        return f"{one_line(clean(self.path), 200)} {self.reason}"
 
 
 def findings(
@@ -63,7 +64,7 @@ def _clear_text(file: OutgoingFile) -> Iterator[Objection]:
 
 def _handed_over_secrets(file: OutgoingFile, handed_over: Mapping[str, str]) -> Iterator[Objection]:
     for value, source in handed_over.items():
-        encoded = base64.b64encode(value.encode(errors="surrogateescape")).decode()
+        encoded = base64.b64encode(os.fsencode(value)).decode()
         for form in (value, encoded[: len(encoded.rstrip("=")) // 4 * 4]):  # whatever follows changes the last letters
             if form in file.path or (form in file.text and form not in file.text_before):
                 yield Objection(file.path, f"holds a secret from {source}", form)

@@ -8,6 +8,7 @@ from pathlib import Path
 from squid_bot.agents.agent import Agent, tail
 from squid_bot.config.paths import StatePaths
 from squid_bot.jobs.job import Job
+from squid_bot.text import clean, decoded
 
 MOST_OUTBOX_FILES = 16
 MOST_OUTBOX_BYTES = 32_000  # of each
@@ -40,6 +41,6 @@ def _plain_file(path: Path) -> Iterator[tuple[str, str]]:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                yield path.name, file.read(MOST_OUTBOX_BYTES).decode("utf-8-sig", errors="replace")
+                yield clean(path.name), decoded(file.read(MOST_OUTBOX_BYTES))
     except OSError:
         return

@@ -3,6 +3,7 @@
 Usage: python -m squid_bot.agents.scribe RULES_FILE LIMIT_BYTES
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -11,11 +12,11 @@ from squid_bot.agents.lessons import bullets_in, with_lessons
 
 def main(rules_file: str, limit: str) -> None:
     path = Path(rules_file)
-    rules = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+    rules = os.fsdecode(path.read_bytes()) if path.exists() else ""
     if "\n<<<<<<< " not in f"\n{rules}":  # left as it is, a conflict gets the edit made afresh
         lessons = bullets_in(sys.stdin.buffer.read().decode())
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(with_lessons(rules, lessons, int(limit)).encode(errors="surrogateescape"))
+        path.write_bytes(os.fsencode(with_lessons(rules, lessons, int(limit))))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """What the adapters of model agents share: a command with overrides, and a stream of JSON events."""
 
-import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ from squid_bot.agents.agent import Agent, Ended, Invocation, cut_short, tail
 from squid_bot.agents.outcome import Cost, Outcome, OutcomeKind, Window
 from squid_bot.agents.resets import reset_instant
 from squid_bot.config.schema import Command
-from squid_bot.text import one_line
+from squid_bot.text import one_line, parsed_json
 
 Event = dict[str, Any]
 _SESSION_ID = re.compile(r"\w[\w.-]{0,127}")
@@ -124,7 +123,7 @@ def tool_line(name: str, arguments: Event) -> str:
 
 def _parse(line: str | bytes) -> Event | None:
     try:
-        event = json.loads(line)
+        event = parsed_json(line)
     except ValueError:
         return None
     return event if isinstance(event, dict) else None

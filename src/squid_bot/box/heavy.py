@@ -12,10 +12,10 @@ from squid_bot.box.sensors import GB, MB, Memory, Sensors
 from squid_bot.box.slots import HEAVY, Pool
 from squid_bot.box.tickets import holding
 from squid_bot.box.verdict import about_to_run_out, judge, red_reason
-from squid_bot.config.source import from_environment, whole_number
+from squid_bot.config.source import from_environment, spellings, whole_number
 from squid_bot.config.supervisor import HostSettings
 
-SHARE_VARIABLES = ("SQUID_BOT_CORES", "GG_JOB_CORES")
+SHARE_VARIABLES = spellings("SQUID_BOT_CORES")
 # Not MAKEFLAGS or CTEST_PARALLEL_LEVEL, which make serial runs parallel, nor OMP_NUM_THREADS, which `nproc` obeys.
 TOOL_VARIABLES = (
     "PYTEST_XDIST_AUTO_NUM_WORKERS",

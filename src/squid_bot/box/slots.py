@@ -48,7 +48,7 @@ class Pool:
 
 
 def named_lock(settings: HostSettings, name: str) -> Resource:
-    if not 0 < len(name.encode(errors="replace")) <= 200 or "/" in name or not name.isprintable():
+    if not name.isprintable() or "/" in name or not 0 < len(name.encode()) <= 200:
         raise UsageError(f"a lock's name is 1 to 200 printable characters with no slash, not {name!r}")
     file = f"{name}.lock"
     return Resource(file, f"the lock `{name}`", settings.lock_dir, (file,))

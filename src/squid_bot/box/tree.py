@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -40,8 +39,6 @@ def pid_namespace() -> str:
 
 
 def member(pid: int) -> Member | None:
-    if sys.platform != "linux":
-        return _member_without_proc(pid)
     fields = kernel.read(f"/proc/{pid}/stat").rpartition(")")[2].split()
     if not fields:
         return None
@@ -94,26 +91,10 @@ def send(process: Member, number: int) -> None:
 
 
 def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        import ctypes
+    import ctypes
 
-        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+    ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def _all_pids() -> list[int]:
-    if sys.platform != "linux":
-        import psutil
-
-        return psutil.pids()
     return [int(name) for name in os.listdir("/proc") if name.isdigit()] if os.path.isdir("/proc") else []
-
-
-def _member_without_proc(pid: int) -> Member | None:
-    import psutil
-
-    try:
-        process = psutil.Process(pid)
-        ended = process.status() == psutil.STATUS_ZOMBIE
-        return Member(pid, process.ppid(), os.getsid(pid), process.create_time(), ended)
-    except (psutil.Error, OSError):
-        return None

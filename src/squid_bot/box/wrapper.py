@@ -94,12 +94,8 @@ class _Front:
 
     def _next_signal(self) -> tuple[int, bool]:
         """The signal, and whether it was typed at the terminal."""
-        if hasattr(signal, "sigwaitinfo"):
-            info = signal.sigwaitinfo(self._signals)
-            number, from_kernel = info.si_signo, info.si_code > 0
-        else:  # macOS does not tell who sent it
-            number, from_kernel = signal.sigwait(self._signals), True
-        return number, self._on_terminal and from_kernel and number in KEYBOARD
+        info = signal.sigwaitinfo(self._signals)
+        return info.si_signo, self._on_terminal and info.si_code > 0 and info.si_signo in KEYBOARD
 
 
 class _Keeper:

@@ -1,21 +1,25 @@
 """Runs the configured checks on a clean checkout of one commit, as a detached job in a heavy slot."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from squid_bot.config import schema
 from squid_bot.config.paths import StatePaths
+from squid_bot.errors import NoRoom
+from squid_bot.files import is_nearly_full
 from squid_bot.git import pre_commit
 from squid_bot.git.clone import Clone
 from squid_bot.git.submodules import fill_submodules
 from squid_bot.git.worktree import Worktree
+from squid_bot.jobs.bell import Bell
 from squid_bot.jobs.commands import argv_of, shell_line
 from squid_bot.jobs.environment import JobEnvironment
-from squid_bot.jobs.job import Job, JobSpec, Step, StepResult
+from squid_bot.jobs.job import Job, JobSpec, Progress, Step, StepResult
 from squid_bot.jobs.ports import lease_ports
-from squid_bot.jobs.preparation import SETUP, copy_files, setup_steps, teardown_steps
+from squid_bot.jobs.preparation import SETUP, SETUP_LOG, copy_files, setup_steps, teardown_steps
 from squid_bot.jobs.sandbox import Access, Sandbox
+from squid_bot.text import one_line
 
 OWN_CHECKS = "squid-bot: "  # begins the label of their slot
 
@@ -43,8 +47,21 @@ class CheckJobs:
         return hashlib.sha256(repr((commands, preparation, self._promoter.sandbox_writable)).encode()).hexdigest()[:12]
 
     def start(self, name: str, commit: str, checks: Mapping[str, schema.CheckSettings], label: str) -> None:
-        job, checkout = self.job(name), self._checkout(name)
+        """If the commit cannot be made ready, the job ends as one whose set-up failed, so that it holds up no other."""
+        job = self.job(name)
         job.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._start(job, self._checkout(name), commit, checks, label)
+        except Exception as error:
+            if isinstance(error, NoRoom) or is_nearly_full(job.folder):
+                raise
+            words = f"error: the checkout could not be prepared: {one_line(str(error))}\n"
+            (job.folder / SETUP_LOG).write_text(words, encoding="utf-8")
+            job.end_unstarted(SETUP, Bell(self._paths.bell))
+
+    def _start(
+        self, job: Job, checkout: Worktree, commit: str, checks: Mapping[str, schema.CheckSettings], label: str
+    ) -> None:
         checkout.create(commit)
         fill_submodules(checkout, self._environment.owner_root)
         copy_files(self._promoter, self._environment.owner_root, checkout.path)
@@ -62,29 +79,27 @@ class CheckJobs:
                 "CI": "true",
                 "SQUID_BOT_PORT_BASE": str(lease_ports(job)),
                 **self._environment.for_checkout(checkout.path),
-                **pre_commit.variables_for(job.folder, self._environment.owner_root),
+                **pre_commit.variables_for(job.folder, self._clone.conventions().pre_commit_hook),
             },
             heavy=True,
             sandbox=self._sandbox.command(job.folder, all_steps, Access(writable=(checkout.path,))),
         )
         job.start(spec, self._environment.inherited())
 
-    def finish(self, name: str) -> dict[str, tuple[StepResult | None, Path]]:
+    def finish(self, name: str, checks: Sequence[str]) -> dict[str, tuple[StepResult | None, Path]]:
         """Clears up after an ended job. For each check: the step that decided it (None if cut off), and its log."""
         job = self.job(name)
         if job.state() == "lost":
             job.sweep()
         self._checkout(name).remove()
         self._sandbox.clear(job.folder)
-        spec, progress = job.spec(), job.progress()
-        ended = {result.name: result for result in (progress.steps if progress else ())}
-        failed_setup = next((step for step in spec.steps if step.name == SETUP and _failed(ended.get(SETUP))), None)
-        outcomes = {}
-        for check in (step for step in spec.steps if step.role == "work"):
-            decisive = failed_setup or check
-            log = job.folder / decisive.log
-            _append_once(log, _ending(decisive, ended.get(decisive.name)))
-            outcomes[check.name.removeprefix("check ")] = (ended.get(decisive.name), log)
+        progress = job.progress() or Progress(pid=0)
+        setup = progress.step(SETUP)
+        outcomes: dict[str, tuple[StepResult | None, Path]] = {}
+        for position, check in enumerate(checks, 1):
+            own = progress.step(f"check {check}"), job.folder / f"check-{position}.log"
+            outcomes[check] = (setup, job.folder / SETUP_LOG) if setup and not setup.ok else own
+            _append_once(outcomes[check][1], _ending(outcomes[check][0]))
         return outcomes
 
     def _checkout(self, name: str) -> Worktree:
@@ -93,10 +108,6 @@ class CheckJobs:
 
 def _check_step(position: int, name: str, check: schema.CheckSettings) -> Step:
     return Step(f"check {name}", argv_of(check.run), f"check-{position}.log", check.timeout_seconds)
-
-
-def _failed(result: StepResult | None) -> bool:
-    return result is not None and not result.ok
 
 
 # Logs are framed as GitHub Actions frames them, so that one reader serves both forges.
@@ -108,13 +119,14 @@ def _heading(command: schema.Command) -> str:
     return f"##[group]Run {lines[0]}\n{script}shell: /bin/sh -c {{0}}\n##[endgroup]\n"
 
 
-def _ending(step: Step, result: StepResult | None) -> str:
+def _ending(result: StepResult | None) -> str:
     if result is None:
         return "\n##[error]The runner has received a shutdown signal. The job was killed, or the machine restarted.\n"
     if result.status == "no_room":
         return "\n##[error]No space left on device\n"
     if result.status == "timed_out":
-        return f"\n##[error]The step '{step.name}' has timed out after {step.timeout_seconds:g} seconds.\n"
+        seconds = result.ended_at - result.started_at
+        return f"\n##[error]The step '{result.name}' has timed out after {seconds:.0f} seconds.\n"
     return "" if result.ok else f"\n##[error]Process completed with exit code {result.exit_code}.\n"
 
 

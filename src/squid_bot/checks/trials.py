@@ -1,7 +1,8 @@
 """Runs commands on commits, one trial at a time in a heavy slot, and remembers the results by tree."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +10,6 @@ from msgspec.structs import replace
 from squid_bot.checks.check_jobs import CheckJobs
 from squid_bot.clock import DAY, Clock
 from squid_bot.config.schema import CHECK_TIMEOUT_SECONDS, CheckSettings, Config
-from squid_bot.integrase.screening.model import TrialResult
 from squid_bot.jobs.job import StepResult
 from squid_bot.jobs.preparation import SETUP
 from squid_bot.store.store import Store
@@ -27,6 +27,17 @@ def verify_commands(config: Config, checks_run_here: bool) -> Commands:
         return config.checks if checks_run_here else {}
     limit = max((check.timeout_seconds for check in config.checks.values()), default=CHECK_TIMEOUT_SECONDS)
     return {"verify": CheckSettings(config.shepherd.verify, timeout_seconds=limit)}
+
+
+class TrialResult(Struct, frozen=True):
+    verdict: Literal["passed", "failed", "unknown"]  # unknown: it could not run, or was cut off
+    serial: int  # orders all attempts, on any tree
+    at: float = 0
+    failures: tuple[Failure, ...] = ()
+
+
+def has_passed(attempts: Sequence[TrialResult]) -> bool:
+    return any(attempt.verdict == "passed" for attempt in attempts)
 
 
 class Results(Struct, frozen=True):
@@ -95,7 +106,7 @@ class Trials:
             case "unstarted" if trial:
                 self._launch(trial)
             case "finished" | "lost" if trial:
-                self._record(trial, self._attempt(trial, self._jobs.finish(trial.job)))
+                self._record(trial, self._attempt(trial, self._jobs.finish(trial.job, list(trial.commands))))
 
     def _record(self, trial: Trial, attempt: TrialResult) -> None:
         with self._store.transaction():

@@ -2,9 +2,8 @@
 
 import click
 
-from squid_bot.cli.common import NUMBER, Command, Text, open_project
+from squid_bot.cli.common import NUMBER, Command, Text, open_operator
 from squid_bot.cli.output import say
-from squid_bot.fleet.status import promise_of
 
 
 @click.command("answer", cls=Command)
@@ -13,7 +12,5 @@ from squid_bot.fleet.status import promise_of
 @click.option("--note", default="", type=Text(4000, required=False), help="Words for the agent's next brief.")
 def command(question_id: int, choice: tuple[str, ...], note: str) -> None:
     """Answer a question from the inbox. An agent's question also takes your own words as CHOICE."""
-    project = open_project()
-    answered = project.store.questions.answer(question_id, " ".join(choice), note)
-    project.bell.ring()
-    say(promise_of(answered, project))
+    inbox = open_operator().inbox
+    say(inbox.promise(inbox.answer(question_id, " ".join(choice), note)))

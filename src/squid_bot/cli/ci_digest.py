@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_project, run
+from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_operator, run
 from squid_bot.cli.output import say_either
 from squid_bot.config.load import load_config
 from squid_bot.config.source import find_config
@@ -36,14 +36,10 @@ def command(number: int | None, log: str | None, check: str | None, as_json: boo
 
 
 def _of_pull_request(number: int) -> Digest:
-    from squid_bot.triage.digests import Digests  # brings the store, which --log does without
-
-    project = open_project()
-    pr = project.forge.pull_request(number)
-    if pr.checks.unreadable or pr.checks.running:
-        _note(f"there may be more to come: {pr.checks.unreadable or 'checks are still running'}")
-    digests = Digests(project.forge, project.store, project.config, project.clock)
-    return digests.of(pr, project.forge.snapshot(number).base)
+    digest, caveat = open_operator().pulls.digest(number)
+    if caveat:
+        _note(f"there may be more to come: {caveat}")
+    return digest
 
 
 def _of_log(log: str, check: str | None) -> Digest:

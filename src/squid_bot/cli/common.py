@@ -10,9 +10,11 @@ import click
 from squid_bot import __version__
 from squid_bot.cli.exits import exit_code_of
 from squid_bot.errors import UsageError
+from squid_bot.text import decoded
 
 if TYPE_CHECKING:
-    from squid_bot.fleet.project import Project
+    from squid_bot.api.operator import Operator
+    from squid_bot.fleet.repository import Repository
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and do none of it.")
@@ -53,7 +55,7 @@ class Text(click.ParamType):  # type: ignore[type-arg]
         self.required = required
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        text = os.fsencode(value).decode(errors="replace").strip()
+        text = decoded(os.fsencode(value)).strip()
         if len(text) > self.limit or (self.required and not text):
             self.fail(f"it must have {int(self.required)} to {self.limit} characters, not {len(text)}.", param, ctx)
         return text
@@ -62,10 +64,16 @@ class Text(click.ParamType):  # type: ignore[type-arg]
 NUMBER = Number()
 
 
-def open_project() -> "Project":
-    from squid_bot.fleet.project import Project  # slow to import, and `--help` does not need it
+def open_repository() -> "Repository":
+    from squid_bot.fleet.repository import Repository  # slow to import, and `--help` does not need it
 
-    return Project(Path.cwd())
+    return Repository(Path.cwd())
+
+
+def open_operator() -> "Operator":
+    from squid_bot.api.operator import Operator
+
+    return Operator(open_repository())
 
 
 def run(command: click.Command) -> NoReturn:

@@ -1,6 +1,5 @@
 """`comms-bot`. `ask` runs inside agents' runs, so what the other commands need is imported when they are used."""
 
-import hashlib
 import shlex
 import signal
 import threading
@@ -9,16 +8,15 @@ from typing import TYPE_CHECKING
 import click
 
 from squid_bot.agents.outbox import Outbox
-from squid_bot.cli.common import Group, Text, dry_run_option, json_option, open_project, run
+from squid_bot.api.views import AgentQuestion
+from squid_bot.cli.common import Group, Text, dry_run_option, json_option, open_operator, open_repository, run
 from squid_bot.cli.output import say, say_either, say_event, say_table
 from squid_bot.errors import Refused, UsageError
-from squid_bot.store.questions import FOR_THE_RECORD, OPTION, Choice
-from squid_bot.store.work import AgentQuestion
-from squid_bot.text import counted, one_line
+from squid_bot.text import counted
 
 if TYPE_CHECKING:
+    from squid_bot.api.operator import Operator
     from squid_bot.fleet.news import News
-    from squid_bot.fleet.project import Project
     from squid_bot.phone.channel import Channel
 
 MOST_BUTTONS = 3
@@ -45,10 +43,10 @@ def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) ->
     """Write a private ntfy server's config, and print the steps for the phone."""
     from squid_bot.phone.setup import ListenAddress, ServerFiles, point_config_at, with_phone_url
 
-    project = open_project()
-    settings = with_phone_url(project.config.comms, phone_url)
+    operator = open_operator()
+    settings = with_phone_url(operator.config.comms, phone_url)
     listening = ListenAddress.parse(address or settings.server or "127.0.0.1")
-    config_path = project.config_path or project.root / "squid-bot.toml"
+    config_path = operator.config_path or operator.folder / "squid-bot.toml"
     files = ServerFiles(settings.secret_paths(config_path))
     files.write(settings, listening, ios, replace=force)
     point_config_at(config_path, f"http://{listening}", settings.phone_url)
@@ -65,32 +63,32 @@ def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) ->
 @dry_run_option
 def run_channel(once: bool, dry_run: bool) -> None:
     """Send questions, alerts and the digest; take answers and commands."""
-    from squid_bot.fleet import phone
+    from squid_bot.api.operator import Operator
     from squid_bot.fleet.news import News
-    from squid_bot.phone.service import serving
+    from squid_bot.phone import service
 
-    project = open_project()
-    channel = _channel(project)
+    repository = open_repository()
+    operator = Operator(repository)
+    channel = _channel(operator)
     if dry_run:
         _say_plan(channel)
         return
-    if phone.is_served(project):
-        raise Refused("the phone channel is already running on this repository, in `up` or `comms-bot run`")
-    news = News(project.store.ledger, project.clock, say_event)
-    with phone.held(project), serving(channel):
+    if service.is_served(operator):
+        raise Refused("the phone channel is already running on this operator, in `up` or `comms-bot run`")
+    news = News(repository.store.ledger, operator.clock, say_event)
+    with service.held(operator), service.serving(channel):
         if not once:
-            _say_events_until_stopped(project, news)
+            _say_events_until_stopped(operator, news)
     if once:
         _require_link(channel)
 
 
-def _channel(project: "Project") -> "Channel":
-    from squid_bot.fleet.phone import fleet_of
+def _channel(operator: "Operator") -> "Channel":
     from squid_bot.phone.channel import Channel
 
-    if not project.config.comms.in_use:
+    if not operator.config.comms.in_use:
         raise UsageError("[comms] has neither a server nor a hook; `comms-bot setup` makes a server")
-    return Channel(fleet_of(project))
+    return Channel(operator)
 
 
 def _require_link(channel: "Channel") -> None:
@@ -106,21 +104,21 @@ def _say_plan(channel: "Channel") -> None:
     if channel.link and (faults := faults_of(channel.link.server)):
         raise Unsafe(faults)
     rows = [
-        *((f"question {question.id}", question.question) for question in channel.fleet.store.questions.open()),
-        *((f"alert {alert.kind}", alert.title) for alert in present(channel.fleet)),
+        *((f"question {question.id}", question.question) for question in channel.operator.inbox.open()),
+        *((f"alert {alert.kind}", alert.title) for alert in present(channel.operator)),
         *((f"waits for the {envelope.route}", envelope.letter.title) for envelope in channel.outbox.waiting()),
     ]
     say_table(rows or [["Nothing to tell."]])
 
 
-def _say_events_until_stopped(project: "Project", news: "News") -> None:
+def _say_events_until_stopped(operator: "Operator", news: "News") -> None:
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
-    say(f"Serving the phone channel of {project.identity}.")
+    say(f"Serving the phone channel of {operator.identity}.")
     while not stopped.is_set():
         news.show()
-        project.clock.sleep(LOOK_SECONDS)
+        operator.clock.sleep(LOOK_SECONDS)
 
 
 @command.command()
@@ -138,20 +136,17 @@ def ask(question: str, options: tuple[str, ...], context: str, wait: bool) -> No
         outbox.leave_question(AgentQuestion(question, context, options))
         say("The owner is asked when this run ends. Write your handoff and stop; the answer is in the next brief.")
         return
-    project = open_project()
-    labels = map(one_line, options or ("Yes", "No"))
-    choices = tuple(Choice(f"{OPTION}{n}", label, "record this answer") for n, label in enumerate(labels, 1))
-    topic = FOR_THE_RECORD + hashlib.sha256(repr((question, options, context)).encode()).hexdigest()[:16]
-    asked = project.store.questions.ask(topic, one_line(question), choices, context=context)
+    operator = open_operator()
+    asked = operator.inbox.ask(question, options, context)
     if wait:
-        _say_answer_when_given(project, asked.id)
+        _say_answer_when_given(operator, asked.id)
     else:
         say(f"Question {asked.id} is in the inbox.")
 
 
-def _say_answer_when_given(project: "Project", question_id: int) -> None:
-    while (question := project.store.questions.get(question_id)) is None or question.answer is None:
-        project.clock.sleep(LOOK_SECONDS)
+def _say_answer_when_given(operator: "Operator", question_id: int) -> None:
+    while (question := operator.inbox.get(question_id)) is None or question.answer is None:
+        operator.clock.sleep(LOOK_SECONDS)
     chosen = question.answer.label if question.answer in question.choices else ""
     say("\n".join(filter(None, [chosen, question.note])))
 
@@ -161,19 +156,18 @@ def _say_answer_when_given(project: "Project", question_id: int) -> None:
 @json_option
 def digest(send: bool, as_json: bool) -> None:
     """Show what has happened since the last digest."""
-    from squid_bot.fleet import phone
-    from squid_bot.phone import mailbag as outbox
+    from squid_bot.phone import service
+    from squid_bot.phone.mailbag import Mailbag
     from squid_bot.phone.recap import Recaps
 
-    project = open_project()
-    channel, fleet = _channel(project) if send else None, phone.fleet_of(project)
-    digests = Recaps(fleet, outbox.Mailbag(fleet.settings, fleet.store, fleet.clock))
+    operator = open_operator()
+    channel, digests = _channel(operator) if send else None, Recaps(operator, Mailbag(operator))
     composed = digests.compose()
     say_either(as_json, composed, composed.text())
     if channel:
         digests.send(composed)
-        if not phone.is_served(project):  # else whoever serves it finds the digest in the outbox
-            with phone.held(project):
+        if not service.is_served(operator):  # else whoever serves it finds the digest in the outbox
+            with service.held(operator):
                 channel.send_to_phone()
                 channel.send_to_hook()
             _require_link(channel)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
+from squid_bot.api.operator import Operator
 from squid_bot.cli.common import Command
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_table
 from squid_bot.cli.up import run_fleet
-from squid_bot.fleet.project import Project
-from squid_bot.fleet.status import OpenQuestion
+from squid_bot.fleet.repository import Repository
 from squid_bot.setup.demo.build import CODEMOD, build_sample, queue_issues
 
 
@@ -23,24 +23,24 @@ from squid_bot.setup.demo.build import CODEMOD, build_sample, queue_issues
 def command(agent: str, folder: Path | None) -> None:
     """Build a sample repository and run the real loop on it."""
     folder = (folder or Path(tempfile.mkdtemp(prefix="squid-bot-demo-"))).resolve()
-    project = build_sample(folder, agent)
-    queue_issues(project)
+    repository = build_sample(folder, agent)
+    queue_issues(repository)
     say(f"Built a sample project in {folder} and queued its issues.", bold=True)
     if agent == CODEMOD:
         say("So that the demo needs no account, its agent is not a model but a codemod: `ruff check --fix`")
         say("for the rule that each issue names. The worktrees, checks, conflicts and merges are real.")
     say()
-    run_fleet(project, until_idle=True)
-    _close(project, folder)
+    run_fleet(repository, until_idle=True)
+    _close(repository, folder)
 
 
-def _close(project: Project, folder: Path) -> None:
-    questions = project.store.questions.open()
+def _close(repository: Repository, folder: Path) -> None:
+    questions = Operator(repository).inbox.views()
     for question in questions:
         say()
-        say_question(OpenQuestion.of(question))
+        say_question(question)
     say("\nThe log of main:", bold=True)
-    say(project.clone.git("log", "--format=  %h %s", project.clone.fetch("main")))
+    say(repository.clone.git("log", "--format=  %h %s", repository.clone.fetch("main")))
     stuck = next((question.number for question in questions if question.number), 1)
     say("\nWhat to try next:", bold=True)
     if not shutil.which("squid-bot"):  # as after `make demo`

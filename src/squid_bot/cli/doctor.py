@@ -2,7 +2,7 @@
 
 import click
 
-from squid_bot.cli.common import Command, json_option, open_project
+from squid_bot.cli.common import Command, json_option, open_repository
 from squid_bot.cli.output import say, say_json
 from squid_bot.setup.doctor.examine import examine
 from squid_bot.setup.doctor.finding import Finding
@@ -16,7 +16,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 def command(quick: bool, as_json: bool) -> int:
     """Check the set-up, and name the fix for each finding. Exit 1 on a fault."""
     findings = []
-    for finding in examine(open_project(), quick):
+    for finding in examine(open_repository(), quick):
         findings.append(finding)
         if not as_json:
             _say(finding)

@@ -12,6 +12,8 @@ BROKEN_PIPE = 141
 
 def exit_code_of(program: str, action: Callable[[], int | None], debug: bool = False) -> int:
     try:
+        if sys.platform != "linux":
+            raise UsageError(f"squid-bot runs only on Linux, and this is {sys.platform}")
         return action() or 0
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -2,11 +2,9 @@
 
 import click
 
-from squid_bot.cli.common import Command, json_option, open_project, run
+from squid_bot.cli.common import Command, json_option, open_operator, run
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.text import one_line
-from squid_bot.triage.flakes.cleanup_issues import file_issues
-from squid_bot.triage.flakes.history import FlakeHistory
 from squid_bot.triage.flakes.records import Learned
 
 
@@ -15,13 +13,13 @@ from squid_bot.triage.flakes.records import Learned
 @json_option
 def command(filing: bool, as_json: bool) -> None:
     """Show which jobs and tests failed and then passed on a rerun, in the last 14 days."""
-    project = open_project()
-    learned = FlakeHistory(project.forge, project.store, project.config, project.clock).refresh()
+    pulls = open_operator().pulls
+    learned = pulls.flakes()
     if as_json:
         say_json(learned.jobs)
     else:
         _show(learned)
-    for number, title in file_issues(learned, project.forge, project.store) if filing else ():
+    for number, title in pulls.file_flakes(learned) if filing else ():
         click.echo(f"opened #{number}: {title}", err=as_json)
 
 

@@ -8,10 +8,10 @@ import click
 
 from squid_bot.agents import handoffs
 from squid_bot.agents.outbox import LAST_HANDOFF, Outbox
-from squid_bot.cli.common import NUMBER, Group, Text, json_option, open_project
+from squid_bot.api.views import Handoff, Level
+from squid_bot.cli.common import NUMBER, Group, Text, json_option, open_operator
 from squid_bot.cli.output import say, say_either
-from squid_bot.errors import Refused, UsageError
-from squid_bot.store.work import Handoff, Level
+from squid_bot.errors import UsageError
 
 WORDS = Text(4000, required=False)
 
@@ -52,11 +52,6 @@ def show(number: int | None, as_json: bool) -> None:
             as_json, {"issue": int(os.environ["SQUID_BOT_ISSUE"]), "text": text}, text or "This is the first run."
         )
         return
-    store = open_project().store
-    item = store.item_for(number) if number else None
-    runs = (store.runs.on(str(item.issue)) if item else []) if number else store.runs.all()
-    run = next((run for run in reversed(runs) if run.handoff), None)
-    if run is None:
-        raise Refused(f"no run has left a handoff{f' on #{number}' if number else ''}")
+    run = open_operator().runs.last_with_a_handoff(number)
     text = handoffs.render(run).rstrip()
     say_either(as_json, {"issue": run.issue, "text": text, "run": run.id, "handoff": run.handoff}, text)

@@ -4,16 +4,16 @@ from textwrap import indent
 
 import click
 
-from squid_bot.cli.common import Command, json_option, open_project
+from squid_bot.api.views import OpenQuestion
+from squid_bot.cli.common import Command, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_table
-from squid_bot.fleet.status import OpenQuestion
 
 
 @click.command("inbox", cls=Command)
 @json_option
 def command(as_json: bool) -> None:
     """List the questions that wait for you."""
-    questions = [OpenQuestion.of(question) for question in open_project().store.questions.open()]
+    questions = open_operator().inbox.views()
     if as_json:
         say_json(questions)
         return

@@ -4,7 +4,7 @@ from textwrap import indent
 
 import click
 
-from squid_bot.cli.common import Command, dry_run_option, open_project
+from squid_bot.cli.common import Command, dry_run_option, open_repository
 from squid_bot.cli.output import say
 from squid_bot.setup.onboarding.init import draft_config, write_config
 
@@ -13,10 +13,10 @@ from squid_bot.setup.onboarding.init import draft_config, write_config
 @dry_run_option
 def command(dry_run: bool) -> None:
     """Write a config from what the repository shows. An existing one is never overwritten."""
-    project = open_project()
-    draft = draft_config(project)
+    repository = open_repository()
+    draft = draft_config(repository)
     if not dry_run:
-        write_config(project, draft)
+        write_config(repository, draft)
     say(f"{'Would write' if dry_run else 'Wrote'} {draft.path}:\n", bold=True)
     say(indent(draft.text.rstrip(), "  "))
     for advice in draft.advice:

@@ -2,10 +2,10 @@
 
 import click
 
-from squid_bot.cli.common import NUMBER, Command, json_option, open_project
+from squid_bot.api.runs import heading
+from squid_bot.api.views import Run
+from squid_bot.cli.common import NUMBER, Command, json_option, open_operator
 from squid_bot.cli.output import say, say_json
-from squid_bot.fleet.logs import heading, runs_of, transcript
-from squid_bot.store.work import Run
 
 
 @click.command("logs", cls=Command)
@@ -14,14 +14,14 @@ from squid_bot.store.work import Run
 @json_option
 def command(number: int, follow: bool, as_json: bool) -> None:
     """Show what the agent did, or is doing, on an issue or pull request."""
-    project = open_project()
-    runs = runs_of(project, number)
+    queries = open_operator().runs
+    runs = queries.of(number)
     if as_json:
-        say_json([_summary(run) | {"lines": list(transcript(project, run, follow))} for run in runs])
+        say_json([_summary(run) | {"lines": list(queries.transcript(run, follow))} for run in runs])
         return
     for run in runs:
         say(heading(run), bold=True)
-        for line in transcript(project, run, follow):
+        for line in queries.transcript(run, follow):
             say(f"  {line}")
 
 

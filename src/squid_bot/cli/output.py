@@ -13,7 +13,7 @@ from squid_bot.clock import local_time
 from squid_bot.text import one_line, printable
 
 if TYPE_CHECKING:
-    from squid_bot.store.ledger import Event
+    from squid_bot.api.views import Event
 
 _COLOURS = {
     "green": ("merged", "issue-merged", "main-green", "resumed"),

@@ -2,16 +2,17 @@
 
 import click
 
-from squid_bot.cli import status as fleet_status_command
-from squid_bot.cli.common import Group, dry_run_option, json_option, open_project, run
+from squid_bot.api.controls import MOST_WORKERS
+from squid_bot.api.operator import Operator
+from squid_bot.api.views import Scorecard
+from squid_bot.cli import status
+from squid_bot.cli.common import Group, dry_run_option, json_option, open_operator, open_repository, run
 from squid_bot.cli.output import say, say_event, say_json, say_table
-from squid_bot.cli.running import in_foreground
-from squid_bot.cli.status import say_entries, say_work
+from squid_bot.cli.up import in_foreground
 from squid_bot.clock import local_time, start_of_day
 from squid_bot.fleet.daemon import Daemon
-from squid_bot.fleet.preflight import check_ready
-from squid_bot.fleet.status import fleet_status
-from squid_bot.store.scorecard import Scorecard, scorecard
+from squid_bot.fleet.loop_locks import PROMOTER
+from squid_bot.fleet.preflight import check_ready, check_this_box
 
 
 @click.group("promoter-bot", cls=Group)
@@ -19,7 +20,7 @@ def command() -> None:
     """Launch agents on queued issues. `squid-bot up` runs this together with the merging."""
 
 
-command.add_command(fleet_status_command.command)
+command.add_command(status.command)
 
 
 @command.command()
@@ -37,38 +38,32 @@ def run_loop(dry_run: bool) -> None:
 
 
 def _run_loops(dry_run: bool, once: bool) -> None:
-    project = open_project()
-    check_ready(project)
+    repository = open_repository()
+    check_this_box(repository)
     if dry_run:
-        say_work(fleet_status(project))
+        check_ready(repository)
+        status.say_work(Operator(repository).status.now())
         return
-    daemon = Daemon(project, [project.promoter, project.housekeeping], say_event)
+    daemon = Daemon(repository, [PROMOTER], say_event)
     with in_foreground(daemon):
-        if once:
-            project.promoter.tick()
-            project.housekeeping.tick()
-            daemon.news.show()
-        else:
-            daemon.run()
+        (daemon.once if once else daemon.run)(on_first_contact=lambda: check_ready(repository))
 
 
 @command.command()
 @json_option
 def queue(as_json: bool) -> None:
     """List the issues in the order in which they launch."""
-    entries = fleet_status(open_project()).queue
+    entries = open_operator().status.now().queue
     if as_json:
         say_json(entries)
     else:
-        say_entries("Issues", entries)
+        status.say_entries("Issues", entries)
 
 
 @command.command()
 def pause() -> None:
     """Launch nothing more. Runs in progress finish, and merging goes on."""
-    project = open_project()
-    project.store.controls.pause()
-    project.bell.ring()
+    open_operator().controls.pause()
     say("Paused.")
 
 
@@ -76,21 +71,15 @@ def pause() -> None:
 @click.option("--despite-limits", is_flag=True, help="Also try agents that are at their usage limit.")
 def resume(despite_limits: bool) -> None:
     """Undo a pause, forget a streak of failures, and try the agents again."""
-    project = open_project()
-    project.store.controls.resume(despite_limits)
-    project.bell.ring()
-    gate = project.promoter.gate(project.promoter.queue())
-    say(f"Resumed, but {gate.described()}." if gate.paused else "Resumed.")
+    still = open_operator().controls.resume(despite_limits)
+    say(f"Resumed, but {still}." if still else "Resumed.")
 
 
 @command.command(context_settings={"ignore_unknown_options": True})  # so that -1 is a bad number, not a bad flag
-@click.argument("count", metavar="N", type=click.IntRange(0, 1000), required=False)
+@click.argument("count", metavar="N", type=click.IntRange(0, MOST_WORKERS), required=False)
 def workers(count: int | None) -> None:
     """Set how many runs go at once. Without N, go back to the config's number."""
-    project = open_project()
-    project.store.controls.set_workers(count)
-    project.bell.ring()
-    say(f"Workers: {project.max_workers}.")
+    say(f"Workers: {open_operator().controls.set_workers(count)}.")
 
 
 @command.command("scorecard")
@@ -98,9 +87,9 @@ def workers(count: int | None) -> None:
 @json_option
 def show_scorecard(days: int, as_json: bool) -> None:
     """Show merges, runs, spend, slot use and idle time."""
-    project = open_project()
-    now = project.clock.now()
-    card = scorecard(project.store, start_of_day(now, days_later=1 - days), now + 1)
+    operator = open_operator()
+    now = operator.clock.now()
+    card = operator.past.scorecard(start_of_day(now, days_later=1 - days), now + 1)
     if as_json:
         say_json(card)
     else:

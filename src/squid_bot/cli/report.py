@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from squid_bot.cli.common import Command, Text, json_option
+from squid_bot.cli.common import Command, Text, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import UsageError
 
 if TYPE_CHECKING:
-    from squid_bot.fleet.workspace import Workspace
     from squid_bot.report.collector import Track
     from squid_bot.report.reporter import Report
 
@@ -47,29 +46,29 @@ def command(
     as_json: bool,
 ) -> None:
     """Write the dashboard and its metrics: what was merged, what it cost, and what held it up."""
-    from squid_bot.fleet.reporting import dashboard_branch, history_of, public_name  # `--help` needs none of these
-    from squid_bot.fleet.workspace import Workspace
+    from squid_bot.report.branch import DashboardBranch  # `--help` needs neither
     from squid_bot.report.reporter import Reporter, Request
 
     if repo:
         os.environ["SQUID_BOT_REPO"] = repo
-    workspace = Workspace(Path.cwd())
-    if repo and not workspace.github:
-        raise UsageError(f"--repo is for GitHub, but {workspace.config_path} chooses the local forge; run it elsewhere")
+    operator = open_operator()
+    past = operator.past
+    if repo and not past.web_address:
+        raise UsageError(f"--repo is for GitHub, but {operator.config_path} chooses the local forge; run it elsewhere")
+    if publish and branch == operator.config.repository.base:
+        raise UsageError(f"{branch} is the base branch; publish to one of its own, such as dashboard")
     given = {"agent": agent_branch_prefixes, "bot": bot_branch_prefixes}
     prefixes = {origin: found for origin, text in given.items() if (found := tuple(re.findall(r"[^\s,]+", text)))}
-    target = dashboard_branch(workspace, branch) if publish else None
-    folder = out or workspace.paths.root / "report"
-    request = Request(public_name(workspace), folder, days, weekly, title, prefixes, target)
-    history = history_of(workspace, max_requests)
+    target = DashboardBranch(past.clone_for_publishing(), branch, operator.name) if publish else None
+    request = Request(operator.name, out or operator.paths.root / "report", days, weekly, title, prefixes, target)
     with _progress() as track:
-        report = Reporter(request, history, workspace.store, workspace.clock.now()).run(track)
+        report = Reporter(request, past.on_the_forge(max_requests), past, operator.clock.now()).run(track)
     if report.cut_short:
         click.echo(f"Stopped early: {report.cut_short}\nWhat was read is saved; the next report goes on.", err=True)
     if as_json:
         say_json(report.metrics)
     else:
-        _describe(report, days, workspace, branch if publish else None)
+        _describe(report, days, past.web_address, branch if publish else None)
 
 
 @contextmanager
@@ -82,7 +81,7 @@ def _progress() -> Iterator["Track"]:
         yield lambda days, stage: bars.track(days, description=stage)
 
 
-def _describe(report: "Report", days: int, workspace: "Workspace", branch: str | None) -> None:
+def _describe(report: "Report", days: int, web_address: str | None, branch: str | None) -> None:
     from squid_bot.report.dates import days_ending
     from squid_bot.report.headlines import fleet_headlines, forge_headlines
     from squid_bot.report.span import Span
@@ -92,7 +91,7 @@ def _describe(report: "Report", days: int, workspace: "Workspace", branch: str |
     say()
     for path in report.paths:
         say(f"Wrote {path}")
-    if branch and (github := workspace.github):
-        say(f"Published {github.web}/{github.slug}/raw/{branch}/dashboard.svg")
+    if branch and web_address:
+        say(f"Published {web_address}/raw/{branch}/dashboard.svg")
     elif branch:
         say(f"Published to the branch {branch}")

@@ -2,7 +2,7 @@
 
 import click
 
-from squid_bot.cli.common import Group, dry_run_option, open_project
+from squid_bot.cli.common import Group, dry_run_option, open_repository
 from squid_bot.cli.output import say, say_table
 from squid_bot.jobs.sandbox import expand
 from squid_bot.setup.onboarding import service
@@ -25,8 +25,8 @@ def command() -> None:
 @dry_run_option
 def install(roles: tuple[str, ...], dry_run: bool) -> None:
     """Write systemd user units for this repository. It does not start them."""
-    project = open_project()
-    for path, text in (service.unit_for(project, role) for role in roles):
+    repository = open_repository()
+    for path, text in (service.unit_for(repository, role) for role in roles):
         if dry_run:
             say(f"# {path}\n{text}")
             continue

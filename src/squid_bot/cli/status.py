@@ -2,10 +2,10 @@
 
 import click
 
-from squid_bot.cli.common import Command, json_option, open_project
+from squid_bot.api.views import Entry, Status
+from squid_bot.cli.common import Command, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_table, title_width
 from squid_bot.clock import duration
-from squid_bot.fleet.status import Entry, Status, fleet_status
 from squid_bot.text import one_line
 
 MOST_ROWS = 30
@@ -15,8 +15,8 @@ MOST_ROWS = 30
 @json_option
 def command(as_json: bool) -> None:
     """Show the fleet now: the box, workers, queue, pull requests and questions."""
-    project = open_project()
-    status = fleet_status(project)
+    operator = open_operator()
+    status = operator.status.now()
     if as_json:
         say_json(status)
         return
@@ -24,7 +24,10 @@ def command(as_json: bool) -> None:
     say(status.repository, bold=True)
     say(f"fleet: {' and '.join(status.running) + ' running' if status.running else 'not running (squid-bot up)'}")
     say(f"box: {status.box['verdict']}" + (f" ({'; '.join(reasons)})" if reasons and isinstance(reasons, list) else ""))
-    now = project.clock.now()
+    now = operator.clock.now()
+    if status.silent_since:
+        say(f"The daemon has not been heard from for {duration(now - status.silent_since)}; restart it.", "red")
+    _section("Setbacks", [(trouble,) for trouble in status.setbacks])
     _section("Hosts", [(h.name, h.verdict, f"{h.running} of {h.capacity} runs", h.version) for h in status.hosts])
     _section(
         "Workers",

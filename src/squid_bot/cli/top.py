@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from squid_bot.cli.common import Command, open_project
+from squid_bot.cli.common import Command, open_operator
 from squid_bot.errors import UsageError
 
 
@@ -16,8 +16,8 @@ def command() -> int | None:
     from squid_bot.top.app import Top  # Textual is slow to import
     from squid_bot.top.source import Source
 
-    project = open_project()
-    _ = project.store  # a damaged one is an error here, before the screen is taken
-    app = Top(Source(project))
+    operator = open_operator()
+    operator.inbox.open()  # a damaged store is an error here, before the screen is taken
+    app = Top(Source(operator))
     app.run()
     return app.return_code

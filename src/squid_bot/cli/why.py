@@ -2,10 +2,9 @@
 
 import click
 
-from squid_bot.cli.common import NUMBER, Command, json_option, open_project
+from squid_bot.cli.common import NUMBER, Command, json_option, open_operator
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_event, say_json
-from squid_bot.fleet.why import explain
 from squid_bot.text import one_line
 
 
@@ -14,7 +13,7 @@ from squid_bot.text import one_line
 @json_option
 def command(number: int, as_json: bool) -> None:
     """Say why an issue or pull request is not moving, and what happens next."""
-    why = explain(open_project(), number)
+    why = open_operator().why(number)
     if as_json:
         say_json(why)
         return

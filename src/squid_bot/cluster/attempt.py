@@ -21,6 +21,7 @@ from squid_bot.redaction import redact
 from squid_bot.store.work import Handoff, Run
 
 WATCH_SECONDS = 0.1
+LAST_PUSH_PAUSES = (1, 2, 4, 8, 15, *[30] * 60)
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Attempt:
         if report.objections:  # so its files stay on this box, and the next run begins where this one did
             self.refs.clone.keep(saved_ref(local), report.tree)
             report = replace(report, tree=task.tree or shared.start.tree, outcome=replace(report.outcome, spoiled=True))
-        commit = self._save(report.tree)
+        commit = self._save_at_last(report.tree)
         self.runner.release(local.issue)
         outbox = {**(earlier.notes.outbox if earlier else {}), **report.outbox}
         outcome = replace(report.outcome, cost=report.outcome.cost and replace(report.outcome.cost, cumulative=False))
@@ -87,6 +88,15 @@ class Attempt:
                 return
             if not (self.runner.objections(local, checkpoint.tree) or self.runner.loose_end(local, checkpoint.tree)):
                 self._save(checkpoint.tree)
+
+    def _save_at_last(self, tree: str) -> str:
+        """The run is paid for, so its last push is tried for as long as the run is wanted, up to half an hour."""
+        for pause in LAST_PUSH_PAUSES:
+            with suppress(SquidError):
+                return self._save(tree)
+            if self.stopping.wait(pause):
+                break
+        return self._save(tree)
 
     def _save(self, tree: str) -> str:
         outbox = self._outbox()

@@ -27,6 +27,7 @@ from squid_bot.store.launching import Host
 from squid_bot.store.work import Run
 
 T = TypeVar("T")
+CALL_SECONDS = 60
 LOOK_SECONDS = 5  # between two looks at who is in the fleet
 
 
@@ -121,7 +122,9 @@ class RemoteRunner:
             return await action(self._client)
 
         try:
-            return asyncio.run_coroutine_threadsafe(connected(), self._loop).result()
+            return asyncio.run_coroutine_threadsafe(asyncio.wait_for(connected(), CALL_SECONDS), self._loop).result()
+        except TimeoutError:
+            raise ServiceError(f"Temporal at {self._settings.address} did not answer in {CALL_SECONDS} s") from None
         except RPCError as error:
             raise unreachable(self._settings, error) from None
 
@@ -165,7 +168,7 @@ class RemoteRunner:
         """Rings the bell when that ends, however it ends."""
 
         async def ring_after() -> None:
-            with suppress(RPCError, WorkflowFailureError, ServiceError):
+            with suppress(Exception):  # the turn that this wakes meets the fault again, and watches anew
                 await waiting()
             del self._watchers[key]
             self._bell.ring()

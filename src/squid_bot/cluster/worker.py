@@ -1,9 +1,11 @@
 """`squid-bot worker`: lends this machine to a fleet whose coordinator is elsewhere."""
 
 import asyncio
+import math
 import signal
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -28,6 +30,7 @@ from squid_bot.errors import ServiceError, SquidError
 from squid_bot.store.launching import Host
 
 LOOK_SECONDS = 1
+REST_AFTER_FAILURE_SECONDS = 30
 
 
 @dataclass
@@ -41,6 +44,8 @@ class FleetWorker:
     def __post_init__(self) -> None:
         self._attempts: dict[int, tuple[Attempt, asyncio.Future[Result]]] = {}  # by issue
         self._complaint: str | None = None
+        self._failed_at: dict[int, float] = {}  # by issue
+        self._threads = ThreadPoolExecutor(self.capacity)  # its own, or runs would crowd out its signs of life
 
     async def serve(self) -> None:
         stopped = asyncio.Event()
@@ -84,11 +89,12 @@ class FleetWorker:
             raise ApplicationError(objection, type=HANDED_BACK)
         self.say(f"#{run.issue} run {run.id}, attempt {number}: {run.agent} started")
         attempt = self.station.attempt(order, number)
-        self._attempts[run.issue] = (attempt, asyncio.ensure_future(asyncio.to_thread(attempt.run)))
+        self._attempts[run.issue] = (attempt, asyncio.wrap_future(self._threads.submit(attempt.run)))
         try:
             result = await self._see_through(*self._attempts[run.issue])
         except (SquidError, OSError) as error:
             self.say(f"#{run.issue} failed here: {error}")
+            self._failed_at[run.issue] = time.monotonic()
             raise ApplicationError(f"on {self.station.host}: {error}") from None
         finally:
             del self._attempts[run.issue]
@@ -99,6 +105,8 @@ class FleetWorker:
         if earlier := self._attempts.get(order.run.issue):  # the server has given up on it
             earlier[0].stopping.set()
             return "an earlier attempt is still ending here"
+        if time.monotonic() < self._failed_at.get(order.run.issue, -math.inf) + REST_AFTER_FAILURE_SECONDS:
+            return "it has just failed here"
         if order.run.agent not in self.station.agents:
             return f"this box's config names no agent {order.run.agent!r}"
         box = self.station.look()

@@ -28,7 +28,8 @@ class RunWorkflow:
                 failures += not handed_back
                 if isinstance(error.cause, CancelledError) or failures >= MOST_FAILURES:
                     raise
-            await asyncio.sleep(min(attempt - failures, LONGEST_PAUSE_SECONDS))
+            # A box that has failed at the run hands it back for a while, and meanwhile another can take it.
+            await asyncio.sleep(min(attempt, LONGEST_PAUSE_SECONDS))
 
 
 async def _attempt(order: str, attempt: int, heartbeat_seconds: float) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from squid_bot.config.schema import Config, Repository, Shepherd
+from squid_bot.config.schema import Config, RepositorySettings, Shepherd
 from squid_bot.config.section import Section
 from squid_bot.config.source import from_environment, resolve_path, whole_number
 from squid_bot.config.typed_toml import read_typed
@@ -46,26 +46,26 @@ def _check_repro_rules(config: Config, path: Path | None) -> None:
             raise UsageError(f"{path}: repro.rules: {pattern!r} is not a regular expression: {error}") from None
 
 
-def _repository(repository: Repository) -> Repository:
+def _repository(repository: RepositorySettings) -> RepositorySettings:
     if not (found := from_environment("SQUID_BOT_REPO")):
         return repository
     try:
-        return replace(repository, slug=msgspec.convert({"slug": found[1]}, Repository).slug)
+        return replace(repository, slug=msgspec.convert({"slug": found[1]}, RepositorySettings).slug)
     except msgspec.ValidationError:
         raise UsageError(f"SQUID_BOT_REPO must look like owner/repo, not {found[1]!r}") from None
 
 
 def _shepherd(shepherd: Shepherd, path: Path | None) -> Shepherd:
     changes: dict[str, Any] = {}
-    if found := from_environment("SQUID_BOT_STATE", "CI_SHEPHERD_STATE"):
+    if found := from_environment("SQUID_BOT_STATE"):
         changes["state_path"] = resolve_path(found[1], None)
     elif shepherd.state_path:
         changes["state_path"] = resolve_path(shepherd.state_path, str(path))
     if found := from_environment("FLAKY"):
         changes["flaky"] = (*shepherd.flaky, *filter(None, map(str.strip, found[1].split(","))))
-    if found := from_environment("INTEGRASE_FIXER", "CI_SHEPHERD_FIXER"):
+    if found := from_environment("INTEGRASE_FIXER"):
         changes["fixer"] = found[1]
     for key, least in (("max_fixers", 0), ("max_in_flight", 1)):
-        if found := from_environment(f"INTEGRASE_{key.upper()}", f"CI_SHEPHERD_{key.upper()}"):
+        if found := from_environment(f"INTEGRASE_{key.upper()}"):
             changes[key] = whole_number(*found, least)
     return replace(shepherd, **changes)

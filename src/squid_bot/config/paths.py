@@ -1,6 +1,7 @@
 """Where one repository's state lives."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ class StatePaths:
     def for_repository(cls, name: str, identity: str) -> "StatePaths":
         """`name` is for people; `identity` tells two repositories of one name apart."""
         readable = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-.") or "repository"
-        digest = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:8]
+        digest = hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]
         return cls(Path(home(), f"{readable}-{digest}"))
 
     @property
@@ -54,6 +55,10 @@ class StatePaths:
     @property
     def stop_file(self) -> Path:
         return self.root / "stop"
+
+    @property
+    def crash_file(self) -> Path:
+        return self.root / "last-crash.txt"
 
     def loop_lock(self, loop: str) -> Path:
         return self.root / f"{loop}.lock"

@@ -21,7 +21,7 @@ PROTECTED_PATHS = (
 )
 
 
-class Repository(Section, frozen=True):
+class RepositorySettings(Section, frozen=True):
     slug: Annotated[str, Meta(pattern=r"^[\w.-]+/[\w.-]+$")] | None = None
     forge: Literal["local", "github"] | None = None
     base: Name | None = None
@@ -137,7 +137,7 @@ class Temporal(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
-    repository: Repository = Repository()
+    repository: RepositorySettings = RepositorySettings()
     shepherd: Shepherd = Shepherd()
     supervisor: Supervisor = Supervisor()
     promoter: PromoterSettings = PromoterSettings()

@@ -7,6 +7,16 @@ from squid_bot.errors import UsageError
 
 FILE_NAME = "squid-bot.toml"
 MAX_BYTES = 1 << 20
+# The other documented spelling of a variable, which counts where the first is not set.
+OTHER_SPELLINGS = {
+    "SQUID_BOT_LOCK_DIR": "GG_LOCK_DIR",
+    "SQUID_BOT_HEAVY_SLOTS": "GG_HEAVY_SLOTS",
+    "SQUID_BOT_CORES": "GG_JOB_CORES",
+    "SQUID_BOT_STATE": "CI_SHEPHERD_STATE",
+    "INTEGRASE_FIXER": "CI_SHEPHERD_FIXER",
+    "INTEGRASE_MAX_FIXERS": "CI_SHEPHERD_MAX_FIXERS",
+    "INTEGRASE_MAX_IN_FLIGHT": "CI_SHEPHERD_MAX_IN_FLIGHT",
+}
 
 
 def find_config(start: str) -> str | None:
@@ -43,9 +53,13 @@ def parse_toml(text: str, path: str) -> dict[str, object]:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
 
 
+def spellings(*names: str) -> list[str]:
+    return [spelling for name in names for spelling in (name, OTHER_SPELLINGS.get(name)) if spelling]
+
+
 def from_environment(*names: str) -> tuple[str, str] | None:
     """The first of these variables that is set and not blank, with its value."""
-    for name in names:
+    for name in spellings(*names):
         if value := os.environ.get(name, "").strip():
             return name, value
     return None

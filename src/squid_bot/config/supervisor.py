@@ -72,7 +72,7 @@ def _check_known(table: dict[str, object], known: tuple[str, ...], path: str | N
 
 
 def _lock_dir(configured: object, path: str | None) -> str:
-    if found := from_environment("SQUID_BOT_LOCK_DIR", "GG_LOCK_DIR"):
+    if found := from_environment("SQUID_BOT_LOCK_DIR"):
         return resolve_path(found[1], None)
     if configured is None:
         return os.path.join(home(), "locks")
@@ -82,7 +82,7 @@ def _lock_dir(configured: object, path: str | None) -> str:
 
 
 def _heavy_slots(configured: object, path: str | None) -> int | None:
-    if found := from_environment("SQUID_BOT_HEAVY_SLOTS", "GG_HEAVY_SLOTS"):
+    if found := from_environment("SQUID_BOT_HEAVY_SLOTS"):
         return whole_number(*found, least=1, most=1024)
     origin = f"{path}: supervisor.heavy_slots"
     return None if configured is None else whole_number(origin, configured, least=1, most=1024)

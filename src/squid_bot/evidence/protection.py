@@ -11,7 +11,6 @@ from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import Command, Config
 from squid_bot.files import route
 from squid_bot.git.clone import Clone
-from squid_bot.git.pre_commit import owners_hook
 from squid_bot.jobs.commands import shell_line
 
 _WORD = re.compile(r"(?<![$\w])[\w.+@/~-]+")
@@ -61,7 +60,7 @@ class Protection:
         named = [
             *filter(None, (promoter.rules_file, promoter.brief_template)),
             *_files_named_in(self._unconfined()),
-            *map(str, filter(None, [owners_hook(conventions.root if conventions.config else None)])),
+            *map(str, filter(None, [conventions.pre_commit_hook])),
             *_scripts_run_by((*confined, config.pull_request.before_commit)),
         ]
         for path in (conventions.root / os.path.expanduser(name) for name in named):

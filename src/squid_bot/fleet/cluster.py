@@ -12,63 +12,64 @@ from squid_bot.cluster.wire import Names
 from squid_bot.config.paths import StatePaths
 from squid_bot.errors import Refused, UsageError
 from squid_bot.files import is_locked, locked
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.gate import Box
+from squid_bot.fleet.repository import Repository
 from squid_bot.git.clone import Clone, Remote
 from squid_bot.git.command import GitError
-from squid_bot.promoter.gate import Box
 from squid_bot.store.launching import Host, Hosts
+from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE
 from squid_bot.text import listing
 
 
-def coordinate(workspace: Workspace) -> tuple[Runner, Callable[[], Box]]:
+def coordinate(repository: Repository) -> tuple[Runner, Callable[[], Box]]:
     """The promoter's runner, and what it reads in place of this box."""
-    _require_temporal(workspace)
+    _require_temporal(repository)
     from squid_bot.cluster.remote_runner import RemoteRunner
 
-    refs = SharedRefs(_shared_clone(workspace, workspace.paths))
-    runner, store = RemoteRunner(workspace.config, _names(workspace), refs, workspace.bell), workspace.store
+    refs = SharedRefs(_shared_clone(repository, repository.paths))
+    runner, store = RemoteRunner(repository.config, _names(repository), refs, repository.bell), repository.store
 
     def read_workers() -> Box:
         hosts = runner.hosts()
         store.hosts.put(Hosts(tuple(hosts)))
-        running = sum(item.state == "running" for item in store.items.on(LIVE))
-        return room_among(hosts, workspace.config.agent_names, running)
+        running = sum(item.state == IssueState.RUNNING for item in store.items.on(LIVE))
+        return room_among(hosts, repository.config.agent_names, running)
 
     return runner, read_workers
 
 
-def check_cluster(workspace: Workspace) -> None:
-    _require_temporal(workspace)
-    _check_shared_remote(workspace)
+def check_cluster(repository: Repository) -> None:
+    _require_temporal(repository)
+    _check_shared_remote(repository)
 
 
-def _check_shared_remote(workspace: Workspace) -> None:
-    clone = _shared_clone(workspace, workspace.paths)
+def _check_shared_remote(repository: Repository) -> None:
+    clone = _shared_clone(repository, repository.paths)
     try:
         clone.remote_refs("refs/squid/*")
     except GitError as error:
         raise UsageError(f"the boxes' shared remote cannot be read; correct [temporal] remote. {error}") from None
 
 
-def serve_as_worker(workspace: Workspace, host: str, capacity: int, say: Callable[[str], None]) -> None:
+def serve_as_worker(repository: Repository, host: str, capacity: int, say: Callable[[str], None]) -> None:
     import asyncio
 
     from squid_bot.cluster.worker import FleetWorker
     from squid_bot.cluster.worker_box import WorkerBox
 
     # Apart from the coordinator's folder, which may be on the same box.
-    paths = StatePaths.for_repository(f"worker-{host}", workspace.identity)
-    clone = _shared_clone(workspace, paths)
+    paths = StatePaths.for_repository(f"worker-{host}", repository.identity)
+    clone = _shared_clone(repository, paths)
     lifeline = paths.root / f"lifeline-{os.getpid()}.lock"
     for earlier in paths.root.glob("lifeline-*.lock"):
         if is_locked(earlier):
             raise Refused(f"a worker called {host} is already running here; give this one another --name")
         earlier.unlink()
     with locked(lifeline):
-        config_path = str(workspace.config_path) if workspace.config_path else None
-        station = WorkerBox(host, workspace.config, config_path, paths, clone, workspace.environment, lifeline)
-        asyncio.run(FleetWorker(workspace.config.temporal, _names(workspace), station, capacity, say).serve())
+        config_path = str(repository.config_path) if repository.config_path else None
+        station = WorkerBox(host, repository.config, config_path, paths, clone, repository.environment, lifeline)
+        asyncio.run(FleetWorker(repository.config.temporal, _names(repository), station, capacity, say).serve())
 
 
 def room_among(hosts: Sequence[Host], agents: Sequence[str], running: int) -> Box:
@@ -89,30 +90,30 @@ def _flaw(host: Host, agents: Sequence[str]) -> str | None:
     return None if set(agents) & set(host.agents) else f"has no agent {agents[0]} in its config"
 
 
-def _require_temporal(workspace: Workspace) -> None:
-    if workspace.config.temporal.address is None:
+def _require_temporal(repository: Repository) -> None:
+    if repository.config.temporal.address is None:
         raise UsageError('set [temporal] address = "HOST:7233" in squid-bot.toml, to say which fleet this box joins')
     if find_spec("temporalio") is None:
         raise UsageError("[temporal] needs squid-bot's `temporal` extra, on Python 3.11 or later; install that")
 
 
-def _shared_clone(workspace: Workspace, paths: StatePaths) -> Clone:
-    return Clone(paths.clone, _shared_remote(workspace), workspace.clone.identity, workspace.environment.owner_root)
+def _shared_clone(repository: Repository, paths: StatePaths) -> Clone:
+    return Clone(paths.clone, _shared_remote(repository), repository.clone.identity, repository.environment.owner_root)
 
 
-def _shared_remote(workspace: Workspace) -> Remote:
-    chosen = workspace.config.temporal.remote
-    if workspace.github and not chosen:
-        return workspace.clone.remote
-    named = workspace.checkout.setting(f"remote.{chosen or 'origin'}.url") if workspace.checkout else None
+def _shared_remote(repository: Repository) -> Remote:
+    chosen = repository.config.temporal.remote
+    if repository.github and not chosen:
+        return repository.clone.remote
+    named = repository.checkout.setting(f"remote.{chosen or 'origin'}.url") if repository.checkout else None
     if not (url := named or chosen):
         raise UsageError("the boxes need a git remote that they all reach; add `origin`, or set [temporal] remote")
-    return Remote(url, workspace.clone.remote.env, workspace.clone.remote.object_format)
+    return Remote(url, repository.clone.remote.env, repository.clone.remote.object_format)
 
 
-def _names(workspace: Workspace) -> Names:
+def _names(repository: Repository) -> Names:
     """The same on every box, though their paths, and their spellings of the remote, differ."""
     shared = (
-        workspace.identity if workspace.github else re.split(r"[/:]", _shared_remote(workspace).url.rstrip("/"))[-1]
+        repository.identity if repository.github else re.split(r"[/:]", _shared_remote(repository).url.rstrip("/"))[-1]
     )
-    return Names(re.sub(r"[^\w./-]", "-", workspace.config.temporal.fleet or shared.removesuffix(".git")))
+    return Names(re.sub(r"[^\w./-]", "-", repository.config.temporal.fleet or shared.removesuffix(".git")))

@@ -1,138 +1,126 @@
-"""Runs loops until told to stop, waking them when a bell rings, the forge changes, or their time comes."""
+"""The main thread of `up`. It only schedules turns, listens for the bell, and prints the ledger."""
 
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
 
 from squid_bot.clock import MINUTE
-from squid_bot.errors import ServiceError, SquidError
+from squid_bot.errors import NoRoom, ServiceError
+from squid_bot.files import wait_until_unlocked
 from squid_bot.fleet.loop_locks import holding
-from squid_bot.fleet.news import News
-from squid_bot.fleet.outage import OutageWatch
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.repository import Repository
+from squid_bot.fleet.turns import CHECKS, READING, RepositoryTurns
+from squid_bot.forge.protocol import Denied
+from squid_bot.git.clone import lock_of
 from squid_bot.outlook import Outlook
 from squid_bot.store.damage import Unusable
 from squid_bot.store.ledger import Event
+from squid_bot.store.subjects import Kind, Subject
 
-LISTEN_SECONDS = 0.1
-LONGEST_BACKOFF_SECONDS = 5 * MINUTE
+LISTEN_SECONDS = 0.05
+FAREWELL_SECONDS = 3  # for turns that are going. What they leave undone, the next start does
+PREDECESSOR_SECONDS = MINUTE  # for git commands that a killed fleet left running
 FAULTS_BEFORE_GIVING_UP = 5  # with `until_idle` only; otherwise the daemon outlives any fault
-
-
-class Loop(Protocol):
-    name: str
-
-    def tick(self) -> Outlook: ...
+SETTLING_PAUSES = (1, 2, 3, 4)  # in a single pass, while the forge works out what can merge
+_IN_THE_BACKGROUND = (Kind.FLAKES, Kind.PRESSURE)
 
 
 class Daemon:
-    def __init__(self, project: Workspace, loops: Sequence[Loop], show: Callable[[Event], None]) -> None:
-        self._project = project
+    def __init__(self, repository: Repository, loops: Collection[str], show: Callable[[Event], None]) -> None:
+        self._repository = repository
         self._loops = loops
-        self._clock = project.clock
-        self._outage = OutageWatch((loop.name for loop in loops), project.store.questions, project.clock)
-        self._polled_at = 0.0  # when the last poll began
-        self._woken_by_poll = False
-        self._faults_in_a_row = 0  # passes that met a fault and got nothing done
-        self._fault: Exception | None = None
-        self.folder = project.folder
-        self.news = News(project.store.ledger, project.clock, show)
-        self.longest_gap = project.config.shepherd.poll_interval_seconds
-        # One loop's action is another's work, so a pass that did something is followed by another at once.
-        self.follows_up = True
-        self.stopping = False  # set by a signal handler; the pass in hand is finished first
-
-    def runs(self, loop_name: str) -> bool:
-        return any(loop.name == loop_name for loop in self._loops)
+        self._clock = repository.clock
+        self.turns = RepositoryTurns(repository, loops, show)
+        self.is_scheduling = False
+        self.stopping = False  # set by a signal handler
 
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Refuses to run a loop that another process runs on this repository."""
-        with holding(self._project.paths, (loop.name for loop in self._loops)):
-            self._project.store.database.check()  # before a loop writes to a file that is damaged elsewhere
+        with holding(self._repository.paths, self._loops):
+            self._repository.store.database.check()  # before a turn writes to a file that is damaged elsewhere
             yield
 
-    def run(self, until_idle: bool = False) -> None:
-        while not self.stopping:
-            heard = self._project.bell.last_ring()
-            outlook = self._pass()
-            acted = self.news.show()
-            if self._fault:
-                self._faults_in_a_row = 1 if acted else self._faults_in_a_row + 1
-                if until_idle and self._faults_in_a_row >= FAULTS_BEFORE_GIVING_UP:
-                    raise self._fault
-                self._back_off(self._fault, heard)
-                continue
-            self._faults_in_a_row = 0
-            if not (acted and self.follows_up):
-                if until_idle and not outlook.busy:
-                    return
-                self._wait(outlook, heard)
-
-    def _pass(self) -> Outlook:
-        self._fault = None
-        self._survive("the store", self._check_store)
-        outlooks = [self._survive("the forge", self._advance_forge)]
-        for loop in self._loops:
-            outlooks.append(self._survive(loop.name, loop.tick))
-        with suppress(Exception):  # the fault may be the store's
-            self._outage.follow(self._fault)
-        return Outlook.joined(outlooks)
-
-    def _check_store(self) -> Outlook:
-        self._project.store.database.require_usable()
-        return Outlook()
-
-    def _advance_forge(self) -> Outlook:
-        just_polled, self._woken_by_poll = self._woken_by_poll, False
-        if not just_polled:
-            self._poll()
-        return Outlook(busy=self._project.forge.busy())
-
-    def _survive(self, name: str, action: Callable[[], Outlook]) -> Outlook:
+    def run(self, until_idle: bool = False, on_first_contact: Callable[[], object] | None = None) -> None:
+        """A mistake that `on_first_contact` finds in the set-up ends it. An outage does not: boxes boot into one."""
+        turns, bell = self.turns, self._repository.bell
+        turns.reader.on_first_contact, self.is_scheduling = on_first_contact, True
+        wait_until_unlocked(lock_of(self._repository.paths.clone), PREDECESSOR_SECONDS, lambda: self.stopping)
+        heard, next_beat, flakes_at = bell.last_ring(), 0.0, self._clock.now() + MINUTE
+        turns.hear_the_bell()
+        turns.scheduler.wake(*[Subject(Kind.PRESSURE)] * (turns.launches and turns.merges))
         try:
-            return action()
-        except Unusable:
-            raise
-        except Exception as error:
-            self._fault = error
-            message = str(error) if isinstance(error, SquidError | OSError) else self._keep_traceback(name, error)
-            self.news.tell_fault(message)
-            return Outlook(busy=True)
+            while not self.stopping:
+                if heard != (heard := bell.last_ring()):
+                    turns.hear_the_bell()
+                    next_beat = 0
+                if self._clock.awake() >= next_beat:
+                    next_beat = self._clock.awake() + 1
+                    self._beat()
+                if turns.merges and self._clock.now() >= flakes_at:
+                    flakes_at = float("inf")
+                    turns.scheduler.wake(Subject(Kind.FLAKES))
+                turns.scheduler.start_due_turns()
+                self._give_up_if_hopeless(until_idle)
+                turns.news.show()
+                if until_idle and turns.scheduler.is_idle(_IN_THE_BACKGROUND) and heard == bell.last_ring():
+                    break
+                turns.scheduler.wait(LISTEN_SECONDS)
+        finally:
+            turns.scheduler.let_turns_end(FAREWELL_SECONDS)
+        turns.news.show()
 
-    def _keep_traceback(self, name: str, error: Exception) -> str:
-        path = self._project.paths.root / "last-crash.txt"
-        with suppress(OSError):
-            path.write_text(traceback.format_exc(), encoding="utf-8")
-        return f"{name} hit {type(error).__name__}: {error}; the traceback is in {path}"
+    def one_pass(self) -> Outlook:
+        """One reading, and a turn for each subject, in this thread. Faults are in `turns.setbacks`."""
+        turns = self.turns
+        turns.setbacks.apply_answers()
+        turns.setbacks.cut_short()
+        turns.reader.is_wanted = True
+        for subject in (*[CHECKS] * bool(self._repository.local_checks), READING):
+            turns.scheduler.run_now(subject)
+        turns.scheduler.run_in_order()
+        return turns.scheduler.outlook()
 
-    def _back_off(self, fault: Exception, heard: bytes) -> None:
-        """The bell cuts it short, as a job's end or the owner's answer may need nothing that is down."""
-        until = self._clock.now() + min(2 ** min(self._faults_in_a_row - 1, 16), LONGEST_BACKOFF_SECONDS)
-        not_before = (fault.retry_at if isinstance(fault, ServiceError) else None) or 0
-        while not self.stopping and self._clock.now() < max(until, not_before):
-            self._clock.sleep(LISTEN_SECONDS)
-            if self._project.bell.last_ring() != heard:
-                until = 0
-
-    def _wait(self, outlook: Outlook, heard: bytes) -> None:
-        clock, forge = self._clock, self._project.forge
-        until = min(clock.now() + self.longest_gap, outlook.wake_at or float("inf"))
-        while not self.stopping and self._project.bell.last_ring() == heard:
-            clock.sleep(LISTEN_SECONDS)
-            if clock.now() >= until or (
-                clock.awake() >= self._polled_at + forge.poll_seconds and self._forge_changed()
-            ):
-                return
-
-    def _forge_changed(self) -> bool:
+    def once(self, on_first_contact: Callable[[], object] | None = None) -> None:
+        """A pass, and then as many as it takes to see through the merges that it began. Raises an outage."""
+        self.turns.reader.on_first_contact = on_first_contact
+        self.one_pass()
         try:
-            self._woken_by_poll = self._poll()
-        except Exception:  # the pass that follows meets it again, and reports it
-            return True
-        return self._woken_by_poll
+            if self.turns.merges and READING not in self.turns.setbacks.faults:
+                self._see_merges_through()
+        finally:
+            self.turns.only_pulls = None
+        for subject, fault in self.turns.setbacks.faults.items():
+            if subject == READING or isinstance(fault, ServiceError | Unusable):
+                raise fault
+        if self.turns.merges and self._repository.integrase.denial:
+            raise self._repository.integrase.denial
 
-    def _poll(self) -> bool:
-        self._polled_at = self._clock.awake()
-        return self._project.forge.poll()
+    def _see_merges_through(self) -> None:
+        integrase, ledger = self._repository.integrase, self._repository.store.ledger
+        self.turns.only_pulls = numbers = integrase.on_their_way()
+        pauses = list(SETTLING_PAUSES)
+        while integrase.is_screening or (pauses and numbers & integrase.on_their_way()):
+            integrase.wait_for_the_trial()
+            last_event = ledger.last_id()
+            self.one_pass()
+            if not integrase.is_screening and ledger.last_id() == last_event and pauses:
+                self._clock.sleep(pauses.pop(0) * bool(numbers & integrase.unsettled))
+
+    def _beat(self) -> None:
+        """Shows `status` that this thread is alive, and takes up answers about setbacks."""
+        with suppress(OSError, NoRoom):
+            for loop in self._loops:
+                os.utime(self._repository.paths.loop_lock(loop))
+            self.turns.scheduler.wake(*self.turns.setbacks.apply_answers())
+
+    def _give_up_if_hopeless(self, until_idle: bool) -> None:
+        setbacks = self.turns.setbacks
+        for subject, fault in list(setbacks.faults.items()):
+            is_outage = subject == READING or (isinstance(fault, ServiceError) and not subject.number)
+            is_hopeless = isinstance(fault, NoRoom) or (is_outage and subject.kind not in _IN_THE_BACKGROUND)
+            is_passing = isinstance(fault, ServiceError) and not isinstance(fault, Denied)
+            is_a_mistake = subject == READING and self.turns.reader.on_first_contact is not None and not is_passing
+            has_lasted = until_idle and is_hopeless and setbacks.count(subject) >= FAULTS_BEFORE_GIVING_UP
+            if isinstance(fault, Unusable) or is_a_mistake or has_lasted:
+                raise fault

@@ -10,9 +10,18 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.errors import Refused
 from squid_bot.files import even_on_a_full_disk, is_locked, open_lock
 
+PROMOTER, INTEGRASE = "promoter", "integrase"
+SILENT_SECONDS = 15
+
 
 def running_loops(paths: StatePaths) -> list[str]:
-    return [loop for loop in ("promoter", "integrase") if is_locked(paths.loop_lock(loop))]
+    return [loop for loop in (PROMOTER, INTEGRASE) if is_locked(paths.loop_lock(loop))]
+
+
+def silent_since(paths: StatePaths) -> float | None:
+    """A daemon touches its locks each second. One that is stopped or stuck still holds them, and does not."""
+    heard_at = min((paths.loop_lock(loop).stat().st_mtime for loop in running_loops(paths)), default=time.time())
+    return heard_at if time.time() - heard_at > SILENT_SECONDS else None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from squid_bot.box.status import read_box
 from squid_bot.errors import UsageError
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.repository import Repository
 from squid_bot.store.ledger import Event
 from squid_bot.store.scorecard import RUN_ENDED
 from squid_bot.store.store import LIVE, Store
@@ -21,10 +21,10 @@ USUAL_EVENTS = ("merged", "issue-merged", "main-red", "repair", "reverted", "ask
 
 
 @contextmanager
-def serving_metrics(project: Workspace, port: int, host: str = LOOPBACK) -> Iterator[int]:
+def serving_metrics(repository: Repository, port: int, host: str = LOOPBACK) -> Iterator[int]:
     """Gives the port, which the system chooses when it is 0."""
     registry = CollectorRegistry()
-    registry.register(FleetCollector(project))
+    registry.register(FleetCollector(repository))
     try:
         server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:
@@ -37,10 +37,10 @@ def serving_metrics(project: Workspace, port: int, host: str = LOOPBACK) -> Iter
 
 
 class FleetCollector:
-    def __init__(self, project: Workspace) -> None:
-        self._project = project
+    def __init__(self, repository: Repository) -> None:
+        self._project = repository
         self._lock = threading.Lock()
-        self._counted = project.store.ledger.last_id()
+        self._counted = repository.store.ledger.last_id()
         self._events = Counter(dict.fromkeys(USUAL_EVENTS, 0))
         self._outcomes: Counter[str] = Counter(done=0)
         self._usd = self._seconds = 0.0

@@ -16,19 +16,16 @@ class News:
         self._shown = ledger.last_id()
         self._told_directly: set[str] = set()
 
-    def show(self) -> bool:
-        """Whether there was any, other than of faults."""
-        events = self._ledger.after(self._shown)
-        for event in events:
+    def show(self) -> None:
+        for event in self._ledger.after(self._shown):
             with even_on_a_full_disk():  # where the output may go too
                 self._show(event)
             self._shown = event.id
-        return any(event.kind != "fault" for event in events)
 
-    def tell_fault(self, message: str) -> None:
+    def tell_fault(self, number: int | None, message: str) -> None:
         """Shown directly when the ledger cannot take it, or a full disk would stop the fleet without a word."""
         try:
-            self._ledger.add_unless_repeated("fault", None, message)
+            self._ledger.add_unless_repeated("fault", number, message)
         except Exception:
             if message not in self._told_directly:
                 self._told_directly.add(message)

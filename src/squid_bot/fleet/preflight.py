@@ -8,7 +8,7 @@ from squid_bot.agents.catalog import agent_named
 from squid_bot.config.schema import Command, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.fleet.cluster import check_cluster
-from squid_bot.fleet.project import Project
+from squid_bot.fleet.repository import Repository
 from squid_bot.forge.model import Base
 from squid_bot.jobs.commands import missing_program, own_script, shell_line
 from squid_bot.jobs.preparation import files_to_copy
@@ -16,29 +16,35 @@ from squid_bot.promoter.brief import load_template
 from squid_bot.text import counted, listing, one_line
 
 
-def check_ready(project: Project) -> Base:
-    """Raises on what would make every run or check fail."""
-    config = project.config
-    base = project.forge.snapshot().base
-    check_conventions(project)
-    load_template(config.promoter)
-    if project.forge.runs_checks_here:
-        check_local_checks(project)
-    if config.temporal.address:  # the agents need to be installed only where they run
-        check_cluster(project)
+def check_this_box(repository: Repository) -> None:
+    """Raises on what would make every run or check fail, and needs no forge to be found."""
+    load_template(repository.config.promoter)
+    if repository.local_checks:
+        repository.forge.prepare()
+        check_local_checks(repository)
+    if not repository.config.temporal.address:  # the agents need to be installed only where they run
+        check_agents(repository)
+
+
+def check_ready(repository: Repository) -> Base:
+    """The same for the rest."""
+    base = repository.forge.snapshot().base
+    check_conventions(repository)
+    if repository.config.temporal.address:
+        check_cluster(repository)
     else:
-        check_agents(project)
+        check_agents_scripts(repository)
     return base
 
 
-def check_conventions(project: Project) -> None:
+def check_conventions(repository: Repository) -> None:
     """The fleet commits through the owner's filters, and merges through their drivers, so those must run."""
-    conventions = project.clone.conventions()
+    conventions = repository.clone.conventions()
     programs = {name: line for name, line in conventions.programs.items() if missing_program(line, os.environ)}
     if not programs:
         return
-    tip = project.clone.fetch(project.forge.base_branch)
-    attributes = b"\n".join([conventions.attributes, *project.clone.attribute_files(tip).values()])
+    tip = repository.clone.fetch(repository.forge.base_branch)
+    attributes = b"\n".join([conventions.attributes, *repository.clone.attribute_files(tip).values()])
     for setting, line in programs.items():
         kind, _, name = setting.rpartition(".")[0].partition(".")
         if os.fsencode(f"{kind}={name}") in attributes.split():
@@ -48,90 +54,94 @@ def check_conventions(project: Project) -> None:
             )
 
 
-def check_agents(project: Project) -> None:
-    config, setup = project.config, project.config.promoter.setup
+def check_agents(repository: Repository) -> None:
+    config, setup = repository.config, repository.config.promoter.setup
     files_to_copy(config.promoter, None)
-    project.sandbox.why_off()
+    repository.sandbox.why_off()
     if setup:
-        _require_program("setup", setup, project)
+        _require_program("setup", setup, repository)
     for agent in (agent_named(name, config) for name in config.agent_names):
         if agent.is_model or not setup:  # which may install the program
-            _require_program(f"agent {agent.name}", agent.command(Invocation()), project)
-            _require_script(f"agent {agent.name}", agent.command(Invocation()), project)
+            _require_program(f"agent {agent.name}", agent.command(Invocation()), repository)
 
 
-def check_local_checks(project: Project) -> None:
-    checks, place = project.config.checks, project.config_path or "squid-bot.toml"
+def check_agents_scripts(repository: Repository) -> None:
+    for agent in (agent_named(name, repository.config) for name in repository.config.agent_names):
+        _require_script(f"agent {agent.name}", agent.command(Invocation()), repository)
+
+
+def check_local_checks(repository: Repository) -> None:
+    checks, place = repository.config.checks, repository.config_path or "squid-bot.toml"
     if not checks:
         fix = (
             f"give {place} a [checks.test] table with a `run` command"
-            if project.config_path
+            if repository.config_path
             else "run `squid-bot init`"
         )
         raise UsageError(f"no checks can verify an edit; {fix}")
-    if undefined := [name for name in project.config.shepherd.required_checks if name not in checks]:
+    if undefined := [name for name in repository.config.shepherd.required_checks if name not in checks]:
         raise UsageError(f"{place}: required_checks names {listing(undefined)}, which no [checks.NAME] defines")
-    for name, check in () if project.config.promoter.setup else checks.items():
-        _require_program(f"check {name}", check.run, project)
+    for name, check in () if repository.config.promoter.setup else checks.items():
+        _require_program(f"check {name}", check.run, repository)
     first = next(iter(checks))  # a later one may run what an earlier one builds
-    _require_script(f"check {first}", checks[first].run, project)
+    _require_script(f"check {first}", checks[first].run, repository)
 
 
-def _require_program(purpose: str, command: Command, project: Project) -> None:
-    if program := missing_program(command, project.environment.inherited()):
+def _require_program(purpose: str, command: Command, repository: Repository) -> None:
+    if program := missing_program(command, repository.environment.inherited()):
         raise UsageError(f"{purpose} needs `{program}`, which is not on PATH; install it, or correct squid-bot.toml")
 
 
-def _require_script(purpose: str, command: Command, project: Project) -> None:
-    if script := uncommitted_script(command, project):
-        raise UsageError(f"{purpose} runs {script}, which {project.forge.base_branch} does not hold; commit it")
+def _require_script(purpose: str, command: Command, repository: Repository) -> None:
+    if script := uncommitted_script(command, repository):
+        raise UsageError(f"{purpose} runs {script}, which {repository.forge.base_branch} does not hold; commit it")
 
 
-def uncommitted_script(command: Command, project: Project) -> str | None:
+def uncommitted_script(command: Command, repository: Repository) -> str | None:
     """A program given by its path in the repository, which a fresh checkout would lack."""
-    script, settings = own_script(command), project.config.promoter
+    script, settings = own_script(command), repository.config.promoter
     if script is None or settings.setup or settings.copy_files:  # either may bring it
         return None
-    tip = project.clone.fetch(project.forge.base_branch)
+    tip = repository.clone.fetch(repository.forge.base_branch)
     reachable = {str(place) for place in (PurePath(script), *PurePath(script).parents)}  # through a link or submodule
-    return script if reachable.isdisjoint(project.clone.paths(tip)) else None
+    return script if reachable.isdisjoint(repository.clone.paths(tip)) else None
 
 
-def introduction(project: Project, base: Base) -> dict[str, str]:
+def introduction(repository: Repository, base: Base) -> dict[str, str]:
     """What the fleet works on, with what, and within which caps."""
-    config, forge, settings = project.config, project.forge, project.config.promoter
-    tip = project.clone.fetch(forge.base_branch)
-    subject = project.clone.git("log", "-1", "--format=%s", tip)
-    uncommitted = project.checkout.uncommitted() if project.checkout else []
+    config, forge, settings = repository.config, repository.forge, repository.config.promoter
+    tip = repository.clone.fetch(forge.base_branch)
+    subject = repository.clone.commit_at(tip).subject
+    uncommitted = repository.checkout.uncommitted() if repository.checkout else []
     agents = [agent_named(name, config) for name in config.agent_names]
     required = sorted({*base.required, *config.shepherd.required_checks})
     caps = [
-        counted(project.max_workers, "worker"),
-        counted(project.environment.pool.size, "heavy slot"),
+        counted(repository.max_workers, "worker"),
+        counted(repository.environment.pool.size, "heavy slot"),
         f"{settings.max_run_minutes:g} min a run",
         *([f"${settings.max_run_usd:g} a run, ${settings.max_day_usd:g} a day"] * any(e.is_model for e in agents)),
         f"{counted(settings.max_fix_runs, 'fix run')} a PR",
     ]
     lines = {
-        "repository": f"{project.identity}, on {forge.name}",
+        "repository": f"{repository.identity}, on {forge.name}",
         "base": f"{forge.base_branch} at {tip[:8]} ({one_line(subject, 60)})",
         "uncommitted": f"agents will not see {listing(uncommitted)}" if uncommitted else "",
-        "rules": _missing_rules(project, tip),
+        "rules": _missing_rules(repository, tip),
         "agent": ", then ".join(map(_described, agents)),
         "checks": ", ".join(required) or "none is required, so nothing can merge; set [shepherd] required_checks",
-        "sandbox": f"off: {why_off}" if (why_off := project.sandbox.why_off()) else "bubblewrap",
+        "sandbox": f"off: {why_off}" if (why_off := repository.sandbox.why_off()) else "bubblewrap",
         "workers": f"on other machines, through {config.temporal.address}" if config.temporal.address else "",
         "caps": ", ".join(caps),
     }
     return {name: one_line(line) for name, line in lines.items() if line}
 
 
-def _missing_rules(project: Project, tip: str) -> str:
+def _missing_rules(repository: Repository, tip: str) -> str:
     """Empty if agents get the rules, or if the owner has none."""
-    name = project.config.promoter.rules_file
-    is_expected = name != PromoterSettings().rules_file or (project.root / name).is_symlink()
-    if is_expected and project.clone.read(tip, name) is None:
-        return f"agents get none, as {project.forge.base_branch} has no file {name}"
+    name = repository.config.promoter.rules_file
+    is_expected = name != PromoterSettings().rules_file or (repository.root / name).is_symlink()
+    if is_expected and repository.clone.read(tip, name) is None:
+        return f"agents get none, as {repository.forge.base_branch} has no file {name}"
     return ""
 
 

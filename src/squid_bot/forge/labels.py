@@ -49,3 +49,8 @@ def dependencies_in(body: str) -> tuple[int, ...]:
 def closed_by(body: str) -> tuple[int, ...]:
     """The numbers in `Closes #3`, `fixes #4` and the like."""
     return tuple(dict.fromkeys(map(int, _CLOSES.findall(body))))
+
+
+def issue_of_branch(branch: str) -> int | None:
+    found = re.match(rf"{FLEET_BRANCH_PREFIX}issue-([0-9]{{1,9}})", branch)
+    return int(found[1]) if found else None

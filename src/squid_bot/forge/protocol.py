@@ -35,7 +35,34 @@ class Rationed(ServiceError):
     """What is left of the hourly quota is kept for merging, which goes on."""
 
 
+class Ci(Protocol):
+    """What runs a repository's checks."""
+
+    def rerun_failed(self, run_id: int) -> None:
+        """Starts the next attempt of a finished run, for all its failed jobs, on the commit that it first tested."""
+
+    def dispatch(self, workflow: str, branch: str) -> None:
+        """Starts the workflow with this file name on the branch's tip."""
+
+    def dispatched(self, workflow: str, head: str) -> CommitChecks:
+        """The newest dispatched run of that workflow on this commit. Such runs are not among a PR's own checks."""
+
+    def job_log(self, job_id: int) -> Iterator[bytes]:
+        """In chunks. Raises NotFound when it has expired or never existed."""
+
+    def job_details(self, job_id: int) -> JobDetails: ...
+
+    def workflow_runs(self, since: float, until: float) -> list[WorkflowRun]:
+        """Every run created from `since` up to but not at `until`, oldest first, each as of its latest attempt."""
+
+    def jobs(self, run_id: int) -> list[Check]:
+        """Each execution in each attempt. A job that a later attempt merely carried over appears once."""
+
+
 class Forge(Protocol):
+    @property
+    def ci(self) -> Ci: ...
+
     @property
     def name(self) -> str:
         """For people."""
@@ -55,10 +82,7 @@ class Forge(Protocol):
         """Before a loop starts: raises Denied if it could not merge here, and creates the labels that people set."""
 
     def poll(self) -> bool:
-        """Whether anything may have changed since the last call. Cheap. The local forge's checks advance here."""
-
-    def busy(self) -> bool:
-        """Whether checks are queued or running on this machine."""
+        """Whether anything may have changed since the last call. Cheap."""
 
     def snapshot(self, only: int | None = None) -> Snapshot:
         """The base and every open pull request; with `only`, just that one if it is open."""
@@ -121,25 +145,3 @@ class Forge(Protocol):
     def add_comment(self, number: int, body: str) -> None: ...
 
     def edit_comment(self, comment_id: int, body: str) -> None: ...
-
-    # Checks
-
-    def rerun_failed(self, run_id: int) -> None:
-        """Starts the next attempt of a finished run, for all its failed jobs, on the commit that it first tested."""
-
-    def dispatch(self, workflow: str, branch: str) -> None:
-        """Starts the workflow with this file name on the branch's tip."""
-
-    def dispatched(self, workflow: str, head: str) -> CommitChecks:
-        """The newest dispatched run of that workflow on this commit. Such runs are not among a PR's own checks."""
-
-    def job_log(self, job_id: int) -> Iterator[bytes]:
-        """In chunks. Raises NotFound when it has expired or never existed."""
-
-    def job_details(self, job_id: int) -> JobDetails: ...
-
-    def workflow_runs(self, since: float, until: float) -> list[WorkflowRun]:
-        """Every run created from `since` up to but not at `until`, oldest first, each as of its latest attempt."""
-
-    def jobs(self, run_id: int) -> list[Check]:
-        """Each execution in each attempt. A job that a later attempt merely carried over appears once."""

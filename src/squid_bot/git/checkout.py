@@ -1,13 +1,19 @@
 """The owner's own repository. It is only read, apart from fast-forwarding the base branch."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from pathlib import Path
 
 from squid_bot.config.schema import PullRequestStyle
 from squid_bot.errors import UsageError
-from squid_bot.git.command import Git
+from squid_bot.files import read_if_there
+from squid_bot.git.command import HOOKS_OFF, Git
+from squid_bot.text import clean
 
+_STARTED_AT = time.monotonic()
 _SIGNING_SETTINGS = ("user.signingKey", "gpg.format", "gpg.program", "gpg.ssh.program")
 
 
@@ -16,7 +22,7 @@ class Identity:
     name: str = "squid-bot"
     email: str = "squid-bot@localhost"
     signoff: bool = False
-    signing: tuple[str, ...] | None = None  # git settings, as NAME=VALUE; None to leave commits unsigned
+    signing: Mapping[str, str] | None = None  # git settings; None to leave commits unsigned
 
     def __str__(self) -> str:
         return f"{self.name} <{self.email}>"
@@ -26,10 +32,28 @@ class Identity:
         return {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in parts.items()}
 
 
+@cache
+def git_dir_of(root: Path) -> Path:
+    return root / ".git" if (root / ".git").is_dir() else root / Git(root)("rev-parse", "--git-common-dir")
+
+
+def settings_of(root: Path) -> dict[str, str]:
+    """Read again when one of the usual files changes, and each minute for those that they include."""
+    files = (git_dir_of(root) / "config", Path.home() / ".gitconfig")
+    return _settings(root, (*map(read_if_there, files), int(time.monotonic() - _STARTED_AT) // 60))
+
+
+@lru_cache(maxsize=16)
+def _settings(root: Path, _as_of: object) -> dict[str, str]:
+    entries = (entry.partition("\n") for entry in Git(root).entries("config", "--list", "-z"))
+    return {name: value if has_value else "true" for name, has_value, value in entries if value != HOOKS_OFF}
+
+
 class Checkout:
-    def __init__(self, root: Path, lock: Path | None = None) -> None:
+    def __init__(self, root: Path) -> None:
         self.root = root
-        self.git = Git(root, ("--no-optional-locks",), lock)
+        self.git = Git(root, ("--no-optional-locks",))
+        self._listing = lru_cache(maxsize=1)(self._list_branches)
 
     @classmethod
     def containing(cls, folder: Path) -> "Checkout | None":
@@ -42,15 +66,9 @@ class Checkout:
         raise UsageError(f"git cannot read the repository at {folder}: {result.stderr.strip()}")
 
     def setting(self, name: str) -> str | None:
-        """As it was when the first was asked for."""
         section, _, rest = name.partition(".")
         middle, dot, key = rest.rpartition(".")  # only a subsection's case counts
-        return self._settings.get(f"{section.lower()}.{middle}{dot}{key.lower()}")
-
-    @cached_property
-    def _settings(self) -> dict[str, str]:
-        entries = (entry.partition("\n") for entry in self.git.entries("config", "--list", "-z"))
-        return {name: value for name, _, value in entries}
+        return settings_of(self.root).get(f"{section.lower()}.{middle}{dot}{key.lower()}")
 
     def identity(self) -> Identity:
         name, email = self.setting("user.name"), self.setting("user.email")
@@ -58,14 +76,29 @@ class Checkout:
 
     def branches(self) -> dict[str, str]:
         """Each branch's tip."""
-        lines = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads").splitlines()
-        return dict(line.rsplit(" ", 1) for line in lines)
+        return {name: tip for name, (tip, _) in self._branches().items()}
+
+    def _branches(self) -> dict[str, tuple[str, str]]:
+        """Each one's tip, and where it is checked out. git is asked only when its own files of them have changed."""
+        git_dir = git_dir_of(self.root)
+        loose = (Path(folder, name) for folder, _, names in os.walk(git_dir / "refs/heads") for name in names)
+        heads = (git_dir / "HEAD", *git_dir.glob("worktrees/*/HEAD"), git_dir / "reftable/tables.list")
+        return self._listing(
+            hash(tuple((path, read_if_there(path)) for path in (*loose, *heads, git_dir / "packed-refs")))
+        )
+
+    def _list_branches(self, _as_of: int) -> dict[str, tuple[str, str]]:
+        lines = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname) %(worktreepath)", "refs/heads")
+        rows = (line.split(" ", 2) for line in lines.split("\n") if line.count(" ") >= 2)
+        return {name: (tip, folder) for name, tip, folder in rows}
 
     def default_branch(self) -> str | None:
         """None rather than a guess: the branch that happens to be checked out may be anyone's feature."""
         branches = [name for name in self.branches() if not name.startswith("squid/")]
         if not branches:
             raise UsageError(f"{self.root} has no commits yet; make the first commit, then try again")
+        if len(branches) == 1:
+            return branches[0]
         origin = self.git.maybe("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
         usual = (
             origin.removeprefix("origin/"),
@@ -75,33 +108,43 @@ class Checkout:
             "trunk",
             "develop",
         )
-        return next((name for name in usual if name and name in branches), branches[0] if len(branches) == 1 else None)
+        return next((name for name in usual if name and name in branches), None)
 
     def uncommitted(self, folder: Path | None = None) -> list[str]:
         """Changed, staged and untracked paths. An untracked folder is one entry, ending in a slash."""
-        git = self._git_in(folder or self.root)
-        if git.maybe("rev-parse", "--is-inside-work-tree") != "true":
+        git = replace(self.git, cwd=folder or self.root)
+        if not (git.cwd / ".git").exists():
             return []
         status = git.entries("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
-        return [entry[3:] for entry in status]
+        return [clean(entry[3:]) for entry in status]
 
     def folder_on(self, branch: str) -> Path | None:
         """Where this branch is checked out, if anywhere."""
-        folder = self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
+        folder = self._branches().get(branch, ("", ""))[1]
         return Path(folder) if folder and Path(folder, ".git").exists() else None
 
-    def fast_forward(self, branch: str, commit: str, source: Path) -> None:
+    def why_busy(self, branch: str) -> str | None:
+        """What the owner is in the middle of, that keeps this branch from being moved."""
+        main = git_dir_of(self.root)
+        for git_dir in (main, *main.glob("worktrees/*")):
+            ours = f"refs/heads/{branch}\n".encode()
+            if ours in map(read_if_there, git_dir.glob("rebase-*/head-name")):
+                return f"you are rebasing {branch}; finish that, or abort it"
+            blockers = [git_dir / name for name in ("index.lock", "MERGE_HEAD") if (git_dir / name).exists()]
+            if blockers and read_if_there(git_dir / "HEAD") == b"ref: " + ours:
+                return f"{blockers[0]} exists; finish the git command that made it, or delete it if none is running"
+        return None
+
+    def fast_forward(self, branch: str, commit: str, source: Path, lock: Path) -> None:
         """Moves the branch to a commit held by `source`. git itself refuses if that would lose anything."""
         fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", str(source))
+        git = replace(self.git, lock=lock)
         if folder := self.folder_on(branch):
-            self.git(*fetch, commit)
+            git(*fetch, commit)
             safely = ("--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", "--no-squash")
-            self._git_in(folder)("merge", "--quiet", *safely, commit)
+            replace(git, cwd=folder)("merge", "--quiet", *safely, commit)
         else:
-            self.git(*fetch, f"{commit}:refs/heads/{branch}")
-
-    def _git_in(self, folder: Path) -> Git:
-        return Git(folder, self.git.options, self.git.lock)
+            git(*fetch, f"{commit}:refs/heads/{branch}")
 
 
 def committer(style: PullRequestStyle, checkout: Checkout | None) -> Identity:
@@ -111,5 +154,5 @@ def committer(style: PullRequestStyle, checkout: Checkout | None) -> Identity:
         name, _, email = style.author.removesuffix(">").partition(" <")
         identity = Identity(name, email)
     settings = {name: checkout.setting(name) for name in _SIGNING_SETTINGS} if checkout and style.sign else {}
-    signing = tuple(f"{name}={value}" for name, value in settings.items() if value)
+    signing = {name: value for name, value in settings.items() if value}
     return Identity(identity.name, identity.email, style.signoff, signing if style.sign else None)

@@ -3,22 +3,26 @@
 import re
 import shutil
 import tempfile
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from pathlib import Path, PurePath
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
 
 from squid_bot.errors import ServiceError, UsageError
-from squid_bot.files import route, write_atomically
+from squid_bot.files import locked, write_atomically
+from squid_bot.git import command
 from squid_bot.git.checkout import Identity
 from squid_bot.git.command import Git, GitError, require_recent_git
 from squid_bot.git.conventions import Conventions
-from squid_bot.text import one_line
+from squid_bot.git.objects import Blob, Objects
+from squid_bot.text import clean
 
 # What running a Python project leaves behind, whether or not its .gitignore says so.
 ALWAYS_IGNORED = b"__pycache__/\n*.pyc\n"
-_CONFLICT_MARKER = "^(<{7}|>{7})( |\r?$)"
+_CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 _OUTAGE = re.compile(
     r"Could not resolve|Failed to connect|Couldn't connect|Connection (refused|timed out|reset)|Network is unreachable"
     r"|returned error: (5\d\d|429)|hung up unexpectedly|early EOF|Empty reply|did not finish in"
@@ -26,7 +30,7 @@ _OUTAGE = re.compile(
 )
 READ_ATTEMPTS = 3
 QUICK_SECONDS = 30
-MOST_MERGES_REMEMBERED = 1024
+LARGEST_TEXT = 100 << 20
 
 
 class Unreachable(ServiceError):
@@ -38,8 +42,9 @@ class Remote:
     """The repository that the forge serves."""
 
     url: str
-    env: Mapping[str, str] = field(default_factory=dict)  # credentials, which stay out of files and command lines
+    env: Callable[[], Mapping[str, str]] = dict  # credentials as they are now. They stay out of files and commands
     object_format: str = "sha1"
+    tips: Callable[[], Mapping[str, str]] | None = None  # of its branches, where there is a quicker way than to ask git
 
 
 @dataclass(frozen=True)
@@ -52,28 +57,31 @@ def lock_of(clone_path: Path) -> Path:
     return clone_path.with_suffix(".lock")
 
 
-class Clone:
+class Clone(Objects):
+    """Safe to share between threads."""
+
     def __init__(self, path: Path, remote: Remote, identity: Identity, owner_root: Path | None = None) -> None:
+        super().__init__()
         self.path = path
         self.remote = remote
         self.identity = identity
+        self.merge = lru_cache(maxsize=1024)(self._merge)
         self._owner_root = owner_root
-        # Commits never change, so what follows from them is worked out once.
-        self.merge = lru_cache(maxsize=MOST_MERGES_REMEMBERED)(self._merge)
-        self.attribute_files = lru_cache(maxsize=32)(self._read_attribute_files)
+        self._first_fetch = threading.Lock()
+        self._tracked: dict[str, str] = {}
+        self._git = Git(path, (f"--git-dir={path}",), lock_of(path), identity.as_environment())
 
-    @cached_property
+    @property
     def git(self) -> Git:
         """Makes the clone on first use."""
         require_recent_git()
-        self.path.mkdir(parents=True, exist_ok=True)
-        git = Git(self.path, (f"--git-dir={self.path}",), lock_of(self.path), self.identity.as_environment())
-        exclude = self.path / "info" / "exclude"
-        if not exclude.exists():
-            git("init", "--quiet", "--bare", "--template=", f"--object-format={self.remote.object_format}")
-            exclude.parent.mkdir(exist_ok=True)
-            write_atomically(exclude, ALWAYS_IGNORED)
-        return git
+        if not (exclude := self.path / "info" / "exclude").exists():
+            with locked(self.path.with_suffix(".making")):
+                exclude.parent.mkdir(parents=True, exist_ok=True)
+                if not exclude.exists():
+                    self._git("init", "-q", "--bare", "--template=", f"--object-format={self.remote.object_format}")
+                    write_atomically(exclude, ALWAYS_IGNORED)
+        return self._git
 
     def conventions(self) -> Conventions:
         """The owner's, as they are now. The clone takes on their files, and each command must be given the settings."""
@@ -85,59 +93,74 @@ class Clone:
                 write_atomically(path, content)
         return conventions
 
+    # The remote
+
+    def remote_tip(self, branch: str) -> str | None:
+        if self.remote.tips:
+            return self.remote.tips().get(branch)
+        found = self._read_remote("ls-remote", "--", self.remote.url, f"refs/heads/{branch}")
+        return found.split()[0] if found else None
+
+    def remote_refs(self, pattern: str) -> list[str]:
+        listed = self._read_remote("ls-remote", "--", self.remote.url, pattern)
+        return [line.split()[1] for line in listed.splitlines()]
+
     def fetch(self, branch: str) -> str:
         """The branch's tip on the remote, now present here."""
-        tracking = f"refs/remotes/origin/{branch}"
-        self.fetch_ref(f"refs/heads/{branch}", tracking)
-        return self.git("rev-parse", tracking)
+        if (tip := self.remote_tip(branch)) is None:
+            raise GitError(f"the repository has no branch {branch}")
+        self.bring(tip)
+        return tip
 
-    def forget_branch(self, branch: str) -> None:
-        self.git("update-ref", "-d", f"refs/remotes/origin/{branch}")
-
-    def last_fetched(self, branch: str) -> str | None:
-        return self.git.maybe("rev-parse", "--verify", "--quiet", f"refs/remotes/origin/{branch}")
+    def bring(self, commit: str) -> None:
+        """Fetches a commit by its id, which reaches a fork's too."""
+        try:
+            with self._first_fetch if self._is_empty else nullcontext():
+                if not self.has(commit):  # into one of a few refs, since two fetches into the same one collide
+                    self.fetch_ref(commit, f"refs/squid/fetched-{commit[0]}")
+        except GitError:
+            if not self.has(commit):
+                raise
 
     def fetch_ref(self, remote_ref: str, local_ref: str) -> None:
         options = ("--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules")
         self._read_remote("fetch", *options, "--", self.remote.url, f"+{remote_ref}:{local_ref}")
 
-    def remote_tip(self, branch: str) -> str | None:
-        found = self._read_remote("ls-remote", "--", self.remote.url, f"refs/heads/{branch}")
-        return found.split()[0] if found else None
+    def track(self, branch: str, tip: str) -> None:
+        """Makes `origin/BRANCH` name this commit, for agents and checks. Only the reading does so."""
+        if self._tracked.get(branch) != tip:
+            self.bring(tip)
+            self.keep(f"refs/remotes/origin/{branch}", tip)
+            self._tracked[branch] = tip
 
-    def push(self, commit: str, branch: str) -> None:
-        """Never forced, so nobody's commits can be overwritten."""
+    def push(self, commit: str, branch: str, replacing: str | None = None) -> None:
+        """Not forced, so nobody's commits can be overwritten, other than the head that it is `replacing`."""
         self._push_large_files(commit)
-        self._push(f"{commit}:refs/heads/{branch}")
-
-    def replace_branch(self, commit: str, branch: str, tip: str) -> None:
-        """Only if it still stands at `tip`, which the caller has saved."""
-        self._push_large_files(commit)
-        self._push(f"{commit}:refs/heads/{branch}", f"--force-with-lease=refs/heads/{branch}:{tip}")
+        self._push(commit, f"refs/heads/{branch}", replacing)
 
     def push_ref(self, commit: str, ref: str) -> None:
         """Sets a ref that is the fleet's alone, and no branch."""
         self._push_large_files(commit)
-        self._push(f"+{commit}:{ref}")
+        self._push(f"+{commit}", ref)
 
-    def remote_refs(self, pattern: str) -> list[str]:
-        listed = self._read_remote("ls-remote", "--", self.remote.url, pattern)
-        return [line.split()[1] for line in listed.splitlines()]
+    def delete_remote_branch(self, branch: str, tip: str) -> None:
+        """Only if it still stands at `tip`. It also stays if it is checked out, or the repository's rules say so."""
+        with suppress(GitError):
+            if self.remote_tip(branch) == tip:
+                self._push("", f"refs/heads/{branch}", tip)
 
     def delete_remote_refs(self, refs: Sequence[str]) -> None:
         if refs:
             self._remotely("push", "--quiet", "--delete", "--", self.remote.url, *refs)
 
     def _push_large_files(self, commit: str) -> None:
-        if self.lfs_options and self.uses_lfs(commit):  # git-lfs would do this in a hook, and hooks are off
-            self._remotely(*self.lfs_options, "lfs", "push", "origin", commit)
+        """git-lfs would do this in a hook, and hooks are off."""
+        if self.lfs_settings() and any(b"filter=lfs" in text for text in self.attribute_files(commit).values()):
+            self._remotely("lfs", "push", "origin", commit)
 
-    def delete_remote_branch(self, branch: str, tip: str) -> None:
-        """Only if it still stands at `tip`."""
-        self._push(f":refs/heads/{branch}", f"--force-with-lease=refs/heads/{branch}:{tip}")
-
-    def _push(self, refspec: str, *options: str) -> None:
-        self._remotely("push", "--quiet", "--no-follow-tags", *options, "--", self.remote.url, refspec)
+    def _push(self, source: str, ref: str, expected: str | None = None) -> None:
+        lease = [f"--force-with-lease={ref}:{expected}"] if expected else []
+        self._remotely("push", "--quiet", "--no-follow-tags", *lease, "--", self.remote.url, f"{source}:{ref}")
 
     def _read_remote(self, *arguments: str) -> str:
         """A read that fails quickly is repeated. A write never is."""
@@ -145,14 +168,24 @@ class Clone:
         for _ in range(READ_ATTEMPTS - 1):
             try:
                 return self._remotely(*arguments)
-            except Unreachable:
-                if time.monotonic() - began > QUICK_SECONDS:
+            except Unreachable as error:
+                if time.monotonic() - began > QUICK_SECONDS or "did not finish" in str(error):
                     raise
         return self._remotely(*arguments)
 
+    @property
+    def _is_empty(self) -> bool:
+        """Then the next fetch brings the whole history, which takes long and should happen once."""
+        return not any(self.git.cwd.glob("objects/pack/*.pack"))
+
     def _remotely(self, *arguments: str) -> str:
+        seconds = command.WHOLE_TREE_SECONDS if self._is_empty and arguments[0] == "fetch" else command.REMOTE_SECONDS
+        # A pack arrives whole, so no other thread sees a commit before its files.
+        git = replace(self.git, lock=None, seconds=seconds).with_settings(
+            {"fetch.unpackLimit": "1", **self.lfs_settings()}
+        )
         try:
-            return self.git(*arguments, env=self.remote.env)
+            return git(*arguments, env=self.remote.env())
         except GitError as error:
             if "promisor remote" in error.stderr:
                 raise UsageError(
@@ -163,65 +196,42 @@ class Clone:
                 raise Unreachable(f"cannot reach the repository: {error}") from None
             raise
 
-    def bring(self, commit: str) -> None:
-        """Fetches a commit by its id, which reaches a fork's too."""
-        if not self.has(commit):
-            self.fetch_ref(commit, "refs/squid/fetched")
+    def lfs_settings(self) -> dict[str, str]:
+        """Makes git convert between pointers and large files, whether or not the owner set that up globally."""
+        if not shutil.which("git-lfs"):
+            return {}
+        url = Path(self.remote.url).as_uri() if self.remote.url.startswith("/") else self.remote.url
+        converting = {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
+        return {**converting, "remote.origin.url": url, "lfs.locksVerify": "false"}
 
-    def describe(self, commit: str) -> str:
-        return one_line(self.git("log", "-1", "--abbrev=8", "--format=%h “%s”", commit), 200)
-
-    def has(self, commit: str) -> bool:
-        return self.git.maybe("cat-file", "-e", f"{commit}^{{commit}}") is not None
-
-    def lacking(self, commits: Sequence[str]) -> list[str]:
-        """Those that are not here, found by one command."""
-        lines = self.git("cat-file", "--batch-check", stdin="".join(f"{commit}\n" for commit in commits)).splitlines()
-        return [line.split()[0] for line in lines if line.endswith(" missing")]
-
-    def tree_of(self, commit: str) -> str:
-        return self.git("rev-parse", f"{commit}^{{tree}}")
-
-    def is_ancestor(self, older: str, newer: str) -> bool:
-        return self.git.maybe("merge-base", "--is-ancestor", older, newer) is not None
-
-    def history(self, tip: str, count: int) -> list[str]:
-        return self.git("rev-list", "--first-parent", f"--max-count={count}", tip).split()
-
-    def changed_paths(self, before: str, after: str) -> list[str]:
-        return self.git.entries("diff-tree", "-r", "-z", "--name-only", "--no-renames", before, after)
+    # Merges and commits
 
     def diff(self, base: str, head: str) -> str:
-        """What `head` adds to `base`, as a pull request shows it."""
+        """What `head` adds to `base`, as a pull request shows it, in git's own bytes."""
         return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", f"{base}...{head}")
 
     def _merge(self, ours: str, theirs: str, attributes_from: str | None = None) -> Merged:
         """Merges in memory, as the owner's git would with `ours` checked out. No branch or worktree is touched."""
+        if self.is_ancestor(ours, theirs):
+            return Merged(self.tree_of(theirs), ())
         options = ("--write-tree", "--allow-unrelated-histories", "--name-only", "--no-messages", "-z")
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             for path, content in self.attribute_files(attributes_from or ours).items():  # git reads them from disk
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(content)
-            git = replace(self.git, cwd=folder, options=(*self.git.options, f"--work-tree={folder}"))
-            git = git.with_settings(self.conventions().settings(merging_in=folder))
+            git = self.git.in_folder(folder).with_settings(self.conventions().settings(merging_in=folder))
             result = git.attempt("merge-tree", *options, ours, theirs)
         if result.returncode > 1 or not result.stdout:
             raise self.git.failure("merge-tree", result)
-        tree, *paths = filter(None, result.stdout.split("\0"))
+        tree, *paths = filter(None, clean(result.stdout).split("\0"))
         # Some conflicts, such as those of a renamed folder, name no file.
         return Merged(tree, tuple(paths) or (("(renamed folders)",) if result.returncode else ()))
 
     def transplant(self, edited: str, made_on: str, onto: str) -> Merged:
-        """The difference between `made_on` and `edited`, applied to `onto`, however those two are related."""
+        """The difference between `made_on` and `edited`, applied to `onto`, however those are related."""
         ours = self.scratch_commit(self.tree_of(onto), (made_on,), "Onto")
         return self.merge(ours, self.scratch_commit(self.tree_of(edited), (made_on,), "The edit"), onto)
-
-    def _read_attribute_files(self, commit: str) -> dict[str, bytes]:
-        paths = [path for path in self.paths(commit) if PurePath(path).name == ".gitattributes"]
-        inside = [path for path in paths if ".." not in PurePath(path).parts and not PurePath(path).is_absolute()]
-        contents = {path: self.git.maybe("cat-file", "blob", f"{commit}:{path}") or "" for path in inside}
-        return {path: content.encode(errors="surrogateescape") for path, content in contents.items()}
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """A commit for others to see: signed off and signed, if the config says so."""
@@ -229,64 +239,27 @@ class Clone:
             message = f"{message}\n\nSigned-off-by: {self.identity}"
         if self.identity.signing is None:
             return self.scratch_commit(tree, parents, message)
-        settings = [word for setting in self.identity.signing for word in ("-c", setting)]
-        signer = replace(self.git, options=(*self.git.options, *settings))
-        return signer("commit-tree", "-S", *_parent_options(parents), tree, stdin=_as_message(message))
+        return _commit_tree(self.git.with_settings(self.identity.signing), tree, parents, message, "-S")
 
     def scratch_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        return self.git("commit-tree", *_parent_options(parents), tree, stdin=_as_message(message))
-
-    def read(self, commit: str, path: str) -> str | None:
-        """The text of a file, through any symbolic links."""
-        content = self.git.maybe("cat-file", "blob", f"{commit}:{route(path, self.symlinks(commit))[-1]}")
-        text = content and content.encode(errors="surrogateescape").decode("utf-8-sig", errors="replace")
-        return text and text.replace("\r\n", "\n")
-
-    def paths(self, commit: str) -> list[str]:
-        return self.git.entries("ls-tree", "-r", "-z", "--name-only", commit)
-
-    def symlinks(self, commit: str) -> dict[str, str]:
-        """Each link's target, by its path."""
-        entries = self.git.entries("ls-tree", "-r", "-z", commit)
-        links = [entry.split("\t", 1) for entry in entries if entry.startswith("120000 ")]
-        request = "".join(f"{fields.split()[2]}\n" for fields, _ in links)
-        targets = self.git("cat-file", "--batch=%(objectname)", stdin=request) if links else ""
-        by_blob = dict(re.findall(r"^([0-9a-f]{40,64})\n(.*)", targets, re.MULTILINE))
-        return {path: by_blob[fields.split()[2]] for fields, path in links}
-
-    def uses_lfs(self, commit: str) -> bool:
-        attributes = (".gitattributes", "*/.gitattributes")
-        return self.git.maybe("grep", "--quiet", "filter=lfs", commit, "--", *attributes) is not None
-
-    @cached_property
-    def lfs_options(self) -> tuple[str, ...]:
-        """Makes git convert between pointers and large files, whether or not the owner set that up globally."""
-        if not shutil.which("git-lfs"):
-            return ()
-        url = Path(self.remote.url).as_uri() if self.remote.url.startswith("/") else self.remote.url
-        settings = ("filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true", f"remote.origin.url={url}")
-        return tuple(word for setting in (*settings, "lfs.locksVerify=false") for word in ("-c", setting))
+        return _commit_tree(self.git, tree, parents, message)
 
     def keep(self, ref: str, target: str) -> None:
         self.git("update-ref", ref, target)
 
     def new_conflict_markers(self, tree: str, parents: Sequence[str]) -> list[str]:
         """The files that hold more markers than in any parent. A project's own examples of markers are fine."""
-        found = self._count_markers(tree)
-        before = [self._count_markers(parent) for parent in parents] if found else []
-        return [path for path, count in found.items() if all(count > known.get(path, 0) for known in before)]
+        gained = [
+            [it.path for it in self.changes(parent, tree) if 0 < self._markers(it.after) > self._markers(it.before)]
+            for parent in parents
+        ]
+        return [clean(path) for path in gained[0] if all(path in paths for paths in gained)]
 
-    def _count_markers(self, tree: str) -> dict[str, int]:
-        result = self.git.attempt("grep", "-I", "--count", "-z", "--no-color", "-E", _CONFLICT_MARKER, tree)
-        if result.returncode > 1:
-            raise self.git.failure("grep", result)
-        rows = (line.rpartition("\0") for line in result.stdout.split("\n") if "\0" in line)
-        return {name.removeprefix(f"{tree}:"): int(count) for name, _, count in rows}
-
-
-def _parent_options(parents: Sequence[str]) -> list[str]:
-    return [word for parent in parents for word in ("-p", parent)]
+    def _markers(self, blob: Blob | None) -> int:
+        content = (self.contents(blob.id) or b"") if blob and 0 < self.size_of(blob) <= LARGEST_TEXT else b""
+        return 0 if b"\0" in content[:8000] else len(_CONFLICT_MARKER.findall(content))
 
 
-def _as_message(text: str) -> str:
-    return text.replace("\0", "") + "\n"
+def _commit_tree(git: Git, tree: str, parents: Sequence[str], message: str, *options: str) -> str:
+    lineage = (word for parent in parents for word in ("-p", parent))
+    return git("commit-tree", *options, *lineage, tree, stdin=message.replace("\0", "") + "\n")

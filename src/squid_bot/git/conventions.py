@@ -6,11 +6,13 @@ in the owner's checkout, where its keys and scripts are. It never runs in a work
 
 import re
 import shlex
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from squid_bot.files import read_if_there
+from squid_bot.git.checkout import git_dir_of, settings_of
 from squid_bot.git.command import Git
 
 _PLAIN_SETTING = re.compile(
@@ -41,11 +43,15 @@ class Conventions:
 
     @classmethod
     def of(cls, root: Path) -> "Conventions":
-        git = Git(root)
-        info = root / git("rev-parse", "--git-path", "info")
-        entries = (entry.partition("\n") for entry in git.entries("config", "--list", "-z"))
-        config = {name: value if has_value else "true" for name, has_value, value in entries}
-        return cls(root, config, _read(info / "exclude"), _read(info / "attributes"))
+        info = git_dir_of(root) / "info"
+        return cls(root, settings_of(root), read_if_there(info / "exclude"), read_if_there(info / "attributes"))
+
+    @property
+    def pre_commit_hook(self) -> Path | None:
+        if not self.config:
+            return None
+        hook = self.root / Path(self.config.get("core.hookspath") or git_dir_of(self.root) / "hooks").expanduser()
+        return hook / "pre-commit" if shutil.which(str(hook / "pre-commit")) else None
 
     @property
     def programs(self) -> dict[str, str]:
@@ -92,9 +98,3 @@ class Conventions:
 def _for_template(path: Path) -> str:
     """As a word in a command whose percent signs git expands."""
     return shlex.quote(str(path)).replace("%", "%%")
-
-
-def _read(path: Path) -> bytes:
-    with suppress(FileNotFoundError):
-        return path.read_bytes()
-    return b""

@@ -33,5 +33,7 @@ class Fits:
         """The commits that only the branch has, newest first, and whether main has any of its own."""
         self._clone.bring(main)
         self._clone.bring(head)
+        if self._clone.commit_at(head).parents == (main,):
+            return [head], False
         lines = self._clone.git("rev-list", "--topo-order", "--left-right", f"{main}...{head}").split()
         return [line[1:] for line in lines if line[0] == ">"], any(line[0] == "<" for line in lines)

@@ -36,7 +36,7 @@ class AgentHistory:
         self._start = start
         self._base = base
         git = worktree.private.git
-        used = worktree.private.exists()
+        used = worktree.private.has_history()
         self._head = git.maybe("rev-parse", "--verify", "--quiet", "HEAD") if used else start
         self._moves = _reflog(git, "HEAD") if used else []
         self._stashes = [move.to for move in _reflog(git, "refs/stash")] if used else []
@@ -51,7 +51,7 @@ class AgentHistory:
             tips = self._private.git("merge-base", "--independent", *made).split()
             refspecs = [f"+{tip}:{prefix}/{tip[:12]}" for tip in tips]
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-            self._clone.git("-c", "protocol.version=2", "fetch", *options, "--", str(self._private.path), *refspecs)
+            self._clone.git("fetch", *options, "--", str(self._private.path), *refspecs)
 
     def loose_end(self, tree: str) -> str | None:
         """Why `tree`, the files as they stand, cannot be taken for its edit. It needs the commits to be saved."""
@@ -98,8 +98,7 @@ class AgentHistory:
         return {commit for commit, how in how_left.items() if how.startswith("checkout:")} | never_visited
 
     def _stashed_new_files(self) -> list[str]:
-        found = (self._clone.git.maybe("rev-parse", "--verify", "--quiet", f"{stash}^3") for stash in self._stashes)
-        return [commit for commit in found if commit]
+        return [commit for stash in self._stashes for commit in self._clone.commit_at(stash).parents[2:]]
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class _Files:
     head: str
 
     def descend_from(self, commit: str) -> bool:
-        return commit == self.head or self.clone.is_ancestor(commit, self.head)
+        return self.clone.is_ancestor(commit, self.head)
 
     def hold(self, commit: str) -> bool:
         """Whether merging that commit into them would add nothing."""

@@ -5,8 +5,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-from squid_bot.git.command import Git
-
 VARIABLE = "SQUID_BOT_PRE_COMMIT"
 # A hook looks at what is staged. So it gets a copy of the repository, where all that the base lacks is staged.
 _SCRIPT = """\
@@ -22,24 +20,12 @@ git update-ref --no-deref HEAD "$base"
 """
 
 
-def owners_hook(root: Path | None) -> Path | None:
-    if root is None:
-        return None
-    git = Git(root)
-    # Our own setting, which turns hooks off, comes last.
-    *chosen, _ = git("config", "--type=path", "--get-all", "core.hooksPath").split("\n")
-    folder = chosen[-1] if chosen else f"{git('rev-parse', '--git-common-dir')}/hooks"
-    hook = root / folder / "pre-commit"
-    return hook if hook.is_file() and os.access(hook, os.X_OK) else None
-
-
 def as_a_check(base_branch: str) -> str:
     return f'"${VARIABLE}" {shlex.quote(base_branch)}'
 
 
-def variables_for(job_folder: Path, root: Path | None) -> dict[str, str]:
+def variables_for(job_folder: Path, hook: Path | None) -> dict[str, str]:
     """Writes the script that `as_a_check` runs. The hook is the owner's own, not the one in the edit."""
-    hook = owners_hook(root)
     if hook and ".git" in hook.parts:  # which the sandbox hides
         copies = shutil.copytree(hook.parent, job_folder / "hooks", ignore_dangling_symlinks=True, dirs_exist_ok=True)
         hook = copies / hook.name

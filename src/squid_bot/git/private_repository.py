@@ -6,13 +6,17 @@ makes reaches neither another agent nor the fleet.
 
 import os
 import shutil
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from squid_bot.files import read_if_there
 from squid_bot.git.clone import Clone
 from squid_bot.git.command import Git
+from squid_bot.git.objects import GITLINK
 
+OWNERS_CHECKOUT = "squid-bot.checkout"  # the setting by which a command in a worktree finds its fleet
 _FLEET_BRANCHES = "refs/remotes/origin/squid/"
 
 
@@ -24,7 +28,7 @@ class IndexEntry:
 
     @property
     def is_gitlink(self) -> bool:
-        return self.mode == "160000"
+        return self.mode == GITLINK
 
 
 class PrivateRepository:
@@ -37,27 +41,40 @@ class PrivateRepository:
         return (self.path / "index").exists()
 
     def create(self, head: str, index: Path, settings: Mapping[str, str]) -> None:
+        """Written as files, since this is done for every run and every trial."""
         clone = self._clone
-        clone_format = f"--object-format={clone.remote.object_format}"
-        self.git("init", "--quiet", "--template=", clone_format)
-        (self.path / "objects/info/alternates").write_bytes(bytes(clone.path / "objects"))
         shutil.copytree(clone.path / "info", self.path / "info", ignore=shutil.ignore_patterns("refs", ".*"))
-        shutil.copy2(index, self.path)
-        if (clone.path / "shallow").exists():
-            shutil.copy(clone.path / "shallow", self.path)
-        self._configure(settings)
         refs = clone.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/remotes", "refs/tags").splitlines()
-        shown = "".join(f"{ref}\n" for ref in refs if _FLEET_BRANCHES not in ref)
-        (self.path / "packed-refs").write_bytes(os.fsencode(shown))
-        self.git("update-ref", "--no-deref", "HEAD", head)
+        files = {
+            "HEAD": f"{head}\n",
+            "logs/HEAD": f"{'0' * len(head)} {head} {clone.identity} {int(time.time())} +0000\n",
+            "packed-refs": "".join(f"{ref}\n" for ref in refs if _FLEET_BRANCHES not in ref),
+            "objects/info/alternates": str(clone.path / "objects"),
+            "config": self._config(settings),
+        }
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(os.fsencode(text))
+        (self.path / "refs").mkdir()
+        for borrowed in filter(Path.exists, (clone.path / "shallow", index)):
+            shutil.copy2(borrowed, self.path)
         (self.git.cwd / ".git").write_bytes(b"gitdir: " + bytes(self.path) + b"\n")
 
-    def _configure(self, settings: Mapping[str, str]) -> None:
+    def _config(self, settings: Mapping[str, str]) -> str:
         # The sandbox hides a filter's keys, and `git status` must still work there.
-        lenient = {name: "false" if name.endswith(".required") else value for name, value in settings.items()}
-        own = {"core.logAllRefUpdates": "true", "lfs.storage": str(self._clone.path / "lfs")}
-        with (self.path / "config").open("a", encoding="utf-8", errors="surrogateescape") as config:
-            config.writelines(_config_entry(name, value) for name, value in {**lenient, **own}.items())
+        config = {name: "false" if name.endswith(".required") else value for name, value in settings.items()}
+        config |= {"core.logAllRefUpdates": "true", "lfs.storage": str(self._clone.path / "lfs")}
+        config |= {OWNERS_CHECKOUT: str(self._clone.conventions().root)}
+        if (object_format := self._clone.remote.object_format) != "sha1":
+            config |= {"core.repositoryFormatVersion": "1", "extensions.objectFormat": object_format}
+        return "".join(_config_entry(name, value) for name, value in config.items())
+
+    def has_history(self) -> bool:
+        """Whether anyone has committed, stashed, branched or moved HEAD in it."""
+        has_moved = read_if_there(self.path / "logs/HEAD").count(b"\n") != 1
+        is_detached = not read_if_there(self.path / "HEAD").startswith(b"ref:")
+        has_more = any(self.path.glob("refs/*")) or (self.path / "worktrees").exists()
+        return self.exists() and (has_moved or has_more or not is_detached)
 
 
 def index_entries(git: Git, env: Mapping[str, str] | None = None) -> dict[str, IndexEntry]:

@@ -71,8 +71,7 @@ class _Draft:
         if not changed:
             return
         scratch.mkdir()
-        elsewhere = replace(original, cwd=scratch, options=(*original.options, f"--work-tree={scratch}"))
-        elsewhere.attempt("checkout-index", "-z", "--stdin", stdin=_terminated(changed))
+        original.in_folder(scratch).attempt("checkout-index", "-z", "--stdin", stdin=_terminated(changed))
         untouched, _, _ = filecmp.cmpfiles(self._folder, scratch, changed, shallow=False)
         self._set_entries({path: self._checked_out[path] for path in untouched})
 

@@ -36,8 +36,8 @@ def edited_in_submodules(worktree: Worktree) -> list[str]:
     edited = []
     for index in sorted(_indexes(worktree).glob("*")):
         folder = Path(unquote(index.name, errors="surrogateescape"))
-        place, git = worktree.path / folder, worktree.clone.git
-        reader = replace(git, options=(*git.options, f"--work-tree={place}"), env={"GIT_INDEX_FILE": str(index)})
+        place = worktree.path / folder
+        reader = worktree.clone.git.in_folder(place, index)
         names = reader.entries("ls-files", "-z", "--modified") if place.is_dir() else ["."]
         # Nested submodules have their own turn, and git cannot compare a link without the submodule's objects.
         edited += [str(folder / name) for name in names if not ((place / name).is_dir() or (place / name).is_symlink())]
@@ -60,10 +60,10 @@ def _fill(
         index = _indexes(worktree) / quote(os.fsencode((folder / path).relative_to(worktree.path)), safe="")
         for made in (folder / path, index.parent):
             made.mkdir(parents=True, exist_ok=True)
-        exporter = replace(mirror.git, options=(*mirror.git.options, f"--work-tree={folder / path}"))
-        exporter("read-tree", "--reset", "-u", commit, env={"GIT_INDEX_FILE": str(index)})
+        mirror.git.in_folder(folder / path, index)("read-tree", "--reset", "-u", commit)
+        gitlinks = {path: blob.id for path, blob in mirror.files(commit).items() if blob.is_gitlink}
         nested = _declared(mirror.git, ("--blob", f"{commit}:.gitmodules"), submodule.address, owners / path)
-        _fill(worktree, _gitlinks(mirror, commit), nested, folder / path, owners / path)
+        _fill(worktree, gitlinks, nested, folder / path, owners / path)
 
 
 def _mirror_with(commit: str, submodule: _Submodule, owners_copy: Path, clone: Clone) -> Clone | None:
@@ -71,7 +71,11 @@ def _mirror_with(commit: str, submodule: _Submodule, owners_copy: Path, clone: C
     at_hand = (owners_copy / ".git").exists() and Git(owners_copy).maybe("cat-file", "-e", commit) is not None
     if not at_hand and not submodule.updated:
         return None
-    remote = replace(clone.remote, url=str(owners_copy)) if at_hand else Remote(submodule.address, clone.remote.env)
+    remote = (
+        replace(clone.remote, url=str(owners_copy), tips=None)
+        if at_hand
+        else Remote(submodule.address, clone.remote.env)
+    )
     name = hashlib.sha256(submodule.address.encode()).hexdigest()[:16]
     mirror = Clone(clone.path / "mirrors" / f"{name}.git", remote, clone.identity)
     try:
@@ -82,12 +86,6 @@ def _mirror_with(commit: str, submodule: _Submodule, owners_copy: Path, clone: C
             raise
         return None
     return mirror
-
-
-def _gitlinks(mirror: Clone, commit: str) -> dict[str, str]:
-    entries = mirror.git.entries("ls-tree", "-r", "-z", commit)
-    links = (entry.split("\t", 1) for entry in entries if entry.startswith("160000 "))
-    return {path: fields.split()[2] for fields, path in links}
 
 
 def _declared(git: Git, source: tuple[str, str], parent_address: str, owners: Path) -> dict[str, _Submodule]:

@@ -3,26 +3,29 @@
 from squid_bot.clock import DAY, HOUR
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
-from squid_bot.integrase.decisions import HELD, Wait
+from squid_bot.integrase.decisions import Wait
 from squid_bot.integrase.facts import Facts
+from squid_bot.store.states import IssueState, PullState
 
 
 def held(pr: PullRequest, facts: Facts) -> Wait | None:
     if labels.HOLD in pr.labels:
-        return Wait(HELD, f"held by the label {labels.HOLD}", patience=3 * DAY)
+        return Wait(PullState.HELD, f"held by the label {labels.HOLD}", patience=3 * DAY)
     return None
 
 
 def unapproved(pr: PullRequest, facts: Facts) -> Wait | None:
     """People's pull requests. The fleet's own are repaired before they are approved: see `unreviewed`."""
     if pr.number not in facts.fleet and (flaw := flaw_in_approval(pr, facts)):
-        return Wait("unapproved", flaw, patience=DAY if labels.MERGE in pr.labels else None)
+        return Wait(PullState.UNAPPROVED, flaw, patience=DAY if labels.MERGE in pr.labels else None)
     return None
 
 
 def unreviewed(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.number in facts.fleet and (flaw := flaw_in_approval(pr, facts) or facts.objections.get(pr.number)):
-        return Wait("unreviewed", flaw, patience=None if facts.fleet[pr.number].state != "in_pr" else DAY)
+        return Wait(
+            PullState.UNREVIEWED, flaw, patience=None if facts.fleet[pr.number].state != IssueState.IN_PR else DAY
+        )
     return None
 
 
@@ -46,28 +49,32 @@ def flaw_in_approval(pr: PullRequest, facts: Facts) -> str | None:
 
 def changes_requested(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.review == "changes_requested":
-        return Wait("changes-requested", "a reviewer asks for changes", patience=3 * DAY)
+        return Wait(PullState.CHANGES_REQUESTED, "a reviewer asks for changes", patience=3 * DAY)
     return None
 
 
 def review_missing(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.review == "required":
-        return Wait("review-required", "the repository requires an approving review", patience=12 * HOUR)
+        return Wait(PullState.REVIEW_REQUIRED, "the repository requires an approving review", patience=12 * HOUR)
     return None
 
 
 def unmet_dependency(pr: PullRequest, facts: Facts) -> Wait | None:
     if cycle := _cycle_through(pr.number, facts):
-        return Wait("dependency-cycle", "these depend on each other: " + " → ".join(f"#{n}" for n in cycle), patience=0)
+        return Wait(
+            PullState.DEPENDENCY_CYCLE, "these depend on each other: " + " → ".join(f"#{n}" for n in cycle), patience=0
+        )
     for number in facts.dependencies.get(pr.number, ()):
         match facts.dependency_states.get(number):
             case "merged":
                 continue
             case "closed":
-                return Wait("dependency-closed", f"depends on #{number}, which was closed without merging", patience=0)
+                return Wait(
+                    PullState.DEPENDENCY_CLOSED, f"depends on #{number}, which was closed without merging", patience=0
+                )
             case "missing":
-                return Wait("dependency-closed", f"depends on #{number}, which does not exist", patience=0)
-        return Wait("dependency", f"depends on #{number}, which has not merged", patience=3 * DAY)
+                return Wait(PullState.DEPENDENCY_CLOSED, f"depends on #{number}, which does not exist", patience=0)
+        return Wait(PullState.DEPENDENCY, f"depends on #{number}, which has not merged", patience=3 * DAY)
     return None
 
 

@@ -4,6 +4,7 @@ from squid_bot.clock import HOUR, MINUTE
 from squid_bot.forge.model import DISPATCH_EVENT, Check, CommitChecks, PullRequest, WorkflowRun
 from squid_bot.integrase.decisions import Decision, Release, Retrigger, Wait
 from squid_bot.integrase.facts import Facts
+from squid_bot.store.states import PullState
 from squid_bot.text import listing
 
 QUIET_DRAFT_SECONDS = 60  # how long a draft waits for its first check to show
@@ -13,13 +14,13 @@ RUN_START_SECONDS = 2 * MINUTE  # how long a forge may take to start a run
 def nothing_required(pr: PullRequest, facts: Facts) -> Wait | None:
     if not facts.required:
         reason = "no check is required, so nothing is verified; set required_checks"
-        return Wait("no-required-checks", reason, patience=0, common_cause="config")
+        return Wait(PullState.NO_REQUIRED_CHECKS, reason, patience=0, common_cause="config")
     return None
 
 
 def running_checks(pr: PullRequest, facts: Facts) -> Wait | None:
     if running := _running(pr.checks, facts):
-        return Wait("checking", f"waiting for {listing(running)}", patience=6 * HOUR, moves_alone=True)
+        return Wait(PullState.CHECKING, f"waiting for {listing(running)}", patience=6 * HOUR, moves_alone=True)
     return None
 
 
@@ -39,7 +40,7 @@ def draft(pr: PullRequest, facts: Facts) -> Decision | None:
         return Release("no check runs on drafts")
     until = facts.record(pr).head_seen_at + QUIET_DRAFT_SECONDS
     if facts.now < until:
-        return Wait("checking", "waiting for its first check to report", HOUR, moves_alone=True, until=until)
+        return Wait(PullState.CHECKING, "waiting for its first check to report", HOUR, moves_alone=True, until=until)
     return Release(f"no check reported in {QUIET_DRAFT_SECONDS} s")
 
 
@@ -53,12 +54,14 @@ def unproven_checks(pr: PullRequest, facts: Facts) -> Decision | None:
         return None
     reason = listing(flaws, 3)
     if not settled:
-        return Wait("checking", reason, HOUR, moves_alone=True, until=settles_at)
+        return Wait(PullState.CHECKING, reason, HOUR, moves_alone=True, until=settles_at)
     if not any(shaped_by_draft(run, pr.checks) for run in pr.checks.runs):
-        return Wait("checks-missing", reason, patience=30 * MINUTE, moves_alone=True)
+        return Wait(PullState.CHECKS_MISSING, reason, patience=30 * MINUTE, moves_alone=True)
     if record.retriggered_at is None:
         return Retrigger(f"{reason}, and marking it ready started no run")
-    return Wait("checks-missing", f"{reason}; add ready_for_review to the workflow's pull_request types", patience=0)
+    return Wait(
+        PullState.CHECKS_MISSING, f"{reason}; add ready_for_review to the workflow's pull_request types", patience=0
+    )
 
 
 def _flaw(name: str, commit: CommitChecks, facts: Facts, settled: bool) -> str | None:

@@ -6,10 +6,11 @@ from squid_bot.clock import DAY, Clock, SleepMeter
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
-from squid_bot.integrase.decisions import HELD, UNREADABLE, Decision, NeedsFix, Wait
+from squid_bot.integrase.decisions import Decision, NeedsFix, Wait
 from squid_bot.outlook import Outlook
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import Choice, Question
+from squid_bot.store.states import PullState
 from squid_bot.store.store import LIVE, Store
 from squid_bot.text import listing, one_line
 
@@ -26,11 +27,11 @@ class Deadlines:
         self._forge = forge
         self._store = store
         self._clock = clock
-        self._overdue_causes: dict[str, str] = {}  # in this pass, each with a reason
+        self._overdue_causes: dict[str, str] = {}  # since the last look, each with a reason
         self._sleep = SleepMeter(clock)
 
     def discount_sleep(self) -> None:
-        """Before a pass: moves the start of each wait on by the time for which the machine has slept."""
+        """Moves the start of each wait on by the time for which the machine has slept."""
         if slept := self._sleep.take():
             with self._store.transaction():
                 for record in self._store.pulls.on(LIVE):
@@ -41,7 +42,7 @@ class Deadlines:
         record, now = self._store.pulls.get(pr.number), self._clock.now()
         if isinstance(decision, NeedsFix):
             decision = Wait(decision.state, decision.reason, decision.patience)
-        if decision.state != UNREADABLE:  # which is no sign that it moved
+        if decision.state != PullState.UNREADABLE:  # which is no sign that it moved
             self.withdraw(pr.number, "the pull request moved on", unless=_topic(pr, decision))
         if not isinstance(decision, Wait) or record is None:
             return Outlook(True, now + self._forge.poll_seconds)
@@ -57,12 +58,12 @@ class Deadlines:
         if wait.common_cause:
             self._overdue_causes.setdefault(wait.common_cause, wait.reason)
             return
-        choices = (RELEASE, KEEP_WAITING) if wait.state == HELD else (RETRY, KEEP_WAITING, HOLD)
+        choices = (RELEASE, KEEP_WAITING) if wait.state == PullState.HELD else (RETRY, KEEP_WAITING, HOLD)
         question = f"PR #{pr.number} “{one_line(pr.title, 80)}” cannot move. What now?"
         self._store.questions.ask(_topic(pr, wait), question, choices, context=wait.reason, number=pr.number)
 
     def follow_common_causes(self) -> None:
-        """At the end of a pass: one question for each cause, however many pull requests it holds up."""
+        """After their turns: one question for each cause, however many pull requests it holds up."""
         records, overdue = self._store.pulls.on(LIVE), self._overdue_causes
         self._overdue_causes = {}
         for cause, reason in overdue.items():
@@ -72,7 +73,7 @@ class Deadlines:
                 choices, first = (RETRY, KEEP_WAITING), waiting[0].number
                 self._store.questions.ask(COMMON_TOPIC + cause, question, choices, context=reason, number=first)
         standing = {f"{COMMON_TOPIC}{record.common_cause}" for record in records}
-        if all(record.state != UNREADABLE or record.common_cause for record in records):
+        if all(record.state != PullState.UNREADABLE or record.common_cause for record in records):
             for topic in self._store.questions.live().keys() - standing:
                 if topic.startswith(COMMON_TOPIC):
                     self._store.questions.withdraw(topic, "nothing waits for that any more")
@@ -82,10 +83,11 @@ class Deadlines:
             if topic.startswith(f"{TOPIC}{number}:") and topic != unless:
                 self._store.questions.withdraw(topic, why)
 
-    def apply_answers(self, prs: list[PullRequest]) -> bool:
+    def apply_answers(self, prs: list[PullRequest], shared: bool) -> bool:
         """Whether there were any. An answer about an older head is left to be withdrawn, unless it is a hold."""
         answered = [q for topic, q in self._store.questions.live().items() if q.answer and topic.startswith(TOPIC)]
         subjects = [(question, [pr for pr in prs if self._is_about(question, pr)]) for question in answered]
+        subjects = [pair for pair in subjects if pair[0].topic.startswith(COMMON_TOPIC) == shared]
         for question, about in subjects:
             if about:
                 self._apply(question, about)

@@ -4,11 +4,12 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from squid_bot.store.states import PullState
 from squid_bot.triage.model import Digest
 
 
 class Wait(Struct, frozen=True):
-    state: str
+    state: PullState
     reason: str
     patience: float | None  # seconds until it becomes a question; None where another part of the fleet asks
     moves_alone: bool = False  # it ends without a person, and without another pull request moving first
@@ -18,57 +19,49 @@ class Wait(Struct, frozen=True):
 
 class Release(Struct, frozen=True):
     reason: str
-    state: ClassVar[str] = "released"
+    state: ClassVar[PullState] = PullState.RELEASED
 
 
 class Retrigger(Struct, frozen=True):
     """Back to draft and ready again, which starts a fresh run."""
 
     reason: str
-    state: ClassVar[str] = "retriggered"
+    state: ClassVar[PullState] = PullState.RETRIGGERED
 
 
 class Rerun(Struct, frozen=True):
     reason: str
     run_id: int
     attempt: int  # the one that failed
-    state: ClassVar[str] = "rerunning"
+    state: ClassVar[PullState] = PullState.RERUNNING
 
 
 class NeedsFix(Struct, frozen=True):
     reason: str
     digest: Digest
     patience: float | None = None  # as for a wait
-    state: ClassVar[str] = "needs-fix"
+    state: ClassVar[PullState] = PullState.NEEDS_FIX
 
 
 class UpdateBranch(Struct, frozen=True):
     reason: str
-    state: ClassVar[str] = "updating"
+    state: ClassVar[PullState] = PullState.UPDATING
 
 
 class Dispatch(Struct, frozen=True):
     reason: str
     workflow: str
-    state: ClassVar[str] = "dispatching"
+    state: ClassVar[PullState] = PullState.DISPATCHING
 
 
 class Dequeue(Struct, frozen=True):
     reason: str
-    state: ClassVar[str] = "dequeuing"
+    state: ClassVar[PullState] = PullState.DEQUEUING
 
 
 class Merge(Struct, frozen=True):
     reason: str
-    state: ClassVar[str] = "merging"
+    state: ClassVar[PullState] = PullState.MERGING
 
 
 Decision = Wait | Release | Retrigger | Rerun | NeedsFix | UpdateBranch | Dispatch | Dequeue | Merge
-
-# States that something besides a person reads.
-HELD = "held"
-UNREADABLE = "unreadable"
-WAITING_ON_MAIN = "waiting-on-main"
-MERGEABILITY_UNKNOWN = "mergeability-unknown"
-SCREENING = "screening"
-SCREENED = "screened"

@@ -11,10 +11,6 @@ from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge, Rationed
 from squid_bot.integrase.approval_rules import flaw_in_approval
 from squid_bot.integrase.decisions import (
-    HELD,
-    SCREENED,
-    UNREADABLE,
-    WAITING_ON_MAIN,
     Decision,
     Dequeue,
     Dispatch,
@@ -30,6 +26,7 @@ from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.failure_rules import conflicting, failed_checks
 from squid_bot.integrase.screening_rules import blamed
 from squid_bot.store.pulls import PullRecord, RerunRequest
+from squid_bot.store.states import PullState
 from squid_bot.store.store import Store
 from squid_bot.text import fenced, one_line
 from squid_bot.triage.model import Digest
@@ -37,7 +34,7 @@ from squid_bot.triage.render import render, render_for_posting
 
 COMMENT_MARKER = "<!-- squid-bot:digest -->"
 COMMENT_LIMIT = 60_000
-_UNLOGGED = (Merge.state, SCREENED)  # the merge that follows at once is the news
+_UNLOGGED = (Merge.state, PullState.SCREENED)  # the merge that follows at once is the news
 _SKIP_CI = re.compile(r"\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip)\]", re.IGNORECASE)
 
 
@@ -62,14 +59,14 @@ class Effects:
                 self._store.pulls.put(
                     replace(record, reruns={**record.reruns, run_id: RerunRequest(attempt, facts.now)})
                 )
-                self._forge.rerun_failed(run_id)
+                self._forge.ci.rerun_failed(run_id)
             case UpdateBranch():
                 approved = flaw_in_approval(pr, facts) is None
                 self._store.pulls.put(replace(record, update_requested_at=facts.now, approved_at_update=approved))
                 self._forge.update_branch(pr.number, pr.head)
             case Dispatch(workflow=workflow):
                 record = self._store.pulls.put(replace(record, dispatch_requested_at=facts.now))
-                self._forge.dispatch(workflow, pr.branch)
+                self._forge.ci.dispatch(workflow, pr.branch)
                 self._store.pulls.put(replace(record, dispatched=True))
             case Dequeue():
                 self._forge.dequeue(pr.number)
@@ -83,23 +80,7 @@ class Effects:
 
     def note(self, pr: PullRequest, decision: Decision, facts: Facts) -> PullRecord:
         """Stores the verdict, and logs it if it is news."""
-        before = facts.record(pr)
-        digest = decision.digest if isinstance(decision, NeedsFix) else None
-        report = render(digest) if digest else ""
-        record = replace(
-            before,
-            state=decision.state,
-            reason=decision.reason,
-            since=before.since if before.state == decision.state else facts.now,
-            snoozed_until=before.snoozed_until if len({before.state, decision.state} - {UNREADABLE}) < 2 else 0,
-            digest=msgspec.json.encode(digest).decode() if digest else None,
-            report=report,
-            commented=before.commented and report == before.report,
-            common_cause=decision.common_cause if isinstance(decision, Wait) else None,
-            conflicted=before.conflicted if pr.mergeable is None else not pr.mergeable,
-            was_enqueued=before.was_enqueued or (pr.enqueued and before.state == Merge.state),
-            blamed_on_main=tuple(sorted({*before.blamed_on_main, *_blamed_on_main(pr, facts)})),
-        )
+        before, record = facts.record(pr), record_after(pr, decision, facts)
         if record != self._store.pulls.get(pr.number):
             with self._store.transaction():
                 self._store.pulls.put(record)
@@ -108,14 +89,14 @@ class Effects:
         return record
 
     def _set_labels(self, pr: PullRequest, decision: Decision, facts: Facts) -> None:
-        if pr.checks.unreadable or decision.state == UNREADABLE:
+        if pr.checks.unreadable or decision.state == PullState.UNREADABLE:
             return  # unknown is no reason to change a label
         # A hold hides a failure from the decision, and does not cure it.
-        behind_hold = decision.state == HELD and labels.NEEDS_FIX in pr.labels and labels.MERGE in pr.labels
+        behind_hold = decision.state == PullState.HELD and labels.NEEDS_FIX in pr.labels and labels.MERGE in pr.labels
         verdict = (conflicting(pr, facts) or failed_checks(pr, facts) or blamed(pr, facts)) if behind_hold else decision
         true_now = {
             labels.NEEDS_FIX: isinstance(verdict, NeedsFix),
-            labels.WAITING_ON_MAIN: decision.state == WAITING_ON_MAIN,
+            labels.WAITING_ON_MAIN: decision.state == PullState.WAITING_ON_MAIN,
         }
         for label, wanted in true_now.items():
             if wanted and label not in pr.labels:
@@ -140,6 +121,27 @@ class Effects:
         closes = [f"Closes #{number}" for number in labels.closed_by(pr.body)]
         message = "\n".join(closes) or f"From pull request #{pr.number}."  # left empty, the forge would fill it in
         self._forge.merge(pr.number, pr.head, facts.base.tip, facts.settings.merge_method, title, message)
+
+
+def record_after(pr: PullRequest, decision: Decision, facts: Facts) -> PullRecord:
+    before = facts.record(pr)
+    digest = decision.digest if isinstance(decision, NeedsFix) else None
+    report = render(digest) if digest else ""
+    return replace(
+        before,
+        state=decision.state,
+        reason=decision.reason,
+        since=before.since if before.state == decision.state else facts.now,
+        snoozed_until=before.snoozed_until if len({before.state, decision.state} - {PullState.UNREADABLE}) < 2 else 0,
+        digest=msgspec.json.encode(digest).decode() if digest else None,
+        report=report,
+        commented=before.commented and report == before.report,
+        patience=decision.patience if isinstance(decision, Wait | NeedsFix) else None,
+        common_cause=decision.common_cause if isinstance(decision, Wait) else None,
+        conflicted=before.conflicted if pr.mergeable is None else not pr.mergeable,
+        was_enqueued=before.was_enqueued or (pr.enqueued and before.state == Merge.state),
+        blamed_on_main=tuple(sorted({*before.blamed_on_main, *_blamed_on_main(pr, facts)})),
+    )
 
 
 def _without_skip_ci(title: str) -> str:

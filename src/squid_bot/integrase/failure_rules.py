@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from squid_bot.clock import DAY, HOUR, MINUTE, local_time
 from squid_bot.forge.model import Check, PullRequest, WorkflowRun
-from squid_bot.integrase.decisions import WAITING_ON_MAIN, Decision, NeedsFix, Rerun, UpdateBranch, Wait
+from squid_bot.integrase.decisions import Decision, NeedsFix, Rerun, UpdateBranch, Wait
 from squid_bot.integrase.facts import Facts, fixes_main, last_results
+from squid_bot.store.states import PullState
 from squid_bot.text import listing
 from squid_bot.triage.model import MERGE_CHECK, Digest, Failure
 
@@ -34,7 +35,7 @@ def failed_checks(pr: PullRequest, facts: Facts) -> Decision | None:
     if stuck := [failure for failure in failures if failure.needs_owner]:
         # An approval is given run by run, but a billing block stops every pull request at once.
         cause = None if _awaits_approval(stuck[0], pr) else "ci"
-        return Wait("needs-owner", f"{_names(stuck)}: {stuck[0].reason}", patience=0, common_cause=cause)
+        return Wait(PullState.NEEDS_OWNER, f"{_names(stuck)}: {stuck[0].reason}", patience=0, common_cause=cause)
     if noise := [failure for failure in failures if failure.triage != "main"]:
         options = [_rerun(failure, pr, facts) for failure in noise]
         return next((option for option in options if isinstance(option, Rerun)), options[0])
@@ -108,16 +109,18 @@ def _reruns_spent(run: WorkflowRun, pr: PullRequest, facts: Facts) -> int:
 def _rerun(failure: Failure, pr: PullRequest, facts: Facts) -> Rerun | Wait:
     run, cause = _run_of(failure, pr), f"{failure.check}: {failure.reason}"
     if run is None:
-        return Wait("needs-owner", f"{cause}, and it cannot be rerun from here", patience=0)
+        return Wait(PullState.NEEDS_OWNER, f"{cause}, and it cannot be rerun from here", patience=0)
     if not run.finished:
-        return Wait("checking", f"{cause}; it is rerun once {run.workflow} ends", 6 * HOUR, moves_alone=True)
+        return Wait(PullState.CHECKING, f"{cause}; it is rerun once {run.workflow} ends", 6 * HOUR, moves_alone=True)
     spent = _reruns_spent(run, pr, facts)
     if spent >= INFRA_RERUNS:
-        return Wait("reruns-spent", f"{cause}, still after {spent} reruns", patience=0)
+        return Wait(PullState.RERUNS_SPENT, f"{cause}, still after {spent} reruns", patience=0)
     due = _rerun_due(failure, run, pr, facts) if spent or run.id in facts.record(pr).reruns else facts.now
     if facts.now < due:
         patience = HOUR + INFRA_RERUNS * facts.settings.rerun_spacing_seconds
-        return Wait("rerunning", f"{cause}; next rerun at {local_time(due)}", patience, moves_alone=True, until=due)
+        return Wait(
+            PullState.RERUNNING, f"{cause}; next rerun at {local_time(due)}", patience, moves_alone=True, until=due
+        )
     return Rerun(cause, run.id, run.attempt)
 
 
@@ -134,13 +137,13 @@ def _inherited(failures: list[Failure], pr: PullRequest, facts: Facts) -> Decisi
     main = facts.base.name
     if any(_fails_on_main(failure, facts) for failure in failures) or facts.main_health != "green":
         reason = f"{_names(failures)} fails on {main} too"
-        return Wait(WAITING_ON_MAIN, reason, 6 * HOUR, facts.main_is_running, common_cause="main")
+        return Wait(PullState.WAITING_ON_MAIN, reason, 6 * HOUR, facts.main_is_running, common_cause="main")
     requested_at = facts.record(pr).update_requested_at
     # Asking again after a lost request is safe: an update is pinned to the head, so only one can take effect.
     if requested_at is None or facts.now >= requested_at + REQUEST_SECONDS:
         return UpdateBranch(f"{main} has recovered from the failure of {_names(failures)}")
     reason = f"its branch has not yet taken in the recovered {main}"
-    return Wait("updating", reason, HOUR, moves_alone=True, until=requested_at + REQUEST_SECONDS)
+    return Wait(PullState.UPDATING, reason, HOUR, moves_alone=True, until=requested_at + REQUEST_SECONDS)
 
 
 def _names(failures: list[Failure]) -> str:

@@ -50,10 +50,13 @@ class Fixers:
         self._read_box = read_box
         self._ledger = ledger
 
+    @property
+    def are_wanted(self) -> bool:
+        return self._config.shepherd.fixer is not None and self._config.shepherd.max_fixers > 0
+
     def tend(self, planned: Sequence[tuple[PullRequest, Decision]], facts: Facts) -> Outlook:
         command = self._config.shepherd.fixer
-        if command is None or self._config.shepherd.max_fixers == 0:
-            return Outlook()
+        assert command
         running = self._follow()
         due = [
             (pr, verdict)

@@ -6,6 +6,7 @@ from squid_bot.forge.model import DISPATCH_EVENT, PullRequest, WorkflowRun
 from squid_bot.integrase.decisions import Dispatch, Wait
 from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.failure_rules import REQUEST_SECONDS
+from squid_bot.store.states import PullState
 
 
 def is_asked_for(pr: PullRequest) -> bool:
@@ -34,20 +35,22 @@ def unproven(pr: PullRequest, facts: Facts) -> Wait | None:
     if run is None:
         until = (facts.record(pr).dispatch_requested_at or 0) + REQUEST_SECONDS
         reason = f"waiting for {workflow} to start on this head"
-        return Wait("matrix", reason, 30 * MINUTE, moves_alone=True, until=until if until > facts.now else None)
+        return Wait(PullState.MATRIX, reason, 30 * MINUTE, moves_alone=True, until=until if until > facts.now else None)
     if run.conclusion != "success":
-        return Wait("matrix", f"{workflow} ended as {run.conclusion}, which is no success", patience=0)
+        return Wait(PullState.MATRIX, f"{workflow} ended as {run.conclusion}, which is no success", patience=0)
     return None
 
 
 def _hindrance(pr: PullRequest, facts: Facts) -> Wait | None:
     if not facts.settings.matrix_workflow:
-        return Wait("matrix", f"{labels.MATRIX} needs matrix_workflow in the config", 0, common_cause="matrix")
+        return Wait(PullState.MATRIX, f"{labels.MATRIX} needs matrix_workflow in the config", 0, common_cause="matrix")
     if pr.fork:
-        return Wait("matrix", f"a workflow cannot be started on a fork's branch; remove {labels.MATRIX}", patience=0)
+        return Wait(
+            PullState.MATRIX, f"a workflow cannot be started on a fork's branch; remove {labels.MATRIX}", patience=0
+        )
     if pr.labels[labels.MATRIX].by_writer is None:
         return Wait(
-            "matrix", f"cannot tell who set {labels.MATRIX}; someone with write access should set it again", DAY
+            PullState.MATRIX, f"cannot tell who set {labels.MATRIX}; someone with write access should set it again", DAY
         )
     return None
 

@@ -1,6 +1,6 @@
 """Gathers the facts for one reading of the forge. It writes nothing, so `why` and `--dry-run` use it too."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as with_changes
 from itertools import takewhile
@@ -12,7 +12,7 @@ from squid_bot.config.schema import Config
 from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
 from squid_bot.forge.change_requests import new_requests
-from squid_bot.forge.model import Base, CommitChecks, PullRequest
+from squid_bot.forge.model import Base, CommitChecks, PullRequest, Snapshot
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
 from squid_bot.git.fit import Fits
@@ -23,6 +23,7 @@ from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.recovery.incident import main_history
 from squid_bot.integrase.screening.screener import Screener
+from squid_bot.store.damage import UnreadableRecord
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.questions import APPROVAL
 from squid_bot.store.store import LIVE, Store
@@ -33,10 +34,11 @@ MOST_COMMITS_REMEMBERED = 200
 
 
 @dataclass(frozen=True)
-class Reading:
+class PullsView:
     prs: list[PullRequest]  # those that are ours to judge
     facts: Facts
     main: MainRecord
+    fault: SquidError | None  # the first that was met in asking about one of them
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class PullFacts:
     digest: Digest | None = None
     dependency_states: dict[int, DependencyState] = field(default_factory=dict)
     objection: str | None = None
+    fault: SquidError | None = None
 
 
 class PullObserver:
@@ -70,17 +73,20 @@ class PullObserver:
         self._fits = Fits(clone)
         self._digests = digests
         self._clock = clock
-        self.faults: list[SquidError] = []  # for the caller to take
         self._merged: set[int] = set()  # dependencies; a merge is for ever, so each is asked about once
 
-    def read(self, only: int | None = None) -> Reading:
-        snapshot = self._forge.snapshot(only)
+    def read(self, snapshot: Snapshot, only: Container[int] | None = None, about_to_merge: bool = False) -> PullsView:
         fleet = {item.pr: item for item in self._store.items.on(LIVE) if item.pr}
         known = {record.number: record for record in self._store.pulls.on(LIVE)}
-        dependencies = {pr.number: self._dependencies(pr) for pr in snapshot.pull_requests}
-        seen = [
-            self._see(pr, known.get(pr.number), snapshot.base, dependencies, fleet.get(pr.number), pr.number == only)
+        recorded = {it.number: it.after for it in self._store.dependencies.all()}
+        dependencies = {
+            pr.number: tuple(dict.fromkeys([*labels.dependencies_in(pr.body), *recorded.get(pr.number, ())]))
             for pr in snapshot.pull_requests
+        }
+        seen = [
+            self._see(pr, known.get(pr.number), snapshot.base, dependencies, fleet.get(pr.number), about_to_merge)
+            for pr in snapshot.pull_requests
+            if only is None or pr.number in only
             if pr.number in fleet or is_labelled(pr) or (pr.checks.unreadable and pr.number in known)
         ]
         facts = Facts(
@@ -100,9 +106,8 @@ class PullObserver:
         # A merge whose outcome could not be read may have happened.
         in_doubt = sum(record.state == Merge.state and number not in dependencies for number, record in known.items())
         unverified = len(main.unverified_merges) + min(in_doubt, self._settings.max_unverified_merges - 1)
-        return Reading(
-            [it.pr for it in seen], with_changes(facts, unverified_merges=unverified * main.runs_checks), main
-        )
+        facts = with_changes(facts, unverified_merges=unverified * main.runs_checks)
+        return PullsView([it.pr for it in seen], facts, main, next((it.fault for it in seen if it.fault), None))
 
     def _objection(self, item: IssueRecord, number: int) -> str | None:
         """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
@@ -127,6 +132,8 @@ class PullObserver:
         """A fault in asking about one pull request makes only that one unreadable."""
         try:
             record = self._record(pr, known)
+            if item is None and (issue := labels.issue_of_branch(pr.branch)):
+                self._store.items.get(issue)  # raises if it only seems to be a person's, as its record is unreadable
             if pr.checks.unreadable:
                 return PullFacts(pr, record)
             if pr.mergeable is None and record.conflicted:  # unknown again after each move of main
@@ -134,19 +141,17 @@ class PullObserver:
             if pr.base == base.name and (item or self._screener or pr.branch.startswith(labels.FLEET_BRANCH_PREFIX)):
                 pr = self._as_our_git_sees_it(pr, base, item)
             if matrix_rules.is_asked_for(pr) and (workflow := self._settings.matrix_workflow):
-                pr = replace(pr, checks=_joined(pr.checks, workflow, self._forge.dispatched(workflow, pr.head)))
+                pr = replace(pr, checks=_joined(pr.checks, workflow, self._forge.ci.dispatched(workflow, pr.head)))
             wanted = (item or labels.MERGE in pr.labels) and _has_failed(pr)
             states = {n: "open" if n in depends else self._dependency_state(n) for n in depends[pr.number]}
             objection = self._objection(item, pr.number) if item and (about_to_merge or pr.enqueued) else None
             return PullFacts(pr, record, self._digests.of(pr, base) if wanted else None, states, objection)
         except SquidError as error:
-            if isinstance(error, ServiceError) and error.retry_at:
+            if isinstance(error, UnreadableRecord) or (isinstance(error, ServiceError) and error.retry_at):
                 raise
-            self.faults.append(error)
             # The old record stays, even for a new head: it may hold an approval to carry forward.
-            return PullFacts(
-                replace(pr, checks=replace(pr.checks, unreadable=str(error))), known or self._fresh_record(pr)
-            )
+            unreadable = replace(pr, checks=replace(pr.checks, unreadable=str(error)))
+            return PullFacts(unreadable, known or self._fresh_record(pr), fault=error)
 
     def _as_our_git_sees_it(self, pr: PullRequest, base: Base, item: IssueRecord | None) -> PullRequest:
         """A forge knows neither the owner's merge drivers, nor which commits main has lost."""
@@ -166,10 +171,6 @@ class PullObserver:
 
     def _fresh_record(self, pr: PullRequest) -> PullRecord:
         return PullRecord(pr.number, pr.title, pr.head, head_seen_at=self._clock.now())
-
-    def _dependencies(self, pr: PullRequest) -> tuple[int, ...]:
-        recorded = self._store.dependencies.get(pr.number)
-        return tuple(dict.fromkeys([*labels.dependencies_in(pr.body), *(recorded.after if recorded else ())]))
 
     def _dependency_state(self, number: int) -> DependencyState:
         known = self._store.pulls.get(number) or self._store.items.get(number)

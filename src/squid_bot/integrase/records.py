@@ -9,6 +9,7 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.integrase.deadlines import Deadlines
 from squid_bot.integrase.policy import is_labelled
 from squid_bot.store.pulls import PullRecord
+from squid_bot.store.states import PullState
 from squid_bot.store.store import LIVE, Store
 
 KEEP_RECORDS = 30 * DAY
@@ -57,25 +58,27 @@ class PullRecords:
             for record in self._store.pulls.all():
                 if not record.live and record.since < now - KEEP_RECORDS:
                     self._store.pulls.delete(record.number)
-                    if record.state == "merged":  # any other may have been added again since
+                    if record.state == PullState.MERGED:  # any other may have been added again since
                         self._store.dependencies.delete(record.number)
                         self._store.withheld.delete(record.number)
             self._store.questions.prune(before=now - KEEP_RECORDS)
             self._store.ledger.prune(before=now - KEEP_LEDGER)
 
     def _close(self, record: PullRecord, pr: PullRequest | None) -> None:
-        number, main = record.number, self._store.main.get()
-        state = "merged" if pr and pr.state == "merged" else "closed"
+        number = record.number
+        state = PullState.MERGED if pr and pr.state == "merged" else PullState.CLOSED
+        is_on_main = pr is not None and pr.base == self._forge.base_branch
         with self._store.transaction():
             self._store.pulls.put(
                 replace(record, state=state, reason="", since=self._clock.now(), digest=None, report="")
             )
             self._deadlines.withdraw(number, "the pull request left the queue")
-            if pr is None or state == "closed":
+            if pr is None or state == PullState.CLOSED:
                 self._store.ledger.add("left", number, f"PR #{number} left the queue unmerged")
                 return
             commit = pr.merge_commit or pr.head
-            if pr.base == self._forge.base_branch:
+            if is_on_main:
+                main = self._store.main.get()
                 self._store.main.put(replace(main, unverified_merges=(*main.unverified_merges, commit)))
             message = f"PR #{number} merged into {pr.base} as {commit[:8]}: {pr.title}"
             self._store.ledger.add("merged", number, message, commit=commit, head=pr.head)

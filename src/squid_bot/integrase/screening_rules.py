@@ -3,9 +3,10 @@
 from squid_bot.clock import HOUR
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
-from squid_bot.integrase.decisions import SCREENED, SCREENING, Decision, Wait
+from squid_bot.integrase.decisions import Decision, Wait
 from squid_bot.integrase.facts import Facts, fixes_main
 from squid_bot.integrase.failure_rules import needs_fix
+from squid_bot.store.states import PullState
 
 
 def blamed(pr: PullRequest, facts: Facts) -> Decision | None:
@@ -25,19 +26,19 @@ def unscreened(pr: PullRequest, facts: Facts) -> Wait | None:
     if turn[:1] == [(pr.number, pr.head)]:
         return None
     if (pr.number, pr.head) in turn:
-        return Wait(SCREENED, f"verified, and merges after #{turn[0][0]}", HOUR, moves_alone=True)
+        return Wait(PullState.SCREENED, f"verified, and merges after #{turn[0][0]}", HOUR, moves_alone=True)
     if is_tested_on_tip(pr, facts, screen.tip_since):
         if fixes_main(pr) or not (turn or screen.has_priority):
             return None
         if pr.fork and not facts.settings.verify_forks:
-            return Wait("queued", "a batch that is being verified merges first", 6 * HOUR, moves_alone=True)
+            return Wait(PullState.QUEUED, "a batch that is being verified merges first", 6 * HOUR, moves_alone=True)
     if pr.fork and not facts.settings.verify_forks:
         reason = f"{facts.base.name} has moved, and a fork's code is not run here; update it, or set verify_forks"
-        return Wait("blocked", reason, patience=HOUR)
+        return Wait(PullState.BLOCKED, reason, patience=HOUR)
     if screen.trouble:
-        return Wait(SCREENING, screen.trouble, patience=0, common_cause="verify")
+        return Wait(PullState.SCREENING, screen.trouble, patience=0, common_cause="verify")
     reason = f"it is being verified together with {facts.base.name} as it is now"
-    return Wait(SCREENING, reason, patience=6 * HOUR, moves_alone=True, common_cause="verify")
+    return Wait(PullState.SCREENING, reason, patience=6 * HOUR, moves_alone=True, common_cause="verify")
 
 
 def is_tested_on_tip(pr: PullRequest, facts: Facts, tip_since: float) -> bool:

@@ -2,10 +2,10 @@
 
 import re
 import shlex
-import subprocess
 from collections.abc import Mapping
 
 from squid_bot.config.schema import Command
+from squid_bot.programs import run_program
 
 _PLAIN_PROGRAM = re.compile(r"\s*(?:\w+=[\w./:,@+-]*\s+)*((?:/[\w.+@-]+)+|[\w.+-]+)(?=\s|$)(?!\s*\()")
 _OWN_SCRIPT = re.compile(r"\s*(?!\.\./)([\w.+@-]+(?:/[\w.+@-]+)+)(?=\s|$)")
@@ -25,8 +25,8 @@ def missing_program(command: Command, env: Mapping[str, str]) -> str | None:
     found = _PLAIN_PROGRAM.match(line)
     if not found or "PATH=" in line:
         return None
-    lookup = subprocess.run(["/bin/sh", "-c", 'command -v "$1"', "sh", found[1]], env=env, capture_output=True)
-    return found[1] if lookup.returncode else None
+    lookup = run_program(["/bin/sh", "-c", 'command -v "$1"', "sh", found[1]], env=env)
+    return found[1] if lookup.code else None
 
 
 def own_script(command: Command) -> str | None:

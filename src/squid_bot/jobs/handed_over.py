@@ -50,7 +50,7 @@ class HandedOver:
                 self._known.update(dict.fromkeys(secrets_in_setting(name, value), f"${name}"))
         for path in (*self._copied_files(), *filter(_is_small_file, more_files)):
             with suppress(OSError):
-                text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+                text = os.fsdecode(path.read_bytes()).removeprefix("\ufeff")
                 source = str(path.relative_to(self._owner_root or ""))
                 self._known.update(dict.fromkeys(secrets_in_file(text), source))
         conceal(self._known)

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -106,11 +107,16 @@ class Job:
                     self.report(Progress(runner.pid))
             bell.ring()
 
+    def end_unstarted(self, step: str, bell: Bell) -> None:
+        now = time.time()
+        self.report(Progress(0, (StepResult(step, "not_started", 1, now, now),), finished=True))
+        bell.ring()
+
     def is_alive(self) -> bool:
         return is_locked(self._lock)
 
     def wait(self) -> None:
-        with self._lock.open("rb") as lock:
+        with suppress(FileNotFoundError), self._lock.open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
 
     def state(self) -> JobState:

@@ -8,11 +8,11 @@ from squid_bot.errors import UsageError
 from squid_bot.jobs.commands import argv_of
 from squid_bot.jobs.job import Step
 
-SETUP = "setup"
+SETUP, SETUP_LOG = "setup", "setup.log"
 
 
 def setup_steps(settings: PromoterSettings) -> list[Step]:
-    return [Step(SETUP, argv, "setup.log", CHECK_TIMEOUT_SECONDS, role="prepare") for argv in _argvs(settings.setup)]
+    return [Step(SETUP, argv, SETUP_LOG, CHECK_TIMEOUT_SECONDS, role="prepare") for argv in _argvs(settings.setup)]
 
 
 def teardown_steps(settings: PromoterSettings) -> list[Step]:
@@ -39,6 +39,8 @@ def copy_files(settings: PromoterSettings, owner_root: Path | None, checkout: Pa
     for relative in files_to_copy(settings, owner_root):
         source, target = Path(owner_root or "", relative), checkout / relative
         if target.exists() or target.is_symlink() or not target.resolve().is_relative_to(checkout.resolve()):
+            continue
+        if any(folder.is_file() for folder in target.parents):  # the edit has put a file where its folder was
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():

@@ -37,8 +37,13 @@ class Pulse:
         for process in processes.descendants():
             with suppress(psutil.Error):
                 cpu_seconds[process.pid] = sum(process.cpu_times()[:4])
-                queueing |= any(Path(word).name in _QUEUEING_TOOLS for word in process.cmdline()[:4])
+                queueing |= _is_a_wrapper(process) and all(map(_is_a_wrapper, process.children(recursive=True)))
         used = sum(total - self._cpu_seconds.get(pid, 0) for pid, total in cpu_seconds.items())
         alive = queueing or written != self._written or used > BUSY_SHARE * interval
         self._written, self._cpu_seconds = written, cpu_seconds
         return alive
+
+
+def _is_a_wrapper(process: psutil.Process) -> bool:
+    """One that has started no command is still in the queue."""
+    return any(Path(word).name in _QUEUEING_TOOLS for word in process.cmdline()[:4])

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,8 @@ from squid_bot.errors import UsageError
 from squid_bot.files import remove_tree
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.job import Step
+from squid_bot.programs import run_program
+from squid_bot.text import decoded
 
 SECRETS = (
     *("~/.ssh", "~/.gnupg", "~/.netrc", "~/.git-credentials", "~/.aws", "~/.azure", "~/.kube", "~/.pypirc"),
@@ -45,8 +46,8 @@ class Access:
 def why_unavailable(program: str | None) -> str | None:
     if program is None:
         return "bubblewrap (bwrap) is not installed"
-    trial = subprocess.run([program, *_ISOLATION, *_SYSTEM, "true"], capture_output=True, text=True, errors="replace")
-    return f"bubblewrap cannot start here: {trial.stderr.strip()}" if trial.returncode else None
+    trial = run_program([program, *_ISOLATION, *_SYSTEM, "true"])
+    return f"bubblewrap cannot start here: {decoded(trial.err).strip()}" if trial.code else None
 
 
 class Sandbox:

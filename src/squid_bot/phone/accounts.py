@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import subprocess
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,8 @@ from pathlib import Path
 from squid_bot.config.comms import Comms
 from squid_bot.errors import UsageError
 from squid_bot.phone.probe import granted
-from squid_bot.text import one_line
+from squid_bot.programs import run_program
+from squid_bot.text import decoded, one_line
 
 KEEP_MESSAGES = "168h"
 TIER = "squid-bot"
@@ -81,15 +81,8 @@ def _ntfy(*arguments: str, stdin: str = "", variables: dict[str, str] | None = N
         )
     # The owner's own NTFY_ variables would aim the command at another server's database, or choose a password.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NTFY_")}
-    result = subprocess.run(
-        ["ntfy", *arguments],
-        input=stdin,
-        env=environment | (variables or {}),
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if result.returncode or not result.stdout.split():
-        said = one_line(result.stderr, 200)
+    result = run_program(["ntfy", *arguments], stdin=(stdin or "").encode(), env=environment | (variables or {}))
+    if result.code or not result.out.split():
+        said = one_line(decoded(result.err), 200)
         raise UsageError(f"`ntfy {arguments[0]}` failed ({said}); it takes a recent ntfy, built with its server")
-    return result.stdout.split()[-1]
+    return decoded(result.out).split()[-1]

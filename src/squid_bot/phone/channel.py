@@ -6,13 +6,13 @@ from datetime import datetime, timezone
 import msgspec
 from msgspec.structs import replace
 
+from squid_bot.api.operator import Operator
 from squid_bot.clock import MINUTE, duration
 from squid_bot.errors import Refused, ServiceError, SquidError, UsageError
 from squid_bot.phone import alerts
 from squid_bot.phone.alerts import SERVER_TROUBLE, Alerts
 from squid_bot.phone.commands import Commands
 from squid_bot.phone.cursors import Cursors
-from squid_bot.phone.fleet import Fleet
 from squid_bot.phone.link import Link, Unsafe
 from squid_bot.phone.mailbag import REPLY, Envelope, Letter, Mailbag
 from squid_bot.phone.notes import Notes
@@ -26,17 +26,19 @@ LATE_SECONDS = 5 * MINUTE
 
 
 class Channel:
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet = fleet
-        self.outbox = Mailbag(fleet.settings, fleet.store, fleet.clock)
-        self.questions = PhoneQuestions(fleet, self.outbox)
-        self.digests = Recaps(fleet, self.outbox)
-        self._alerts = Alerts(fleet, self.outbox)
-        self._commands = Commands(fleet, self.outbox, self.questions)
-        self._cursors = Cursors(fleet.store.database)
-        self._notes = Notes(fleet.store, fleet.public_forge) if fleet.public_forge else None
-        self.link = Link(fleet, self._cursors, self.questions.renew_buttons) if fleet.settings.server else None
-        self.topics = (fleet.settings.commands_topic, fleet.settings.answers_topic) if self.link else ()
+    def __init__(self, operator: Operator) -> None:
+        self.operator = operator
+        self.outbox = Mailbag(operator)
+        self.questions = PhoneQuestions(operator, self.outbox)
+        self.digests = Recaps(operator, self.outbox)
+        self._alerts = Alerts(operator, self.outbox)
+        self._commands = Commands(operator, self.outbox, self.questions)
+        self._cursors = Cursors(operator.notebook)
+        self._notes = Notes(operator) if operator.pulls.others_read_along else None
+        self.link = (
+            Link(operator, self._cursors, self.questions.renew_buttons) if operator.config.comms.server else None
+        )
+        self.topics = (operator.config.comms.commands_topic, operator.config.comms.answers_topic) if self.link else ()
 
     def catch_up(self) -> None:
         """Takes in what the owner sent while nothing listened."""
@@ -62,27 +64,25 @@ class Channel:
 
     def receive(self, topic: str, message: Message) -> None:
         """The effect, its reply and the cursor are stored together, so a kill neither loses nor repeats one."""
-        with self.fleet.store.transaction():
+        with self.operator.notebook.transaction():
             if not self._cursors.is_new(topic, message):
                 return
             self._cursors.advance(topic, message)
-            moved_a_switch = self._act_on(topic, message)
+            self._act_on(topic, message)
         self.outbox.news.set()
-        if moved_a_switch:
-            self.fleet.bell.ring()
         self.questions.wake_if_due()
 
-    def _act_on(self, topic: str, message: Message) -> bool:
+    def _act_on(self, topic: str, message: Message) -> None:
         try:
-            if topic == self.fleet.settings.commands_topic:
-                return self._commands.obey(message)
-            self.questions.tap(message.message)
+            if topic == self.operator.config.comms.commands_topic:
+                self._commands.obey(message)
+            else:
+                self.questions.tap(message.message)
         except (Refused, UsageError) as refusal:
             self.outbox.post(Letter(REPLY, "Nothing was changed", str(refusal)))
-        return False
 
     def raise_alerts(self) -> None:
-        self._alerts.follow([*alerts.present(self.fleet), *(self.link.alerts() if self.link else ())])
+        self._alerts.follow([*alerts.present(self.operator), *(self.link.alerts() if self.link else ())])
 
     def write_notes(self) -> None:
         if self._notes:
@@ -98,7 +98,7 @@ class Channel:
                 self._publish(link, envelope)
 
     def _publish(self, link: Link, envelope: Envelope) -> None:
-        letter, age = envelope.letter, self.fleet.clock.now() - envelope.written_at
+        letter, age = envelope.letter, self.operator.clock.now() - envelope.written_at
         if age >= LATE_SECONDS:
             letter = replace(letter, message=f"(From {duration(age)} ago.) {letter.message}")
         try:
@@ -112,12 +112,12 @@ class Channel:
             self.outbox.delivered(envelope)
 
     def send_to_hook(self) -> None:
-        hook = self.fleet.settings.hook
+        hook = self.operator.config.comms.hook
         if hook is None:
             return
         for envelope in self.outbox.due("hook"):
             try:
-                output_of(hook, self.fleet.folder, self._as_json(envelope))
+                output_of(hook, self.operator.folder, self._as_json(envelope))
             except Refused as failure:
                 self.outbox.postpone(envelope, f"the [comms] hook failed: {failure}")
             else:
@@ -125,7 +125,7 @@ class Channel:
 
     def _as_json(self, envelope: Envelope) -> bytes:
         letter, at = envelope.letter, datetime.fromtimestamp(int(envelope.written_at), timezone.utc)
-        fields = {"id": envelope.id, "repository": self.fleet.name, "at": at, "kind": letter.kind}
+        fields = {"id": envelope.id, "repository": self.operator.name, "at": at, "kind": letter.kind}
         return msgspec.json.encode({**fields, "title": letter.title, "message": letter.message}) + b"\n"
 
 

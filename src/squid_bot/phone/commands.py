@@ -3,19 +3,18 @@
 import re
 from collections import Counter
 
+from squid_bot.api.controls import MOST_WORKERS, PAUSED
+from squid_bot.api.operator import Operator
+from squid_bot.api.views import Cause, IssueState, Overview, PullState
 from squid_bot.clock import HOUR, duration
 from squid_bot.config.source import whole_number
 from squid_bot.errors import Refused
-from squid_bot.phone.fleet import Fleet
 from squid_bot.phone.mailbag import REPLY, Letter, Mailbag
 from squid_bot.phone.ntfy import Message
 from squid_bot.phone.questions import PhoneQuestions
-from squid_bot.store.questions import plain
-from squid_bot.store.store import LIVE
-from squid_bot.text import counted, listing, one_line
+from squid_bot.text import counted, listing, one_line, plain
 
 STALE_SECONDS = HOUR
-MOST_WORKERS = 1000
 LISTED = 8
 HELP = """status: the fleet now
 owner: what waits on you
@@ -27,89 +26,73 @@ _SWITCHES = ("pause", "resume", "workers")
 
 
 class Commands:
-    def __init__(self, fleet: Fleet, outbox: Mailbag, questions: PhoneQuestions) -> None:
-        self._fleet = fleet
-        self._store = fleet.store
+    def __init__(self, operator: Operator, outbox: Mailbag, questions: PhoneQuestions) -> None:
+        self._operator = operator
         self._outbox = outbox
         self._questions = questions
 
-    def obey(self, message: Message) -> bool:
-        """Returns whether a switch of the fleet's was moved."""
+    def obey(self, message: Message) -> None:
         if answer := _ANSWER.fullmatch(message.message):
             self._questions.answer(int(answer[1]), answer[2])
-            return False
-        words = plain(message.message).split()
-        moves_a_switch = bool(words) and words[0] in _SWITCHES
-        if moves_a_switch and (age := self._fleet.clock.now() - message.time) > STALE_SECONDS:
+            return
+        words, age = plain(message.message).split(), self._operator.clock.now() - message.time
+        if words and words[0] in _SWITCHES and age > STALE_SECONDS:
             raise Refused(f"`{words[0]}` was sent {duration(age)} ago, while nothing listened; send it again")
         self._outbox.post(Letter(REPLY, *self._carry_out(words)))
-        return moves_a_switch
 
     def _carry_out(self, words: list[str]) -> tuple[str, str]:
         """The reply's title and text."""
+        controls, fleet = self._operator.controls, self._operator.status.overview()
         match words:
             case ["status"]:
-                return f"Status of {self._fleet.name}", self._status()
+                return f"Status of {self._operator.name}", self._status(fleet)
             case ["owner"]:
                 self._questions.send_again()
-                return "What waits on you", self._waiting_on_owner()
+                return "What waits on you", self._waiting_on_owner(fleet)
             case ["pause"]:
-                self._store.controls.pause()
-                return "Paused", "Nothing more launches. Runs in progress finish, and merging goes on."
+                controls.pause()
+                return "Paused", PAUSED
             case ["resume"]:
-                self._store.controls.resume()
-                return "Resumed", self._what_still_holds()
+                still = controls.resume()
+                still = still if fleet.is_launching else "`squid-bot up` is not running"
+                return "Resumed", f"But {still}." if still else "Launches go on."
             case ["workers", count]:
-                self._store.controls.set_workers(whole_number("workers", count, 0, MOST_WORKERS))
-                return f"Workers: {self._workers()}", "Runs in progress finish."
+                workers = controls.set_workers(whole_number("workers", count, 0, MOST_WORKERS))
+                return f"Workers: {workers}", "Runs in progress finish."
         return "Commands", HELP
 
-    def _workers(self) -> int:
-        return self._store.controls.get().workers_or(self._fleet.max_workers)
-
-    def _what_still_holds(self) -> str:
-        gate = self._store.gate.get()
-        if not self._fleet.is_launching():
-            return "But `squid-bot up` is not running."
-        if self._workers() == 0:
-            return "But the number of workers is 0."
-        if gate.paused and gate.cause not in ("paused", "failures", "logged-out", "no-workers"):
-            return f"But {gate.reason}."
-        return "Launches go on."
-
-    def _status(self) -> str:
-        items, pulls = self._store.items.on(LIVE), self._store.pulls.on(LIVE)
-        running = [item for item in items if item.state == "running"]
-        states = Counter(pull.state for pull in pulls)
+    def _status(self, fleet: Overview) -> str:
+        running = [entry for entry in fleet.issues if entry.state == IssueState.RUNNING]
+        states = Counter(entry.state for entry in fleet.prs)
         lines = [
-            self._launching(),
-            f"Running: {len(running)} of {self._workers()}",
-            *(f"• #{item.issue} {one_line(item.title, 60)}" for item in running[:LISTED]),
-            f"Queued: {sum(item.state == 'queued' for item in items)}",
+            self._launching(fleet),
+            *(one_line(str(trouble), 160) for trouble in self._operator.status.troubles()[:3]),
+            f"Running: {len(running)} of {fleet.max_workers}",
+            *(f"• #{entry.number} {one_line(entry.title, 60)}" for entry in running[:LISTED]),
+            f"Queued: {sum(entry.state == IssueState.QUEUED for entry in fleet.issues)}",
             f"PRs: {listing(f'{count} {state}' for state, count in states.most_common()) or 0}",
-            f"Main: {self._store.main.get().health}",
-            f"Questions for you: {len(self._store.questions.open())}",
+            f"Main: {fleet.main}",
+            f"Questions for you: {len(self._operator.inbox.open())}",
         ]
         return "\n".join(filter(None, lines))
 
-    def _launching(self) -> str:
-        gate, now = self._store.gate.get(), self._fleet.clock.now()
-        if not self._fleet.is_launching():
+    def _launching(self, fleet: Overview) -> str:
+        gate, now = fleet.gate, self._operator.clock.now()
+        if not fleet.is_launching:
             return "`squid-bot up` is not running."
-        if self._store.controls.get().paused:  # which the gate learns only at the next pass
+        if fleet.control.paused:  # which the gate learns only in its next turn
             return "You paused launches."
-        if not gate.paused or gate.cause == "paused":
+        if not gate.paused or gate.cause == Cause.PAUSED:
             return ""
         left = (gate.until or now) - now
         return f"Launches wait{f' for {duration(left)}' if left > 0 else ''}: {gate.reason}"
 
-    def _waiting_on_owner(self) -> str:
-        questions, agents = self._store.questions.open(), self._store.agents.all()
-        held = [f"#{pull.number}" for pull in self._store.pulls.on(LIVE) if pull.state == "held"]
+    def _waiting_on_owner(self, fleet: Overview) -> str:
+        held = [f"#{entry.number}" for entry in fleet.prs if entry.state == PullState.HELD]
         lines = [
-            *(f"Question {question.id}: {one_line(question.question, 120)}" for question in questions),
-            *(f"Log {agent.name} in again." for agent in agents if agent.trouble == "logged_out"),
+            *(f"Question {it.id}: {one_line(it.question, 120)}" for it in self._operator.inbox.open()),
+            *(f"Log {agent.name} in again." for agent in fleet.agents if agent.trouble == "logged_out"),
             *([f"{counted(len(held), 'PR')} on hold: {listing(held)}"] if held else []),
-            *(["Launches are paused; send `resume`."] if self._store.controls.get().paused else []),
+            *(["Launches are paused; send `resume`."] if fleet.control.paused else []),
         ]
         return "\n".join(lines) or "Nothing."

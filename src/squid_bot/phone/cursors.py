@@ -5,10 +5,9 @@ A cursor is a time, not a message's id: given an id that has expired, the server
 
 from msgspec import Struct, field
 
+from squid_bot.api.history import Notebook
 from squid_bot.clock import HOUR
 from squid_bot.phone.ntfy import Message
-from squid_bot.store.database import Database
-from squid_bot.store.table import Table
 
 OVERLAP_SECONDS = HOUR  # read again each time, in case the server's clock stepped back
 
@@ -20,8 +19,8 @@ class TopicCursor(Struct, frozen=True):
 
 
 class Cursors:
-    def __init__(self, database: Database) -> None:
-        self._table = Table(database, "cursor", TopicCursor, key=lambda cursor: cursor.topic)
+    def __init__(self, notebook: Notebook) -> None:
+        self._table = notebook.table("cursor", TopicCursor, key=lambda cursor: cursor.topic)
 
     def since(self, topic: str) -> int | None:
         cursor = self._table.get(topic)

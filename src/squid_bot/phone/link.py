@@ -5,15 +5,14 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from squid_bot.api.operator import Operator
 from squid_bot.clock import MINUTE
 from squid_bot.errors import Refused, SquidError
 from squid_bot.phone.alerts import SERVER_TROUBLE, Alert
 from squid_bot.phone.cursors import Cursors
-from squid_bot.phone.fleet import Fleet
 from squid_bot.phone.ntfy import Ntfy, RateLimited, WrongToken
 from squid_bot.phone.probe import faults_of
 from squid_bot.phone.tokens import Tokens
-from squid_bot.store.table import Cell
 from squid_bot.text import listing
 
 PROBE_SECONDS = 10 * MINUTE
@@ -36,22 +35,23 @@ class _Record(Struct, frozen=True):
 class Link:
     """Any thread may report a failure. Only one calls `tend`."""
 
-    def __init__(self, fleet: Fleet, cursors: Cursors, renew_buttons: Callable[[], None]) -> None:
-        self._fleet = fleet
+    def __init__(self, operator: Operator, cursors: Cursors, renew_buttons: Callable[[], None]) -> None:
+        self._operator = operator
         self._cursors = cursors
         self._renew_buttons = renew_buttons
-        self._record = Cell(fleet.store.database, "link", _Record)
+        self._record = operator.notebook.cell("link", _Record)
         self._lock = threading.Lock()
         self._failures = 0
         self._not_before = 0.0
         self._probe_at = 0.0
-        self.server = Ntfy(fleet.settings, Tokens.read(fleet.secrets))
+        self._secrets = operator.config.comms.secret_paths(operator.config_path)
+        self.server = Ntfy(operator.config.comms, Tokens.read(self._secrets))
         self.trusted = False
         self.fault: SquidError | None = None
 
     @property
     def usable(self) -> bool:
-        return self.trusted and self._fleet.clock.awake() >= self._not_before
+        return self.trusted and self._operator.clock.awake() >= self._not_before
 
     @property
     def can_warn(self) -> bool:
@@ -67,9 +67,9 @@ class Link:
 
     def tend(self) -> None:
         """Probes at the start, after each break, and now and then."""
-        now = self._fleet.clock.awake()
-        if isinstance(self.fault, WrongToken) and (tokens := Tokens.read(self._fleet.secrets)) != self.server.tokens:
-            self.server, self._not_before = Ntfy(self._fleet.settings, tokens), 0
+        now = self._operator.clock.awake()
+        if isinstance(self.fault, WrongToken) and (tokens := Tokens.read(self._secrets)) != self.server.tokens:
+            self.server, self._not_before = Ntfy(self._operator.config.comms, tokens), 0
         if now >= self._not_before and (not self.trusted or now >= self._probe_at):
             try:
                 self._probe()
@@ -81,16 +81,16 @@ class Link:
             raise Unsafe(faults)
         self._place_cursors()
         if self.fault and not self.trusted:
-            self._fleet.store.ledger.add("phone", None, "the ntfy server is in use again")
-        self.trusted, self.fault, self._probe_at = True, None, self._fleet.clock.awake() + PROBE_SECONDS
+            self._operator.notebook.log("phone", "the ntfy server is in use again")
+        self.trusted, self.fault, self._probe_at = True, None, self._operator.clock.awake() + PROBE_SECONDS
 
     def _place_cursors(self) -> None:
         """What was posted before the first start, or while anyone could post, is never obeyed."""
-        settings, tainted = self._fleet.settings, self._record.get().tainted
+        settings, tainted = self._operator.config.comms, self._record.get().tainted
         topics = (settings.commands_topic, settings.answers_topic)
         if unread := [topic for topic in topics if tainted or self._cursors.since(topic) is None]:
             start = self.server.time() + tainted  # times are whole seconds, and this one may hold a forgery
-            with self._fleet.store.transaction():
+            with self._operator.notebook.transaction():
                 for topic in unread:
                     self._cursors.start_at(topic, start)
                 if tainted:
@@ -104,12 +104,12 @@ class Link:
             self.fault, self._not_before = fault, self._retry_at(fault)
         if isinstance(fault, Unsafe):
             self._record.put(_Record(tainted=True))
-        self._fleet.store.ledger.add_unless_repeated("fault", None, str(fault))
+        self._operator.notebook.log_fault(str(fault))
         if is_news and isinstance(fault, Unsafe | WrongToken):
-            self._fleet.bell.ring()  # so that `up` prints it now
+            self._operator.controls.wake()  # so that `up` prints it now
 
     def _retry_at(self, fault: SquidError) -> float:
-        now = self._fleet.clock.awake()
+        now = self._operator.clock.awake()
         if isinstance(fault, WrongToken):
             return now + PROBE_SECONDS
         if isinstance(fault, Unsafe):

@@ -6,11 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from squid_bot.clock import DAY, HOUR, MINUTE, Clock
-from squid_bot.config.comms import Comms
+from squid_bot.api.operator import Operator
+from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.redaction import redact
-from squid_bot.store.store import Store
-from squid_bot.store.table import Table
 from squid_bot.text import printable
 
 Route = Literal["phone", "hook"]
@@ -43,17 +41,17 @@ class Envelope(Struct, frozen=True):
 
 
 class Mailbag:
-    def __init__(self, settings: Comms, store: Store, clock: Clock) -> None:
-        self._settings = settings
-        self._store = store
-        self._clock = clock
-        self._table = Table(store.database, "envelope", Envelope, key=lambda e: e.id, shelf=lambda e: e.route)
+    def __init__(self, operator: Operator) -> None:
+        self._settings = operator.config.comms
+        self._notebook = operator.notebook
+        self._clock = operator.clock
+        self._table = self._notebook.table("envelope", Envelope, key=lambda e: e.id, shelf=lambda e: e.route)
         self.news = threading.Event()  # set once a letter that should not wait has been committed
 
     def post(self, letter: Letter) -> None:
         buttons = tuple(replace(button, label=_safe(button.label)) for button in letter.buttons)
         letter = replace(letter, title=_safe(letter.title), message=_safe(letter.message), buttons=buttons)
-        with self._store.transaction():
+        with self._notebook.transaction():
             if self._settings.server:
                 self._enclose("phone", letter)
             if self._settings.hook and letter.kind != REPLY:
@@ -61,7 +59,7 @@ class Mailbag:
 
     def _enclose(self, route: Route, letter: Letter) -> None:
         self._recall(route, letter.thread)
-        self._table.put(Envelope(self._store.database.next_number("envelope"), route, letter, self._clock.now()))
+        self._table.put(Envelope(self._notebook.next_number("envelope"), route, letter, self._clock.now()))
 
     def recall(self, thread: str) -> None:
         self._recall("phone", thread)
@@ -84,14 +82,14 @@ class Mailbag:
     def postpone(self, envelope: Envelope, fault: str) -> None:
         """One letter that cannot be delivered does not hold up the others."""
         now = self._clock.now()
-        with self._store.transaction():
+        with self._notebook.transaction():
             if now - envelope.written_at >= GIVE_UP_SECONDS:
                 self._table.delete(envelope.id)
                 fault = f"gave up after a week on “{envelope.letter.title}”: {fault}"
             elif self._table.get(envelope.id):
                 delay = min(MINUTE * 2**envelope.failures, HOUR)
                 self._table.put(replace(envelope, failures=envelope.failures + 1, not_before=now + delay))
-            self._store.ledger.add_unless_repeated("fault", None, fault)
+            self._notebook.log_fault(fault)
 
 
 def _safe(text: str) -> str:

@@ -5,12 +5,11 @@ import secrets
 from msgspec import Struct
 from msgspec.structs import replace
 
+from squid_bot.api.operator import Operator
+from squid_bot.api.views import Question
 from squid_bot.clock import HOUR, duration
 from squid_bot.errors import Refused
-from squid_bot.phone.fleet import Fleet
 from squid_bot.phone.mailbag import LOUD, NORMAL, QUIET, REPLY, Button, Letter, Mailbag
-from squid_bot.store.questions import Question
-from squid_bot.store.table import Cell, Table
 from squid_bot.text import one_line, within
 
 TITLE_CHARACTERS = 160
@@ -33,13 +32,11 @@ class _Wake(Struct, frozen=True):
 
 
 class PhoneQuestions:
-    def __init__(self, fleet: Fleet, outbox: Mailbag) -> None:
-        self._fleet = fleet
-        self._store = fleet.store
+    def __init__(self, operator: Operator, outbox: Mailbag) -> None:
+        self._operator = operator
         self._outbox = outbox
-        self._wake = Cell(fleet.store.database, "wake", _Wake)
-        self._sent = Table(
-            fleet.store.database,
+        self._wake = operator.notebook.cell("wake", _Wake)
+        self._sent = operator.notebook.table(
             "sent-question",
             _Sent,
             key=lambda sent: sent.question,
@@ -48,25 +45,25 @@ class PhoneQuestions:
 
     def follow(self) -> None:
         """Sends what is new or due for a reminder, reports what has ended, and wakes the fleet when it is time."""
-        ids = {question.id for question in self._store.questions.open()}
+        ids = {question.id for question in self._operator.inbox.open()}
         for question_id in sorted(ids | {sent.question for sent in self._sent.on("live")}):
             if self._has_news(question_id):  # looked at twice, so that a quiet round takes no write lock
-                with self._store.transaction():
+                with self._operator.notebook.transaction():
                     if question := self._has_news(question_id):
                         (self._send if question.state == "open" else self._settle)(question)
         self.wake_if_due()
 
     def _has_news(self, question_id: int) -> Question | None:
-        question, sent = self._store.questions.get(question_id), self._sent.get(question_id)
+        question, sent = self._operator.inbox.get(question_id), self._sent.get(question_id)
         if question is None or sent is None:
             return question if question and question.state == "open" else None
         if question.state == "open":
-            gap = self._fleet.settings.remind_hours * HOUR * 2**sent.reminders
-            return question if gap and self._fleet.clock.now() >= sent.at + gap else None
+            gap = self._operator.config.comms.remind_hours * HOUR * 2**sent.reminders
+            return question if gap and self._operator.clock.now() >= sent.at + gap else None
         return None if question.state == "answered" and sent.answered_here else question
 
     def _send(self, question: Question) -> None:
-        now, before = self._fleet.clock.now(), self._sent.get(question.id)
+        now, before = self._operator.clock.now(), self._sent.get(question.id)
         nonces = before.nonces if before else _new_nonces(question)
         sent = self._sent.put(_Sent(question.id, nonces, now, before.reminders + 1 if before else 0))
         self._outbox.post(_asking(question, sent))
@@ -80,13 +77,13 @@ class PhoneQuestions:
 
     def send_again(self) -> None:
         """For an owner who has swiped them away."""
-        for question in self._store.questions.open():
+        for question in self._operator.inbox.open():
             if sent := self._sent.get(question.id):
                 self._outbox.post(replace(_asking(question, sent), kind=REPLY))
 
     def renew_buttons(self) -> None:
         """Makes every button so far worthless, and asks again."""
-        for question in self._store.questions.open():
+        for question in self._operator.inbox.open():
             self._sent.delete(question.id)
             self._send(question)
 
@@ -94,31 +91,31 @@ class PhoneQuestions:
         """What a nonce means is looked up here, so a tap can do only what its button promised."""
         number, _, nonce = body.strip().partition(" ")
         sent = self._sent.get(int(number)) if number.isascii() and number.isdigit() and len(number) < 10 else None
-        question = sent and self._store.questions.get(sent.question)
+        question = sent and self._operator.inbox.get(sent.question)
         for choice, known in zip(question.choices, sent.nonces, strict=True) if sent and question else ():
             if secrets.compare_digest(known.encode(), nonce.encode()):
                 return self.answer(int(number), choice.key)
         raise Refused("that is not a current button of any question; send `owner` for those that are open")
 
     def answer(self, question_id: int, reply: str) -> None:
-        now = self._fleet.clock.now()
-        question = self._store.questions.answer(question_id, reply)
+        now = self._operator.clock.now()
+        question = self._operator.inbox.answer(question_id, reply, wake=False)
         assert question.answer
         sent = self._sent.get(question_id) or _Sent(question_id, _new_nonces(question), now)
         self._sent.put(replace(sent, answered_here=True))
-        delay = 0 if question.answer.key == PAUSE else self._fleet.settings.wake_delay_seconds
+        delay = 0 if question.answer.key == PAUSE else self._operator.config.comms.wake_delay_seconds
         self._wake.put(_Wake(now + delay))
         when = f"In {duration(delay)} the fleet" if delay else "The fleet"
-        who = when if self._fleet.is_launching() else "The next `squid-bot up`"
+        who = when if self._operator.status.overview().is_launching else "The next `squid-bot up`"
         self._outbox.recall(_thread(question))
         title = f"Question {question_id}: got “{question.answer.label}”"
         self._outbox.post(Letter(REPLY, title, f"{who} will {question.answer.effect}.", QUIET, _thread(question)))
 
     def wake_if_due(self) -> None:
         wake = self._wake.get()
-        if wake.at is not None and self._fleet.clock.now() >= wake.at:
-            self._fleet.bell.ring()
-            with self._store.transaction():
+        if wake.at is not None and self._operator.clock.now() >= wake.at:
+            self._operator.controls.wake()
+            with self._operator.notebook.transaction():
                 if self._wake.get() == wake:  # else a tap has just come in
                     self._wake.put(_Wake())
 

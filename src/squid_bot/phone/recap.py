@@ -6,15 +6,13 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct, field
 
+from squid_bot.api.operator import Operator
 from squid_bot.clock import DAY, duration
 from squid_bot.config.comms import Comms
 from squid_bot.config.schema import Command
 from squid_bot.errors import Refused
-from squid_bot.phone.fleet import Fleet
 from squid_bot.phone.mailbag import Letter, Mailbag
 from squid_bot.phone.programs import output_of
-from squid_bot.store.scorecard import scorecard
-from squid_bot.store.table import Cell
 from squid_bot.text import counted, listing, one_line
 
 
@@ -44,39 +42,41 @@ class _Last(Struct, frozen=True):
 
 
 class Recaps:
-    def __init__(self, fleet: Fleet, outbox: Mailbag) -> None:
-        self._fleet = fleet
+    def __init__(self, operator: Operator, outbox: Mailbag) -> None:
+        self._operator = operator
         self._outbox = outbox
-        self._last = Cell(fleet.store.database, "last-digest", _Last)
+        self._last = operator.notebook.cell("last-digest", _Last)
 
     def send_if_due(self) -> None:
         """A morning that the machine slept through is made up for, once."""
-        last, now = self._last.get(), self._fleet.clock.now()
+        last, now = self._last.get(), self._operator.clock.now()
         start = last.sent_at or last.first_seen_at
         if start is None:
             self._last.put(_Last(first_seen_at=now))
-        elif self._fleet.settings.digest_at != "off" and start < _latest_morning(self._fleet.settings, now):
+        elif self._operator.config.comms.digest_at != "off" and start < _latest_morning(
+            self._operator.config.comms, now
+        ):
             self.send(self.compose())
 
     def send(self, digest: Recap) -> None:
-        with self._fleet.store.transaction():
+        with self._operator.notebook.transaction():
             last = self._last.get()
             figures, counters = _values(digest.figures), {**last.counters, **_values(digest.counters)}
             self._last.put(_Last(last.first_seen_at, digest.until, figures, counters))
-            self._outbox.post(Letter("digest", f"Digest of {self._fleet.name}", digest.text()))
+            self._outbox.post(Letter("digest", f"Digest of {self._operator.name}", digest.text()))
 
     def compose(self) -> Recap:
-        last, now = self._last.get(), self._fleet.clock.now()
+        last, now = self._last.get(), self._operator.clock.now()
         since = last.sent_at or now - DAY
         figures = [_figure(*row, last.figures) for row in self._rows(since, now)]
         counters = [
             _figure(name, *self._count(command), last.counters)
-            for name, command in self._fleet.settings.counters.items()
+            for name, command in self._operator.config.comms.counters.items()
         ]
         return Recap(since, now, figures, counters)
 
     def _rows(self, since: float, until: float) -> list[tuple[str, float, str]]:
-        card, questions = scorecard(self._fleet.store, since, until), self._fleet.store.questions.open()
+        card, questions = self._operator.past.scorecard(since, until), self._operator.inbox.open()
         unknown = f"{counted(card.runs_of_unknown_cost, 'run')} of unknown cost" * bool(card.runs_of_unknown_cost)
         levels = {level: card.levels[level] for level in ("full", "targeted", "lint") if level in card.levels}
         return [
@@ -95,7 +95,7 @@ class Recaps:
     def _count(self, command: Command) -> tuple[float | None, str]:
         """The number on the last line that it prints, or why there is none."""
         try:
-            line = output_of(command, self._fleet.folder).strip().rpartition("\n")[2]
+            line = output_of(command, self._operator.folder).strip().rpartition("\n")[2]
         except Refused as failure:
             return None, str(failure)
         with suppress(ValueError):

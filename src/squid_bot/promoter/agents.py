@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from squid_bot.agents.outcome import SERVICE_TROUBLE, Outcome
 from squid_bot.clock import HOUR, MINUTE
 from squid_bot.store.launching import AgentStanding, Gate
+from squid_bot.store.states import Cause
 
 GUESSED_LIMIT_SECONDS = HOUR
 LOGIN_RETRY_SECONDS = 30 * MINUTE
@@ -42,13 +43,13 @@ def _pause_for(outcome: Outcome, standing: AgentStanding, now: float) -> tuple[s
 def obstacle(standing: AgentStanding, run_ages: Collection[float], max_usage: float, now: float) -> Gate | None:
     """`run_ages` are the seconds for which each of this agent's runs has been going."""
     if standing.trouble and now < standing.until:
-        return Gate(standing.trouble.replace("_", "-"), standing.reason, standing.until, paused=True)
+        return Gate(Cause[standing.trouble.upper()], standing.reason, standing.until, paused=True)
     if used := [(resets_at, share) for share, resets_at in standing.windows if share >= max_usage and resets_at > now]:
         resets_at, share = max(used)
-        return Gate("max-usage", f"{standing.name} has used {share:.0%} of its allowance", resets_at, paused=True)
+        return Gate(Cause.MAX_USAGE, f"{standing.name} has used {share:.0%} of its allowance", resets_at, paused=True)
     trials = [age for age in run_ages if now - age >= standing.until]
     if standing.trouble and trials and max(trials) < PROVEN_AFTER_SECONDS:
-        return Gate("trial", f"one run is finding out whether {standing.name} works again")
+        return Gate(Cause.TRIAL, f"one run is finding out whether {standing.name} works again")
     return None
 
 
@@ -57,5 +58,5 @@ def choose(obstacles: Sequence[tuple[str, Gate | None]]) -> str | Gate:
     if usable := next((name for name, gate in obstacles if gate is None), None):
         return usable
     gates = [gate for _, gate in obstacles if gate]
-    soonest = min(gates, key=lambda gate: (gate.cause == "logged-out", gate.until or 0))
+    soonest = min(gates, key=lambda gate: (gate.cause == Cause.LOGGED_OUT, gate.until or 0))
     return replace(soonest, reason="; ".join(gate.reason for gate in gates))

@@ -9,7 +9,6 @@ from squid_bot.agents import handoffs, lessons, outbox
 from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.forge.protocol import Forge
-from squid_bot.git.changes import changes_between
 from squid_bot.git.clone import Clone
 from squid_bot.promoter.review_diff import for_review
 from squid_bot.redaction import redact
@@ -81,7 +80,7 @@ class Briefs:
 
     def _review(self, item: IssueRecord, run: Run) -> str:
         base, head = run.start.base, run.start.head
-        changes = changes_between(self._clone, self._clone.git("merge-base", base, head), head)
+        changes = self._clone.changes(self._clone.git("merge-base", base, head), head)
         template = Template((TEMPLATES / "review.md").read_text(encoding="utf-8"))
         return _fill(template, self._common(item, run) | {"diff": for_review(changes, self._clone.diff(base, head))})
 

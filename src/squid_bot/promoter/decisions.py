@@ -63,6 +63,7 @@ class Ask(Struct, frozen=True):
     reason: str
     task: Task  # what another run would do
     may_approve: bool = False  # the owner may also let the pull request through as it is
+    lost_its_pull_request: bool = False
     agents_own: AgentQuestion | None = None
 
 

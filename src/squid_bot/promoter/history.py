@@ -76,7 +76,7 @@ class EditHistory:
         clone, main = self._clone, self.main()
         if not clone.is_ancestor(commit, main):
             return False
-        if not self.parents_of(commit) or clone.tree_of(f"{commit}^") == clone.tree_of(commit):
+        if not clone.commit_at(commit).parents or clone.tree_of(f"{commit}^") == clone.tree_of(commit):
             return True
         return clone.transplant(f"{commit}^", commit, main) != Merged(clone.tree_of(main), ())
 
@@ -104,8 +104,14 @@ class EditHistory:
     def changed_between(self, before: str, after: str) -> list[str]:
         return self._clone.changed_paths(before, after)
 
-    def parents_of(self, commit: str) -> list[str]:
-        return self._clone.git("rev-parse", f"{commit}^@").split()
+    def is_built_on(self, start: Start, head: str | None) -> bool:
+        return head in (start.replaces, *self._clone.commit_at(start.head).parents[:1])
+
+    def branch_exists(self, pr: PullRequest) -> bool:
+        return self._clone.remote_tip(pr.branch) is not None
+
+    def delete_branch(self, merged: PullRequest) -> None:
+        self._clone.delete_remote_branch(merged.branch, merged.head)
 
     def is_tip(self, pr: PullRequest) -> bool:
         return self._clone.remote_tip(pr.branch) == pr.head

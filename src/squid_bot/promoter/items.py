@@ -11,16 +11,14 @@ from squid_bot.forge import labels
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter import questions
 from squid_bot.promoter.decisions import Ask, Queue
-from squid_bot.promoter.judging import MAX_SETBACKS
 from squid_bot.promoter.policy import GO_AHEAD
 from squid_bot.promoter.questions import topic_of
 from squid_bot.promoter.queue import WORKING_LABEL
 from squid_bot.store.questions import GO_ON, OPTION, Question
+from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import within
-
-FAULT_PAUSE_SECONDS = 2
 
 
 class Items:
@@ -32,7 +30,7 @@ class Items:
 
     def move(self, item: IssueRecord, event: str, message: str, **changes: object) -> IssueRecord:
         """Any question about the state that it leaves is withdrawn."""
-        moved = replace(item, **{"interrupted": None, **changes})
+        moved = replace(item, **changes)
         with self._store.transaction():
             self._store.questions.withdraw(topic_of(item.issue), f"#{item.issue} {message}")
             self._store.ledger.add(event, item.issue, f"#{item.issue} {message}")
@@ -45,10 +43,12 @@ class Items:
         item = replace(item, notes=(*item.notes, within(step.note, 4000))) if step.note else item
         not_before = self._clock.now() + step.delay
         when = f", to go on in {duration(step.delay)}" if step.delay else ""
-        self.move(item, "requeued", f"queued{when}: {step.reason}", state="queued", reason="", not_before=not_before)
+        self.move(
+            item, "requeued", f"queued{when}: {step.reason}", state=IssueState.QUEUED, reason="", not_before=not_before
+        )
 
     def await_checks(self, item: IssueRecord, event: str, message: str) -> IssueRecord:
-        return self.move(item, event, message, state="in_pr", reason=f"PR #{item.pr} is open", setbacks=0)
+        return self.move(item, event, message, state=IssueState.IN_PR, reason=f"PR #{item.pr} is open", setbacks=0)
 
     def approve(self, item: IssueRecord, reason: str) -> None:
         self._label_for_merging(item)
@@ -62,24 +62,14 @@ class Items:
                 self._forge.remove_label(item.pr, labels.MERGE)
             self._forge.add_label(item.pr, labels.MERGE)
 
-    def ask(self, item: IssueRecord, step: Ask, last_words: str = "", interrupted: str | None = None) -> None:
+    def ask(self, item: IssueRecord, step: Ask, last_words: str = "") -> None:
+        if step.lost_its_pull_request:
+            item = replace(item, pr=None, branch=None, seen_head=None, approved_head=None, labelled=False)
         question, context, choices = questions.wording(item, step, last_words)
         with self._store.transaction():
-            changes = {"state": "asking", "task": step.task, "reason": step.reason, "interrupted": interrupted}
+            changes = {"state": IssueState.ASKING, "task": step.task, "reason": step.reason}
             self.move(item, "stuck", f"waits for you: {step.reason}", **changes)
             self._store.questions.ask(topic_of(item.issue), question, choices, context=context, number=item.issue)
-
-    def set_back(self, item: IssueRecord, fault: str) -> None:
-        """A fault of the fleet's own, such as a refused push, is retried a few times and then asked about."""
-        if item.state == "asking":
-            self._store.ledger.add_unless_repeated("fault", item.issue, f"#{item.issue}: {fault}")
-        elif item.setbacks + 1 < MAX_SETBACKS:
-            not_before = self._clock.now() + FAULT_PAUSE_SECONDS
-            self.move(
-                item, "fault", f"is tried again after: {fault}", setbacks=item.setbacks + 1, not_before=not_before
-            )
-        else:
-            self.ask(item, Ask(fault, item.task), interrupted=item.state)
 
     def apply_answer(self, item: IssueRecord, question: Question) -> None:
         """Any answer but "drop"."""
@@ -98,13 +88,8 @@ class Items:
                 waived = replace(item, waived=(*item.waived, *item.undone), undone=())
                 self.queue(waived, Queue("the owner said to go ahead", item.task, note=question.note))
             else:
-                self._go_on(replace(item, fix_runs=(), setbacks=0, notes=(*item.notes, *_notes_from(question))))
-
-    def _go_on(self, item: IssueRecord) -> None:
-        if item.interrupted in ("running", "in_pr"):  # a fault stopped it midway, so it goes on from there
-            self.move(item, "resumed", "goes on", state=item.interrupted, reason="going on after a fault")
-        else:
-            self.queue(item, Queue("the owner asked for another run", replace(item.task, retried=True)))
+                item = replace(item, fix_runs=(), setbacks=0, notes=(*item.notes, *_notes_from(question)))
+                self.queue(item, Queue("the owner asked for another run", replace(item.task, retried=True)))
 
     def give_up_pull_request(self, item: IssueRecord, close: bool) -> None:
         """Its branch stays. Its labels go even if it is closed: reopened, it would pass for a person's, and merge."""
@@ -121,14 +106,13 @@ class Items:
     def unqueue(self, item: IssueRecord) -> None:
         self._remove_labels(item, *self._settings.tiers)
 
-    def end(self, item: IssueRecord, state: str, reason: str, answered: Question | None = None) -> None:
-        if item.run:
-            self._remove_labels(item, WORKING_LABEL)
+    def end(self, item: IssueRecord, state: IssueState, reason: str, answered: Question | None = None) -> None:
+        self._remove_labels(item, WORKING_LABEL)
         with self._store.transaction():
             if answered:
                 self._store.questions.mark_applied(answered, f"#{item.issue} is dropped, and its work is kept")
             kept = f"; any work is in the fleet's clone, under refs/squid/work/issue-{item.issue}" * bool(item.run)
-            message = f"done: {reason}" if state == "merged" else f"{state}: {reason}{kept}"
+            message = f"done: {reason}" if state == IssueState.MERGED else f"{state}: {reason}{kept}"
             self.move(item, f"issue-{state}", message, state=state, reason=reason, ended_at=self._clock.now())
 
     def _remove_labels(self, item: IssueRecord, *names: str) -> None:

@@ -30,9 +30,9 @@ class Lessons:
         rules = self._clone.read(base, self._settings.rules_file) or ""
         return self.inbox.add(map(inert, lessons[:MOST_FROM_ONE_RUN]), rules)
 
-    def propose_if_due(self, queued: Iterable[Issue]) -> None:
-        if len(self.inbox.read()) >= PROPOSE_AT and not any(LESSONS_LABEL in issue.labels for issue in queued):
-            self._open_issue()
+    def propose_if_due(self, queued: Iterable[Issue], live: Iterable[IssueRecord]) -> bool:
+        on_their_way = any(LESSONS_LABEL in it.labels for it in queued) or any(it.role == "lessons" for it in live)
+        return not on_their_way and len(self.inbox.read()) >= PROPOSE_AT and bool(self._open_issue())
 
     def propose(self) -> int:
         """Returns the number of the issue that carries them."""

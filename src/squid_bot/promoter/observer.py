@@ -18,7 +18,10 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.policy import IssueFacts
 from squid_bot.promoter.questions import topic_of
+from squid_bot.store.questions import DROP, Question
+from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
+from squid_bot.store.subjects import Kind, Subject
 from squid_bot.store.work import IssueRecord
 
 
@@ -35,14 +38,17 @@ class IssueObserver:
 
     def see(self, item: IssueRecord, issue: Issue | None, reading: Snapshot | None, run: RunState | None) -> IssueFacts:
         """The item in it has taken in any new head and feedback, and is stored with the step that follows."""
-        question = self._store.questions.live().get(topic_of(item.issue)) if item.state == "asking" else None
+        question = self._question_about(item)
         listed = next((pr for pr in reading.pull_requests if pr.number == item.pr), None) if reading else None
         pr = (listed or self._forge.pull_request(item.pr)) if item.pr else None
         item = replace(item, unlabelled_at=None if issue else self._unlabelled_at(item))
         seen = IssueFacts(item, self._clock.now(), issue, pr, run_state=run, question=question)
         if pr and pr.state == "merged":
             return with_changes(seen, merge_undone=self._was_undone(item, pr))
-        if pr is None or pr.state != "open" or "running" in (item.state, item.interrupted):
+        if pr and pr.state == "closed":
+            return with_changes(seen, branch_deleted=not self._history.branch_exists(pr))
+        is_ending = (issue is None and item.unlabelled_at is None) or (question and question.answer == DROP)
+        if pr is None or is_ending or item.state == IssueState.RUNNING:
             return seen
         if pr.head != item.seen_head and not self._history.is_tip(pr):
             return with_changes(seen, pr=None)  # just after a push, a forge can still show the old head
@@ -51,7 +57,7 @@ class IssueObserver:
         if item.labelled:
             seen = with_changes(seen, item=replace(item, unlabelled_by_person=not pr.has_from_a_writer(labels.MERGE)))
         seen = self._with_feedback(self._with_head(seen, pr), pr)
-        if item.state != "in_pr":
+        if item.state != IssueState.IN_PR:
             return seen
         main = reading.base.tip if reading else self._history.main()
         fit = self._history.fit(item.issue, pr.head, main)
@@ -59,6 +65,14 @@ class IssueObserver:
             return with_changes(seen, fit=fit)
         protected = self._protection.among(self._history.changed_between(main, fit.merged.tree), main)
         return with_changes(seen, fit=fit, protected=protected, review=self._review_of(seen.item))
+
+    def _question_about(self, item: IssueRecord) -> Question | None:
+        """Its own, or the one about its setback once that is answered with a drop."""
+        live = self._store.questions.live()
+        about_setback = live.get(Subject(Kind.ISSUE, item.issue).topic)
+        if about_setback and about_setback.answer == DROP:
+            return about_setback
+        return live.get(topic_of(item.issue)) if item.state == IssueState.ASKING else None
 
     def _unlabelled_at(self, item: IssueRecord) -> float | None:
         """None if the issue is closed, or no run has been spent on it."""

@@ -13,23 +13,24 @@ from squid_bot.git.fit import Fit
 from squid_bot.promoter import decisions
 from squid_bot.promoter.decisions import Ask, Decision, Queue, Stay
 from squid_bot.store.pulls import PullRecord
-from squid_bot.store.questions import APPROVAL, Choice, Question
+from squid_bot.store.questions import APPROVAL, DROP, Choice, Question
+from squid_bot.store.states import IssueState, WaitsFor
 from squid_bot.store.work import IssueRecord, Task
 from squid_bot.text import listing
 
 SENT_BACK = "The owner sent this back. See what the maintainers have said."
-DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
 GO_AHEAD = Choice("retry", "Go ahead", "launch it without what it depends on")
 # Moving an issue between tiers can take two steps, and it has no label in between.
 UNLABELLED_RUN_SECONDS = 30  # then its run is stopped, to go on if the label comes back
 UNLABELLED_SECONDS = HOUR  # then it is dropped
+_NO_FAULT = (WaitsFor.CHECKS, WaitsFor.REVIEW, WaitsFor.NOTHING)
 VERDICT_SECONDS = MINUTE  # how long a review waits for integrase's first word on a head
 CHECKS_SECONDS = 30 * MINUTE  # and for running checks, whose failure would waste it
 
 
 @dataclass(frozen=True)
 class IssueFacts:
-    """All that is known about one item, as of this tick."""
+    """All that is known about one item, in this turn."""
 
     item: IssueRecord
     now: float
@@ -44,6 +45,7 @@ class IssueFacts:
     feedback: str = ""  # a writer's new request for changes
     protected: tuple[str, ...] = ()  # the protected paths that the pull request touches
     fit: Fit | None = None  # of the pull request onto main, by the owner's git
+    branch_deleted: bool = False  # and its pull request is closed
     merge_undone: bool = False  # its pull request merged, and main no longer has that change
 
 
@@ -51,9 +53,11 @@ def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
     item, pr = seen.item, seen.pr
     if ending := _ending(seen):
         return decisions.StopRun(ending.reason) if seen.run_state == "running" else ending
+    if seen.branch_deleted and item.state != IssueState.RUNNING:
+        return Ask(f"the branch of PR #{item.pr} was deleted, which closed it", Task(), lost_its_pull_request=True)
     if item.unlabelled_at is not None:
         return _while_unlabelled(seen, seen.now - item.unlabelled_at)
-    if item.state == "running":
+    if item.state == IssueState.RUNNING:
         return _while_running(seen)
     if pr and seen.feedback:
         owners_words = seen.question.note if seen.question else ""  # which would lapse with the question
@@ -67,7 +71,7 @@ def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
         return decisions.Approve(f"{pr.labels[MERGE].by} set {MERGE}")
     if seen.question and seen.question.answer:
         return decisions.ApplyAnswer(seen.question)
-    if pr and item.state == "in_pr":
+    if pr and item.state == IssueState.IN_PR:
         return _onto_main(seen, pr, settings) or _repair(seen, pr, settings) or _review(seen, pr)
     return _about_dependencies(seen) or _while_waiting(seen)
 
@@ -81,20 +85,20 @@ def _ending(seen: IssueFacts) -> decisions.Finish | decisions.Drop | None:
         return decisions.Finish(f"merged as PR #{seen.pr.number}", undone=seen.merge_undone)
     if seen.question and seen.question.answer == DROP:
         return decisions.Drop("the owner dropped it", unqueue=True)
-    if seen.pr and seen.pr.state == "closed":
+    if seen.pr and seen.pr.state == "closed" and not seen.branch_deleted:
         return decisions.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
     since = seen.item.unlabelled_at
     if seen.issue is None and (since is None or seen.now >= since + UNLABELLED_SECONDS):
         why = ", as a repair is once main is green" if seen.item.role == "repair" else ", or lost its label"
         return decisions.Drop(f"it was closed{why}")
     # Teams assign an issue to whoever reviews its pull request.
-    if seen.issue and seen.issue.assignees and seen.item.state != "in_pr":
+    if seen.issue and seen.issue.assignees and seen.item.state != IssueState.IN_PR:
         return decisions.Drop(f"it was assigned to {seen.issue.assignees[0]}", handed_over=True)
     return None
 
 
 def _while_unlabelled(seen: IssueFacts, seconds: float) -> Decision:
-    if seen.item.state != "running":
+    if seen.item.state != IssueState.RUNNING:
         return Stay(seen.item.reason)
     if seen.run_state == "running" and seconds >= UNLABELLED_RUN_SECONDS:
         return decisions.StopRun("it lost its label")
@@ -103,7 +107,7 @@ def _while_unlabelled(seen: IssueFacts, seconds: float) -> Decision:
 
 def _about_dependencies(seen: IssueFacts) -> Decision | None:
     item = seen.item
-    if item.state == "queued" and item.undone:
+    if item.state == IssueState.QUEUED and item.undone:
         numbers = listing(f"#{number}" for number in item.undone)
         return Ask(f"it depends on {numbers}, which was closed without being done", item.task)
     if seen.question and GO_AHEAD in seen.question.choices and not item.undone:
@@ -122,8 +126,8 @@ def _while_running(seen: IssueFacts) -> Decision:
 
 def _is_owed_a_run(item: IssueRecord) -> bool:
     """Someone asked for a change, or a run is half done. No push and no later request makes that go away."""
-    asked_for = item.task.feedback not in ("", SENT_BACK) or (item.state == "queued" and item.task.feedback)
-    return item.state != "in_pr" and bool(asked_for or item.task.continues or item.interrupted)
+    asked_for = item.task.feedback not in ("", SENT_BACK) or (item.state == IssueState.QUEUED and item.task.feedback)
+    return item.state != IssueState.IN_PR and bool(asked_for or item.task.continues)
 
 
 def _with_feedback(seen: IssueFacts) -> Task:
@@ -154,8 +158,8 @@ def _approved_by_label(seen: IssueFacts, pr: PullRequest) -> bool:
 
 def _fix_is_needless(seen: IssueFacts) -> bool:
     """Someone reran the check and it passed, or main moved and the conflict went."""
-    untouched = seen.item.task.digest and not seen.item.task.continues and not seen.item.interrupted
-    return bool(untouched and seen.verdict and seen.verdict.state in ("checking", "unreviewed", "released", "merging"))
+    untouched = seen.item.task.digest and not seen.item.task.continues
+    return bool(untouched and seen.verdict and seen.verdict.state.waits_for in _NO_FAULT)
 
 
 def _onto_main(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> Decision | None:
@@ -174,7 +178,7 @@ def _onto_main(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) ->
 
 def _repair(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> Decision | None:
     verdict = seen.verdict
-    if verdict is None or verdict.state != "needs-fix":
+    if verdict is None or verdict.state.waits_for != WaitsFor.AGENT:
         return None
     conflicts = pr.mergeable is False or bool(seen.fit and seen.fit.merged.conflicts)
     task = Task("resolve" if conflicts else "fix", verdict.digest, verdict.report)
@@ -216,4 +220,4 @@ def _checks_first(seen: IssueFacts, pr: PullRequest) -> Stay | None:
         return Stay("its checks come first", until=since + VERDICT_SECONDS)
     if pr.checks.running and seen.now < since + CHECKS_SECONDS:
         return Stay("its checks come first", until=since + CHECKS_SECONDS)
-    return Stay(seen.verdict.reason) if seen.verdict and seen.verdict.state != "unreviewed" else None
+    return Stay(seen.verdict.reason) if seen.verdict and seen.verdict.state.waits_for != WaitsFor.REVIEW else None

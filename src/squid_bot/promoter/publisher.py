@@ -1,6 +1,5 @@
 """Takes a finished edit to a draft pull request. Each step can be repeated after a crash."""
 
-from contextlib import suppress
 from itertools import count
 
 from msgspec.structs import replace
@@ -8,10 +7,8 @@ from msgspec.structs import replace
 from squid_bot.config.schema import PullRequestStyle
 from squid_bot.errors import SquidError
 from squid_bot.forge import labels
-from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
-from squid_bot.git.command import GitError
 from squid_bot.promoter.description import describe
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run, Start
@@ -63,7 +60,7 @@ class Publisher:
         if theirs != old_head:
             raise Overtaken(f"someone pushed to {branch} while it was being moved onto main")
         self._clone.keep(f"refs/squid/work/issue-{item.issue}/replaced-{old_head[:12]}", old_head)
-        self._clone.replace_branch(commit, branch, old_head)
+        self._clone.push(commit, branch, replacing=old_head)
         return commit
 
     def _without_its_label(self, item: IssueRecord, number: int) -> IssueRecord:
@@ -73,13 +70,6 @@ class Publisher:
             item = self._store.items.put(replace(item, labelled=False, unlabelled_by_person=by_person))
         self._forge.remove_label(number, labels.MERGE)
         return item
-
-    def delete_branch(self, merged: PullRequest) -> None:
-        """It stays if someone has pushed to it since, or if the repository's rules say so."""
-        if self._clone.remote_tip(merged.branch) == merged.head:
-            with suppress(GitError):
-                self._clone.delete_remote_branch(merged.branch, merged.head)
-        self._clone.forget_branch(merged.branch)
 
     def _unused_branch(self, issue: int) -> str:
         stem = f"{labels.FLEET_BRANCH_PREFIX}issue-{issue}"
@@ -91,7 +81,8 @@ class Publisher:
     def _push(self, commit: str, branch: str) -> str:
         """The branch's confirmed tip, which holds the commit and whatever others pushed meanwhile."""
         clone = self._clone
-        theirs = clone.fetch(branch) if clone.remote_tip(branch) else None
+        if theirs := clone.remote_tip(branch):
+            clone.bring(theirs)
         if theirs and clone.is_ancestor(commit, theirs):
             return theirs
         if theirs and not clone.is_ancestor(theirs, commit):

@@ -1,9 +1,9 @@
 """The words of the promoter's questions. They come from fixed templates, so asking spends no tokens."""
 
 from squid_bot.promoter.decisions import Ask
-from squid_bot.promoter.policy import DROP, GO_AHEAD, SENT_BACK
+from squid_bot.promoter.policy import GO_AHEAD, SENT_BACK
 from squid_bot.redaction import redact
-from squid_bot.store.questions import APPROVAL, GO_ON, OPTION, Choice
+from squid_bot.store.questions import APPROVAL, DROP, GO_ON, OPTION, Choice
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import one_line, within
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from squid_bot.forge.labels import FIXES_MAIN, dependencies_in
 from squid_bot.forge.model import Issue
+from squid_bot.store.states import IssueState
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import listing
 
@@ -51,3 +52,26 @@ def obstacle(issue: Issue, tiers: Sequence[str], unmet: Mapping[int, str]) -> st
 def in_order(items: Iterable[IssueRecord]) -> list[IssueRecord]:
     """Repairs of main, then work on open pull requests, then interrupted runs, then by tier, then by age."""
     return sorted(items, key=lambda it: (it.role != "repair", it.pr is None, it.run is None, it.tier, it.issue))
+
+
+def may_launch(item: IssueRecord, now: float) -> bool:
+    is_queued = item.state == IssueState.QUEUED and item.unlabelled_at is None
+    return is_queued and not item.reason and item.not_before <= now
+
+
+def stranded(items: Sequence[IssueRecord]) -> list[IssueRecord]:
+    """Queued issues that nothing in the fleet's hands will free, once the owner is the only one who could."""
+    waiting = {item.issue: item for item in items if item.state == IssueState.QUEUED and item.reason}
+    hopeful = {item.issue for item in items} - waiting.keys()
+    while freed := {n for n, it in waiting.items() if n not in hopeful and it.awaits and hopeful.issuperset(it.awaits)}:
+        hopeful |= freed
+    left = [item for number, item in waiting.items() if number not in hopeful]
+    is_all_still = all(item.state == IssueState.ASKING or item.issue in waiting for item in items)
+    return [item for item in left if is_all_still or "(which " in item.reason or _is_in_a_cycle(item, waiting)]
+
+
+def _is_in_a_cycle(item: IssueRecord, waiting: Mapping[int, IssueRecord]) -> bool:
+    reached = list(item.awaits)
+    for number in reached:
+        reached += [other for other in (waiting[number].awaits if number in waiting else ()) if other not in reached]
+    return item.issue in reached

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Sequence
 
-from squid_bot.git.changes import Change
-from squid_bot.text import counted, fenced, one_line, within
+from squid_bot.git.objects import Change
+from squid_bot.text import clean, counted, fenced, one_line, within
 
 DIFF_BYTES = 120_000
 _CUT_NOTE = "A diff that ends in … was cut. Read those files in this folder, and ask if that is not enough."
 
 
 def for_review(changes: Sequence[Change], diff: str) -> str:
-    names = "\n".join(f"{_fate(change)}: {one_line(change.path)}" for change in changes)
-    patches = re.split(r"^(?=diff --git )", diff, flags=re.MULTILINE)
-    limit = _fair_share([len(patch.encode(errors="replace")) for patch in patches])
+    names = "\n".join(f"{_fate(change)}: {one_line(clean(change.path))}" for change in changes)
+    patches = re.split(r"^(?=diff --git )", clean(diff), flags=re.MULTILINE)
+    limit = _fair_share([len(patch.encode()) for patch in patches])
     shown = [within(patch, limit) for patch in patches]
     whole = "\n".join(patch.removesuffix("\n") for patch in shown if patch)
     note = _CUT_NOTE if shown != patches else ""

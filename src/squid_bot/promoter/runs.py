@@ -1,5 +1,7 @@
 """The life of a run: recorded, started, watched, collected, and its edit published."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -8,6 +10,7 @@ from squid_bot.agents.runner import RED_NOTICE, Runner, RunState
 from squid_bot.clock import DAY, MINUTE, Clock, duration
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import PromoterSettings
+from squid_bot.errors import ServiceError
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.debrief import ABANDONED, Debrief
@@ -17,6 +20,7 @@ from squid_bot.promoter.items import Items
 from squid_bot.promoter.judging import judge
 from squid_bot.promoter.publisher import Overtaken, Publisher
 from squid_bot.promoter.queue import WORKING_LABEL
+from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run, RunWatch, Task
 from squid_bot.text import one_line
@@ -46,12 +50,12 @@ class Runs:
     clock: Clock
 
     def state_of(self, item: IssueRecord) -> RunState | None:
-        if "running" not in (item.state, item.interrupted):
+        if item.state != IssueState.RUNNING:
             return None
         run = self._run_of(item)
         return "ended" if run.ended_at else self.runner.state(run)
 
-    def launch(self, item: IssueRecord, agent: str) -> None:
+    def launch(self, item: IssueRecord, agent: str, is_permitted: Callable[[], bool]) -> None:
         """The run is recorded first, so a crash leads to this very run being started, never a second one."""
         now, task = self.clock.now(), item.task
         earlier = self.store.runs.get(task.continues) if task.continues else None
@@ -71,18 +75,32 @@ class Runs:
         if item.run is None:
             self.forge.add_label(item.issue, WORKING_LABEL)
         doing = f"{agent} is {_DOING[task.kind]}" + (f" PR #{item.pr}" if item.pr else "")
+        run = Run(0, item.issue, task, agent, start, now, resumes)
+        papers = self.briefs.papers(item, run)
+        if not is_permitted():
+            return
         with self.store.transaction():
-            run = self.store.runs.put(Run(self._unused_id(), item.issue, task, agent, start, now, resumes))
+            run = self.store.runs.put(replace(run, id=self._unused_id()))
             message = f"run {run.id} started: {doing}" + ("" if item.pr else f" for “{one_line(item.title, 80)}”")
-            item = self.items.move(item, "launched", message, state="running", run=run.id, reason=doing)
-        self.start(item)
+            item = self.items.move(item, "launched", message, state=IssueState.RUNNING, run=run.id, reason=doing)
+        self.start(item, papers)
 
     def _unused_id(self) -> int:
         return self.store.database.next_number("run", taken=lambda number: (self.paths.runs / str(number)).exists())
 
-    def start(self, item: IssueRecord) -> None:
+    def start(self, item: IssueRecord, papers: dict[str, str] | None = None) -> None:
+        """A run that cannot start is taken back, so that it keeps no worker from the other issues."""
         run = self._run_of(item)
-        self.runner.start(run, self.briefs.papers(item, run))
+        try:
+            self.runner.start(run, papers or self.briefs.papers(item, run))
+        except Exception:
+            if self.runner.state(run) == "unstarted":
+                with self.store.transaction():
+                    self.store.runs.delete(run.id)
+                    last = max((earlier.id for earlier in self.store.runs.on(str(item.issue))), default=None)
+                    fix_runs = tuple(at for at in item.fix_runs if at != run.started_at)
+                    self.store.items.put(replace(item, state=IssueState.QUEUED, run=last, reason="", fix_runs=fix_runs))
+            raise
 
     def stop(self, item: IssueRecord, why: str = ABANDONED) -> None:
         self.runner.stop(self.store.runs.put(replace(self._run_of(item), stopped_for=why)))
@@ -114,11 +132,11 @@ class Runs:
         return self.store.runs.put(replace(run, watch=watch))
 
     def collect(self, item: IssueRecord) -> None:
-        item, run = self._take_in(item)
+        item, run = self.take_in(item)
         edit = self.history.assess(run, run.tree or run.start.tree)
         step = judge(item, run, edit, self.settings, self.clock.now())
         if run.spoiled or not (isinstance(step, Queue | Ask) and step.task.continues):
-            self.runner.release(item.issue)
+            self._release(item)
         match step:
             case Publish():
                 self._publish(item, run)
@@ -132,15 +150,27 @@ class Runs:
 
     def abandon(self, item: IssueRecord) -> None:
         """Saves what the item's last run did, then lets its worktree go."""
-        if self.state_of(item) == "ended":
-            self._take_in(item)
-        elif item.task.continues and (parked := self.store.runs.get(item.task.continues)):
-            now = self.runner.checkpoint(parked)  # a person may have worked on in its worktree
-            if now and now.tree != parked.tree:
-                self.history.save_leftover(item.issue, now.tree)
-        self.runner.release(item.issue)
+        try:
+            if self.state_of(item) == "ended":
+                self.take_in(item)
+            elif item.task.continues and (parked := self.store.runs.get(item.task.continues)):
+                now = self.runner.checkpoint(parked)  # a person may have worked on in its worktree
+                if now and now.tree != parked.tree:
+                    self.history.save_leftover(item.issue, now.tree)
+        except ServiceError:
+            raise
+        except Exception as error:  # closing an issue must cure it, whatever is wrong with its run
+            self.store.ledger.add(
+                "fault", item.issue, f"#{item.issue}: its worktree stays, as it is not saved: {error}"
+            )
+        else:
+            self._release(item)
 
-    def _take_in(self, item: IssueRecord) -> tuple[IssueRecord, Run]:
+    def _release(self, item: IssueRecord) -> None:
+        with suppress(OSError):  # the chores try again
+            self.runner.release(item.issue)
+
+    def take_in(self, item: IssueRecord) -> tuple[IssueRecord, Run]:
         run = self._run_of(item)
         if run.ended_at is None:
             run = self.debrief.take_in(item, run, self.runner.collect(run))
@@ -163,8 +193,7 @@ class Runs:
     def take_in_main(self, item: IssueRecord, reason: str) -> None:
         """An approval carries over, as the pull request's own changes are the same."""
         start = self.history.start_for(replace(item, task=Task("resolve")))
-        parents = self.history.parents_of(start.head)
-        if start.conflicts or item.seen_head not in (start.replaces, *parents[:1]):
+        if start.conflicts or not self.history.is_built_on(start, item.seen_head):
             return  # a branch has moved since it was read
         published = replace(self.publisher.publish_start(item, start), head_seen_at=self.clock.now())
         was_approved = item.approved_head == item.seen_head and not published.unlabelled_by_person

@@ -10,9 +10,9 @@ from datetime import date
 
 from msgspec.structs import replace
 
+from squid_bot.api.history import History, PastRun
 from squid_bot.clock import DAY
 from squid_bot.errors import NotFound
-from squid_bot.forge.history import History, PastRun
 from squid_bot.report import sampling
 from squid_bot.report.counting import count_origins, count_reruns, count_runs, fingerprint
 from squid_bot.report.dates import date_of, start_of

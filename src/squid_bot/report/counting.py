@@ -4,8 +4,8 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from squid_bot.api.history import MergedPull, PastRun
 from squid_bot.clock import MINUTE
-from squid_bot.forge.history import MergedPull, PastRun
 from squid_bot.report.model import Origins, Prefixes, Reruns, RunCounts, Tally
 
 FAILED = ("failure", "timed_out", "startup_failure")

@@ -5,40 +5,38 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from statistics import fmean
 
+from squid_bot.api.history import RUN_ENDED, Past, Sample, by_signal
 from squid_bot.clock import DAY, HOUR
 from squid_bot.report.dates import date_of, start_of
 from squid_bot.report.model import FleetDay, Metrics
-from squid_bot.store.pressure import PressureLog, Sample, by_signal
-from squid_bot.store.scorecard import RUN_ENDED, scorecard
-from squid_bot.store.store import Store
 
 
-def add_fleet_days(metrics: Metrics, store: Store, window: Sequence[date], now: float) -> None:
+def add_fleet_days(metrics: Metrics, past: Past, window: Sequence[date], now: float) -> None:
     """A day of which this store knows nothing stays as it is, since another machine may have filled it in."""
     since = start_of(window[0])
     events = {
-        kind: Counter(date_of(event.at) for event in store.ledger.of_kind(kind, since))
+        kind: Counter(date_of(event.at) for event in past.events(kind, since))
         for kind in (RUN_ENDED, "issue-merged", "repair", "reverted")
     }
     worked: dict[date, float] = defaultdict(float)
-    for hour in store.timesheet.between(since, now):
-        worked[date_of(hour.start)] += hour.worked / HOUR
+    for hour, seconds in past.seconds_worked(since, now).items():
+        worked[date_of(hour)] += seconds / HOUR
     pressure = defaultdict(list)
-    for sample in PressureLog(store.database).hourly(since):
+    for sample in past.hourly_pressure(since):
         pressure[date_of(sample.at)].append(sample)
-    spells = list(_red_spells(store, now))
+    spells = list(_red_spells(past, now))
     for when in window:
         start = start_of(when)
         red = sum(max(0, min(end, start + DAY) - max(begin, start)) for begin, end in spells)
         if red or when in worked or when in pressure or any(when in days for days in events.values()):
-            fleet = _scored(store, start, pressure[when])
+            fleet = _scored(past, start, pressure[when])
             fleet.worked_hours, fleet.main_red_hours = round(worked[when], 4), round(red / HOUR, 4)
             fleet.repairs, fleet.reverts = events["repair"][when], events["reverted"][when]
             metrics.day(when).fleet, metrics.day(when).reading.fleet_at = fleet, now
 
 
-def _scored(store: Store, start: float, pressure: Sequence[Sample]) -> FleetDay:
-    card, signals = scorecard(store, start, start + DAY), by_signal(pressure)
+def _scored(past: Past, start: float, pressure: Sequence[Sample]) -> FleetDay:
+    card, signals = past.scorecard(start, start + DAY), by_signal(pressure)
     return FleetDay(
         merges=card.merges,
         runs=card.runs,
@@ -52,9 +50,9 @@ def _scored(store: Store, start: float, pressure: Sequence[Sample]) -> FleetDay:
     )
 
 
-def _red_spells(store: Store, now: float) -> Iterator[tuple[float, float]]:
-    recoveries = store.ledger.of_kind("main-green")
+def _red_spells(past: Past, now: float) -> Iterator[tuple[float, float]]:
+    recoveries = past.events("main-green")
     yield from ((event.at - (event.data.get("seconds") or 0), event.at) for event in recoveries)
     last_recovery = recoveries[-1].id if recoveries else 0
-    if unmended := [event for event in store.ledger.of_kind("main-red") if event.id > last_recovery]:
+    if unmended := [event for event in past.events("main-red") if event.id > last_recovery]:
         yield unmended[0].at, now

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from squid_bot.api.history import History, OverBudget, Past, Rationed
 from squid_bot.errors import Refused, ServiceError, UsageError
 from squid_bot.files import write_atomically
-from squid_bot.forge.history import History, OverBudget
-from squid_bot.forge.protocol import Rationed
 from squid_bot.report import archive
 from squid_bot.report.archive import DASHBOARD, METRICS, WEEKLY
 from squid_bot.report.branch import DashboardBranch
@@ -20,7 +19,6 @@ from squid_bot.report.dates import date_of, days_ending, moment
 from squid_bot.report.fleet_days import add_fleet_days
 from squid_bot.report.model import Metrics
 from squid_bot.report.weekly import DAYS_NEEDED, weekly_report
-from squid_bot.store.store import Store
 
 # How a file shows that an earlier report wrote it. metrics.json is known by being read.
 _OUR_MARKS = {DASHBOARD: b"<dc:title>Dashboard of ", WEEKLY: b"\n**The limit that cost most:**"}
@@ -46,10 +44,10 @@ class Report:
 
 
 class Reporter:
-    def __init__(self, request: Request, history: History, store: Store, now: float) -> None:
+    def __init__(self, request: Request, history: History, past: Past, now: float) -> None:
         self._request = request
         self._history = history
-        self._store = store
+        self._past = past
         self._now = now
         self._weekly = request.weekly or request.branch is not None
 
@@ -63,7 +61,7 @@ class Reporter:
         metrics = self._earlier()
         self._apply_request(metrics)
         metrics.updated, metrics.open_prs = moment(self._now), overview.open_prs
-        add_fleet_days(metrics, self._store, self._window, self._now)
+        add_fleet_days(metrics, self._past, self._window, self._now)
         try:
             cut_short = self._collect(metrics, track)
         finally:  # whatever stopped it, the next report goes on from here

@@ -9,9 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
+from squid_bot.api.history import Check, PastRun
 from squid_bot.clock import MINUTE
-from squid_bot.forge.history import PastRun
-from squid_bot.forge.model import Check
 from squid_bot.report.model import Measured
 
 LEAST_BY_LUCK = 4  # only runs that might not have been drawn say anything of those that were not

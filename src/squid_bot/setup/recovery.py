@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from squid_bot.errors import Refused
 from squid_bot.files import is_locked
-from squid_bot.fleet.project import Project
+from squid_bot.fleet.repository import Repository
 from squid_bot.store import damage
 from squid_bot.store.salvage import salvage
+from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import Task
 
@@ -23,46 +24,47 @@ class Recovered:
     original: Path  # the folder that now holds the damaged files
 
 
-def recover(project: Project) -> Recovered:
-    path = project.database_path
-    if any(is_locked(project.paths.loop_lock(loop)) for loop in ("promoter", "integrase", "comms")):
+def recover(repository: Repository) -> Recovered:
+    path = repository.database_path
+    if any(is_locked(repository.paths.loop_lock(loop)) for loop in ("promoter", "integrase", "comms")):
         raise Refused("the fleet is still running on this repository; stop it first")
-    if not _is_damaged(project):
+    if not _is_damaged(repository):
         raise Refused(f"{path} is not damaged, so there is nothing to recover")
-    _save_worktrees(project)
+    _save_worktrees(repository)
     folder = Path(tempfile.mkdtemp(prefix="damaged-", dir=path.parent))
-    fresh = Store(folder / "salvaged.db", project.identity, project.clock)
+    fresh = Store(folder / "salvaged.db", repository.identity, repository.clock)
     saved = salvage(path, fresh.database)
     _requeue_those_without_their_run(fresh)
     fresh.database.close()
     # The file itself is replaced last and in one step, so that a kill never leaves the fleet with no database.
     (folder / path.name).hardlink_to(path)
-    for companion in (*path.parent.glob(f"{glob.escape(path.name)}-*"), damage.suspicion_of(path)):
+    notes = filter(Path.exists, (damage.suspicion_of(path), damage.unreadable_list(path)))
+    for companion in (*path.parent.glob(f"{glob.escape(path.name)}-*"), *notes):
         companion.rename(folder / companion.name)
     fresh.database.path.replace(path)
     return Recovered(saved["records"], saved["ledger"], folder)
 
 
-def _is_damaged(project: Project) -> bool:
-    if damage.undecodable_records(project.database_path):
+def _is_damaged(repository: Repository) -> bool:
+    if damage.undecodable_records(repository.database_path):
         return True
     try:
-        project.store.database.check(thoroughly=True)
+        repository.store.database.check(thoroughly=True)
     except damage.Damaged:
         return True
     return False
 
 
-def _save_worktrees(project: Project) -> None:
+def _save_worktrees(repository: Repository) -> None:
     """An issue whose record is lost is launched afresh, which replaces its worktree."""
-    for folder in project.paths.worktrees.glob("issue-*"):
+    for folder in repository.paths.worktrees.glob("issue-*"):
         issue = int(folder.name.removeprefix("issue-"))
-        if project.runner.worktree(issue).exists():
-            project.clone.keep(f"refs/squid/work/{folder.name}/recovered", project.runner.snapshot(issue))
+        if repository.runner.worktree(issue).exists():
+            repository.clone.keep(f"refs/squid/work/{folder.name}/recovered", repository.runner.snapshot(issue))
 
 
 def _requeue_those_without_their_run(store: Store) -> None:
     for item in store.items.on(LIVE):
-        if "running" in (item.state, item.interrupted) and store.runs.get(item.run or 0) is None:
-            state = "in_pr" if item.pr else "queued"
-            store.items.put(replace(item, state=state, task=Task(), reason="", interrupted=None))
+        if item.state == IssueState.RUNNING and store.runs.get(item.run or 0) is None:
+            state = IssueState.IN_PR if item.pr else IssueState.QUEUED
+            store.items.put(replace(item, state=state, task=Task(), reason=""))

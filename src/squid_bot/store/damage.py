@@ -1,11 +1,12 @@
 """A database that cannot be trusted or understood is refused, and not one byte of it is changed."""
 
 import sqlite3
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from squid_bot.errors import UsageError
+from squid_bot.files import read_if_there
+from squid_bot.text import decoded
 
 # SQLite reports these as faults of the operation, though they are the file's.
 _SIGNS = ("Could not decode to UTF-8", "no such table", "no such column", "unsupported file format")
@@ -21,6 +22,10 @@ class Damaged(Unusable):
     pass
 
 
+class UnreadableRecord(UsageError):
+    """One record is sound JSON of the wrong shape. Only its own subject is held up."""
+
+
 def is_damage(error: sqlite3.Error) -> bool:
     return type(error) is sqlite3.DatabaseError or str(error).startswith(_SIGNS)
 
@@ -30,16 +35,24 @@ def suspicion_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.suspect")
 
 
+def unreadable_list(path: Path) -> Path:
+    """Only a record's reader can tell that it has the wrong shape, so `recover` learns of those from this file."""
+    return path.with_name(f"{path.name}.unreadable")
+
+
 def undecodable_records(path: Path) -> set[str]:
-    """Those that the last command found to be sound JSON of the wrong shape, which only their reader can tell."""
+    return set(filter(None, decoded(read_if_there(unreadable_list(path))).split("\n")))
+
+
+def note_undecodable(path: Path, record: str) -> None:
+    if record not in undecodable_records(path):
+        with suppress(OSError), unreadable_list(path).open("a", encoding="utf-8") as file:
+            file.write(f"{record}\n")
+
+
+def damaged(path: Path, cause: object) -> Damaged:
     with suppress(OSError):
-        return set(filter(None, suspicion_of(path).read_text("utf-8", "replace").split("\n")))
-    return set()
-
-
-def damaged(path: Path, cause: object, records: Iterable[object] = ()) -> Damaged:
-    with suppress(OSError), suspicion_of(path).open("a", encoding="utf-8") as suspicion:
-        suspicion.writelines(f"{record}\n" for record in records)
+        suspicion_of(path).touch()
     return Damaged(
         f"{path} is damaged ({str(cause)[:120]}) and was left as it is.\n"
         "Run `squid-bot recover` to rebuild it from what can still be read; branches and saved work are safe in git."

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -22,6 +22,7 @@ class Database:
     def __init__(self, path: Path, repository: str) -> None:
         self.path = path
         self._local = threading.local()
+        self.unreadable: dict[str, damage.UnreadableRecord] = {}  # the last that was met, of each kind of record
         self._refusal: str | None = None
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -38,18 +39,28 @@ class Database:
             self._explain(error)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, writing: bool = True) -> Iterator[None]:
         """All or nothing. An inner transaction joins the outer one."""
         if self._connection.in_transaction:
             yield
             return
-        self.execute("BEGIN IMMEDIATE")
+        self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        self._local.afterwards = []
         try:
             yield
             self.execute("COMMIT")
         finally:
             if connection := vars(self._local).get("connection"):
                 connection.rollback()  # does nothing after a commit
+        for action in self._local.afterwards:
+            action()
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        """Outside a transaction, at once."""
+        if self._connection.in_transaction:
+            self._local.afterwards.append(action)
+        else:
+            action()
 
     def next_number(self, counter: str, taken: Callable[[int], bool] = lambda _: False) -> int:
         """1, 2, 3 and so on, never repeated.
@@ -80,8 +91,8 @@ class Database:
             if self.execute(f"SELECT 1 FROM {table} WHERE NOT json_valid({column}) LIMIT 1"):
                 self.refuse_as_damaged(f"a row of {table} is garbled")
 
-    def refuse_as_damaged(self, cause: object, records: Iterable[object] = ()) -> NoReturn:
-        self._refuse(damage.damaged(self.path, cause, records))
+    def refuse_as_damaged(self, cause: object) -> NoReturn:
+        self._refuse(damage.damaged(self.path, cause))
 
     def close(self) -> None:
         """Closes the calling thread's connection."""

@@ -6,17 +6,23 @@ from msgspec.structs import replace
 from squid_bot.clock import local_time
 from squid_bot.store.database import Database
 from squid_bot.store.ledger import Ledger
+from squid_bot.store.states import Cause, EndedBy
 from squid_bot.store.table import Cell, Table
+
+MAX_FAILURES_IN_A_ROW = 4
 
 
 class Gate(Struct, frozen=True):
-    """Why nothing launches, as of the promoter's last tick."""
+    """Why nothing launches, as of the last launching turn."""
 
-    cause: str | None = None  # None while launches are allowed
+    cause: Cause | None = None  # None while launches are allowed
     reason: str = ""
     until: float | None = None
     paused: bool = False  # as opposed to simply full
     starved_since: float | None = None  # since when work has been queued with nothing running
+
+    def is_ended_by(self, what: EndedBy) -> bool:
+        return self.cause is not None and self.cause.ended_by == what
 
     def described(self) -> str:
         return f"{self.reason}, until {local_time(self.until)}" if self.paused and self.until else self.reason

@@ -1,5 +1,6 @@
 """The append-only history. Each event has one readable line, which is what `up` prints."""
 
+import threading
 from typing import Any
 
 import msgspec
@@ -24,8 +25,15 @@ class Ledger:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
         self._clock = clock
+        self._local = threading.local()
+
+    @property
+    def news_from_this_thread(self) -> int:
+        """How many events it has added, other than faults."""
+        return getattr(self._local, "news", 0)
 
     def add(self, kind: str, number: int | None, message: str, **data: object) -> None:
+        self._local.news = self.news_from_this_thread + (kind != "fault")
         self._database.execute(
             "INSERT INTO ledger (at, kind, number, message, data) VALUES (?, ?, ?, ?, ?)",
             self._clock.now(),
@@ -36,7 +44,7 @@ class Ledger:
         )
 
     def add_unless_repeated(self, kind: str, number: int | None, message: str) -> None:
-        """For faults that each pass meets again: the same one is logged once an hour."""
+        """For faults that each turn meets again: the same one is logged once an hour."""
         recent = self.of_kind(kind, since=self._clock.now() - HOUR)
         if all(event.message != one_line(message, MESSAGE_LIMIT) for event in recent):
             self.add(kind, number, message)

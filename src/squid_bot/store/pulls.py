@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from squid_bot.store.states import PullState
+
 
 class RerunRequest(Struct, frozen=True):
     attempt: int  # the attempt that had failed
@@ -24,9 +26,10 @@ class PullRecord(Struct, frozen=True):
     title: str
     head: str
     head_seen_at: float
-    state: str = "new"
+    state: PullState = PullState.NEW
     reason: str = ""
     since: float = 0  # when it entered this state
+    patience: float | None = None  # how long it may stay in it before the owner is asked
     common_cause: str | None = None  # of a wait that others share, so that the owner is asked once for all
     snoozed_until: float = 0  # the owner said to keep waiting
     digest: str | None = None  # JSON, while the state is needs-fix
@@ -48,7 +51,7 @@ class PullRecord(Struct, frozen=True):
 
     @property
     def live(self) -> bool:
-        return self.state not in ("merged", "closed")
+        return self.state not in (PullState.MERGED, PullState.CLOSED)
 
 
 class Dependencies(Struct, frozen=True):

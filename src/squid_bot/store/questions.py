@@ -12,7 +12,7 @@ from squid_bot.errors import NotFound, Refused, UsageError
 from squid_bot.store.database import Database
 from squid_bot.store.ledger import Ledger
 from squid_bot.store.table import Table
-from squid_bot.text import one_line
+from squid_bot.text import one_line, plain
 
 QuestionState = Literal["open", "answered", "applied", "withdrawn"]
 
@@ -27,6 +27,7 @@ class Choice(Struct, frozen=True):
 OPTION = "option-"
 GO_ON = Choice("retry", "Go on", "let the agent go on, with your note or else its own judgement")
 OWN_WORDS = Choice(f"{OPTION}own", "In my own words", "pass your words on")
+DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
 APPROVAL = "approve"  # the key of the one choice that lets a pull request merge
 FOR_THE_RECORD = "record:"  # topics that no loop acts on, so an answer closes them
 
@@ -65,6 +66,9 @@ class Questions:
 
     def open(self) -> list[Question]:
         return self._table.on("open")
+
+    def is_open(self, topic: str) -> bool:
+        return any(question.topic == topic for question in self.open())
 
     def live(self) -> dict[str, Question]:
         """By topic, those that are open or whose answer is yet to be applied."""
@@ -161,8 +165,3 @@ def _resembles_a_key(reply: str, choices: Iterable[Choice]) -> bool:
     if "drop" in keys and stands_alone and first.rstrip(",;.!") in ("drop", "pause", "stop", "cancel"):
         return True
     return len(rest) < 2 and bool(difflib.get_close_matches(first, keys, cutoff=0.75))
-
-
-def plain(typed: str) -> str:
-    """Without the capital, the stray spaces and the full stop that a phone's keyboard adds."""
-    return " ".join(typed.split()).rstrip(".!? ").casefold()

@@ -1,4 +1,4 @@
-"""Everything that more than one loop reads. A package's private records are its own `Table` on `database`."""
+"""Everything that more than one package reads. A package's private records are its own `Table` on `database`."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from squid_bot.store.launching import AgentStanding, Controls, Gate, Hosts
 from squid_bot.store.ledger import Ledger
 from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord, Withheld
 from squid_bot.store.questions import Questions
+from squid_bot.store.subjects import Setback
 from squid_bot.store.table import Cell, Table
 from squid_bot.store.timesheet import Timesheet
 from squid_bot.store.work import IssueRecord, Run
@@ -32,6 +33,7 @@ class Store:
         self.pulls = Table(database, "pull", PullRecord, key=lambda pull: pull.number, shelf=_by_life)
         self.dependencies = Table(database, "dependencies", Dependencies, key=lambda record: record.number)
         self.withheld = Table(database, "withheld", Withheld, key=lambda record: record.number)
+        self.setbacks = Table(database, "setback", Setback, key=lambda setback: setback.subject.topic)
         self.main = Cell(database, "main", MainRecord)
 
     def item_for(self, number: int) -> IssueRecord | None:

@@ -6,11 +6,11 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from squid_bot.store.damage import UnreadableRecord, note_undecodable
 from squid_bot.store.database import Database
 
 T = TypeVar("T")
 Key = int | str
-_UNDECODABLE = (ValueError, TypeError, msgspec.DecodeError)
 
 
 class Table(Generic[T]):
@@ -31,8 +31,10 @@ class Table(Generic[T]):
         self._shelf = shelf
 
     def get(self, key: Key) -> T | None:
-        found = self._select("AND key = ?", key)
-        return found[0] if found else None
+        """Raises if it cannot be read. The listings pass over such a record, so that it holds up nothing else."""
+        for (body,) in self._database.execute("SELECT body FROM records WHERE kind = ? AND key = ?", self._kind, key):
+            return self._decoded(body)
+        return None
 
     def all(self) -> list[T]:
         """In the order of their keys."""
@@ -45,8 +47,10 @@ class Table(Generic[T]):
         """Those whose key is this one or a later one."""
         return self._select("AND key >= ?", key)
 
-    def keys(self) -> set[Key]:
-        return {key for (key,) in self._database.execute("SELECT key FROM records WHERE kind = ?", self._kind)}
+    def keys(self, shelf: str | None = None) -> set[Key]:
+        condition, parameters = ("", ()) if shelf is None else ("AND shelf = ?", (shelf,))
+        rows = self._database.execute(f"SELECT key FROM records WHERE kind = ? {condition}", self._kind, *parameters)
+        return {key for (key,) in rows}
 
     def put(self, record: T) -> T:
         body = msgspec.json.encode(record).decode()
@@ -64,18 +68,24 @@ class Table(Generic[T]):
 
     def _select(self, condition: str, *parameters: object) -> list[T]:
         sql = f"SELECT body FROM records WHERE kind = ? {condition} ORDER BY key"
-        rows = self._database.execute(sql, self._kind, *parameters)
-        try:
-            return [self._decode(body) for (body,) in rows]
-        except _UNDECODABLE as error:
-            undecodable = [body for (body,) in rows if not self._can_decode(body)]
-            self._database.refuse_as_damaged(f"a record of the kind {self._kind!r}: {error}", undecodable)
+        records = []
+        for (body,) in self._database.execute(sql, self._kind, *parameters):
+            with suppress(UnreadableRecord):
+                records.append(self._decoded(body))
+        return records
 
-    def _can_decode(self, body: str) -> bool:
-        with suppress(*_UNDECODABLE):
-            self._decode(body)
-            return True
-        return False
+    def _decoded(self, body: str) -> T:
+        try:
+            return self._decode(body)
+        except msgspec.ValidationError as error:
+            note_undecodable(self._database.path, body)
+            self._database.unreadable[self._kind] = UnreadableRecord(
+                f"a stored record of the kind {self._kind!r} cannot be read ({error}); "
+                "upgrade squid-bot if a newer one wrote it, or stop the fleet and run `squid-bot recover` to drop it"
+            )
+            raise self._database.unreadable[self._kind] from None
+        except (ValueError, TypeError, msgspec.DecodeError) as error:
+            self._database.refuse_as_damaged(f"a record of the kind {self._kind!r}: {error}")
 
 
 class Cell(Generic[T]):

@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-ItemState = Literal["queued", "running", "in_pr", "asking", "merged", "dropped"]
+from squid_bot.store.states import IssueState
+
 # edit: from main. fix: on the PR, after a failed check or a review. resolve: on the PR, with main's conflicts marked.
 # redo: from main again, when the conflicts could not be resolved. review: judges the PR and changes nothing.
 TaskKind = Literal["edit", "fix", "resolve", "redo", "review"]
@@ -36,7 +37,7 @@ class IssueRecord(Struct, frozen=True):
     tier: int  # 0 is the most urgent
     queued_at: float
     role: Literal["work", "repair", "lessons"] = "work"  # a repair is of a red main
-    state: ItemState = "queued"
+    state: IssueState = IssueState.QUEUED
     reason: str = ""  # empty while it only waits for its turn
     task: Task = Task()
     notes: tuple[str, ...] = ()  # the owner's words, for every later brief
@@ -44,6 +45,7 @@ class IssueRecord(Struct, frozen=True):
     author: str | None = None  # the agent that last edited
     proposal: str = ""  # the agent's title and body for the pull request
     unlabelled_at: float | None = None  # since when its open issue has had no tier's label
+    awaits: tuple[int, ...] = ()  # its dependencies that are not met
     undone: tuple[int, ...] = ()  # dependencies that were closed without being done
     waived: tuple[int, ...] = ()  # those that the owner said to go ahead without
 
@@ -60,14 +62,13 @@ class IssueRecord(Struct, frozen=True):
     feedback_handled: tuple[str, ...] = ()
 
     fix_runs: tuple[float, ...] = ()  # when each began
-    setbacks: int = 0  # crashes and faults in a row
-    interrupted: ItemState | None = None  # the state to go on from, when the question is about a fault
+    setbacks: int = 0  # unfinished runs in a row
     not_before: float = 0
     ended_at: float | None = None
 
     @property
     def live(self) -> bool:
-        return self.state not in ("merged", "dropped")
+        return self.state not in (IssueState.MERGED, IssueState.DROPPED)
 
 
 class Start(Struct, frozen=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from squid_bot.git.command import Git, failure
+from squid_bot.git.command import Git
 from squid_bot.sync.model import OTHER, Side, Version
 
 T = TypeVar("T")
@@ -74,5 +74,5 @@ def _merge_file(texts: list[bytes], side: Side, winner: Side | None) -> tuple[by
             Path(folder, name).write_bytes(text)
         result = Git(Path(folder)).attempt("merge-file", *favour, *names)
         if not 0 <= result.returncode <= _MOST_CONFLICTS:
-            raise failure("merge-file", result)
+            raise Git(Path(folder)).failure("merge-file", result)
         return Path(folder, names[0]).read_bytes(), result.returncode > 0

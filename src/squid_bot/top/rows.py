@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
+from squid_bot.api.views import Entry, Host, IssueState, OpenQuestion, PullState, Worker
 from squid_bot.clock import duration
-from squid_bot.fleet.status import Entry, OpenQuestion, Worker
-from squid_bot.store.launching import Host
 from squid_bot.text import one_line
 from squid_bot.top.source import View
 
 GOOD, WARNING, BAD, QUIET, ACCENT = "#7ccf8a", "#f0b429", "#ff8a65", "#9ea7b3", "#8ccbf0"
 _VERDICTS = {"GREEN": GOOD, "YELLOW": WARNING, "RED": BAD}
-_STATES = {"needs-fix": BAD, "asking": WARNING, "blocked": WARNING, "waiting-on-main": WARNING, "merge": GOOD}
+_STATES: dict[str, str] = {PullState.NEEDS_FIX: BAD, PullState.MERGING: GOOD}
+_STATES |= dict.fromkeys((IssueState.ASKING, PullState.BLOCKED, PullState.WAITING_ON_MAIN), WARNING)
 MOST_SLOTS_DRAWN = 12
 
 
@@ -33,6 +33,9 @@ def summary(view: View) -> Text:
     lines.append(_box(status.box))
     if (reasons := status.box["reasons"]) and isinstance(reasons, list):
         lines.append(Text(one_line("; ".join(reasons)), QUIET))
+    if status.silent_since:
+        lines.append(Text(f"the daemon has not been heard from for {duration(view.now - status.silent_since)}", BAD))
+    lines += [Text(one_line(str(trouble)), WARNING) for trouble in status.setbacks[:2]]
     if status.paused:
         lines.append(Text(one_line(str(status.paused)), WARNING))
     return Text("\n").join(lines)

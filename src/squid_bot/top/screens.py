@@ -12,8 +12,8 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, OptionList, Static
 from textual.widgets.option_list import Option
 
+from squid_bot.api.views import OpenQuestion
 from squid_bot.errors import SquidError
-from squid_bot.fleet.status import OpenQuestion
 from squid_bot.text import one_line, printable
 
 FOLLOW_SECONDS = 2

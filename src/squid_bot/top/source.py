@@ -1,21 +1,14 @@
-"""What `top` reads of the fleet, and the few things that it does to it."""
+"""What `top` reads of the fleet, no more often than it needs to, and the few things that it does to it."""
 
-import threading
 from collections import deque
 from dataclasses import dataclass
 
-from squid_bot.agents.agent import Ended
 from squid_bot.agents.outcome import Cost
-from squid_bot.agents.run_folder import RunFolder
-from squid_bot.clock import MINUTE, start_of_day
-from squid_bot.errors import Refused
-from squid_bot.fleet.logs import agent_of, heading, runs_of, transcript
-from squid_bot.fleet.loop_locks import running_loops
-from squid_bot.fleet.project import Project
-from squid_bot.fleet.status import Status, fleet_status, promise_of
-from squid_bot.store.scorecard import spent_since
-from squid_bot.triage.digests import Digests
-from squid_bot.triage.render import render
+from squid_bot.api.controls import PAUSED
+from squid_bot.api.operator import Operator
+from squid_bot.api.runs import heading
+from squid_bot.api.views import Status
+from squid_bot.clock import MINUTE
 
 FORGE_SECONDS = MINUTE  # between readings that cost requests
 COST_SECONDS = 10  # between readings of a run's whole output
@@ -32,72 +25,43 @@ class View:
 
 
 class Source:
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._forge_lock = threading.Lock()  # the forge's client is not made for several threads
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
         self._status: tuple[float, Status] | None = None
         self._costs: dict[int, tuple[float, Cost | None]] = {}
+        self.digest = operator.pulls.report
 
     def view(self) -> View:
-        project, status = self._project, self._read_status()
-        now = project.clock.now()
+        queries, status, now = self._operator.status, self._read_status(), self._operator.clock.now()
         self._costs = {worker.run: self._cost(worker.run, now) for worker in status.workers}
-        return View(
-            status,
-            now,
-            project.max_workers,
-            spent_since(project.store, start_of_day(now)),
-            {run: cost for run, (_, cost) in self._costs.items()},
-        )
+        costs = {run: cost for run, (_, cost) in self._costs.items()}
+        return View(status, now, queries.overview().max_workers, queries.spent_today(), costs)
 
     def _read_status(self) -> Status:
-        """Without its loops the status comes from the forge, and on GitHub that spends the hourly quota."""
-        project, now = self._project, self._project.clock.awake()
-        costs_requests = project.github and not {"promoter", "integrase"} <= set(running_loops(project.paths))
-        with self._forge_lock:
-            if not (costs_requests and self._status and now - self._status[0] < FORGE_SECONDS):
-                self._status = (now, fleet_status(project))
-            return self._status[1]
+        last, now = self._status, self._operator.clock.awake()
+        if last is None or now - last[0] >= FORGE_SECONDS or not self._operator.status.costs_requests:
+            last = self._status = (now, self._operator.status.now())
+        return last[1]
 
     def _cost(self, run_id: int, now: float) -> tuple[float, Cost | None]:
-        if (known := self._costs.get(run_id)) and now - known[0] < COST_SECONDS:
-            return known
-        run, folder = self._project.store.runs.get(run_id), RunFolder(self._project.paths, run_id)
-        if run is None or not folder.output.exists():
-            return now, None
-        return now, agent_of(run, self._project).outcome(Ended(0, folder.output, folder.errors, now)).cost
+        known = self._costs.get(run_id)
+        return known if known and now - known[0] < COST_SECONDS else (now, self._operator.runs.cost_so_far(run_id))
 
     def log(self, number: int) -> str:
-        with self._forge_lock:
-            run = runs_of(self._project, number)[-1]
-        return "\n".join([heading(run), *deque(transcript(self._project, run), LOG_LINES)])
-
-    def digest(self, number: int) -> str:
-        """Of a pull request, or of an issue's."""
-        project, item = self._project, self._project.store.item_for(number)
-        if item and item.pr is None:
-            raise Refused(f"#{number} has no pull request yet")
-        number = item.pr if item and item.pr else number
-        if (record := project.store.pulls.get(number)) and record.report:
-            return record.report
-        with self._forge_lock:
-            digests = Digests(project.forge, project.store, project.config, project.clock)
-            return render(digests.of(project.forge.pull_request(number), project.forge.snapshot(number).base))
+        run = self._operator.runs.of(number)[-1]
+        return "\n".join([heading(run), *deque(self._operator.runs.transcript(run), LOG_LINES)])
 
     def answer(self, question_id: int, choice: str, note: str) -> str:
-        answered = self._project.store.questions.answer(question_id, choice, note)
-        return self._done(promise_of(answered, self._project))
+        return self._done(self._operator.inbox.promise(self._operator.inbox.answer(question_id, choice, note)))
 
     def pause(self) -> str:
-        self._project.store.controls.pause()
-        return self._done("Paused. Runs in progress finish, and merging goes on.")
+        self._operator.controls.pause()
+        return self._done(f"Paused. {PAUSED}")
 
     def resume(self) -> str:
-        self._project.store.controls.resume()
-        return self._done("Resumed.")
+        still = self._operator.controls.resume()
+        return self._done(f"Resumed, but {still}." if still else "Resumed.")
 
     def _done(self, message: str) -> str:
-        self._project.bell.ring()
-        with self._forge_lock:
-            self._status = None
+        self._status = None
         return message

@@ -9,6 +9,7 @@ from squid_bot.clock import DAY, HOUR, MINUTE, Clock
 from squid_bot.errors import NotFound
 from squid_bot.forge.model import Check, JobDetails
 from squid_bot.forge.protocol import Forge
+from squid_bot.programs import TooSlow
 from squid_bot.store.store import Store
 from squid_bot.store.table import Table
 from squid_bot.triage.findings import Findings, Unreadable, read_log
@@ -56,16 +57,16 @@ class JobReadings:
     def _read(self, job_id: int) -> JobReading:
         details = JobDetails()
         with suppress(NotFound):
-            details = self._forge.job_details(job_id)
+            details = self._forge.ci.job_details(job_id)
         steps = details.steps or ()
         failed = next((safe(step.name) for step in steps if step.conclusion in ("failure", "timed_out")), None)
         reading = JobReading(job_id, Findings(), _annotations(details), failed, never_started=details.steps == ())
         passed = {step.name for step in steps if step.conclusion == "success"} - {failed}
         try:
-            return replace(reading, findings=read_log(within_limit(self._forge.job_log(job_id)), None, list(passed)))
-        except (NotFound, Unreadable) as error:
+            return replace(reading, findings=read_log(within_limit(self._forge.ci.job_log(job_id)), None, list(passed)))
+        except (NotFound, Unreadable, TooSlow) as error:
             found = Findings(errors=(safe(str(error)),))
-            return replace(reading, findings=found, has_log=isinstance(error, Unreadable))
+            return replace(reading, findings=found, has_log=not isinstance(error, NotFound))
 
     def _prune(self) -> None:
         now = self._clock.now()

@@ -1,7 +1,9 @@
 """integrase in this process, on the stand-in and on a fake clock."""
 
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.loop_locks import INTEGRASE
+from squid_bot.fleet.repository import Repository
 from squid_bot.store.store import LIVE
+from tests.support.fleet import tick
 from tests.support.repository import CALM_BOX
 
 
@@ -17,15 +19,15 @@ class Bot:
         self.restart()
 
     def restart(self):
-        self.workspace = Workspace(self.folder, self.clock)
+        self.workspace = Repository(self.folder, self.clock)
         self.forge, self.store = self.workspace.forge, self.workspace.store
-        self.integrase = self.workspace.make_integrase()
+        self.integrase = self.workspace.integrase
 
     def tick(self, times=1, after=1):
         """Each pass comes `after` seconds."""
         for _ in range(times):
             self.clock.sleep(after)
-            outlook = self.integrase.tick()
+            outlook = tick(self.workspace, INTEGRASE)
         return outlook
 
     def verdict(self, pr):

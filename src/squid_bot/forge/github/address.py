@@ -2,7 +2,6 @@
 
 import base64
 import re
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -11,6 +10,8 @@ from squid_bot.config.source import from_environment
 from squid_bot.errors import UsageError
 from squid_bot.forge.protocol import Denied
 from squid_bot.git.clone import Remote
+from squid_bot.programs import TooSlow, run_program
+from squid_bot.text import decoded
 
 PUBLIC_HOST = "github.com"
 # https://host/owner/repo.git, ssh://git@host:22/owner/repo and git@host:owner/repo.git
@@ -65,20 +66,23 @@ class Address:
         return Token(secret, source)
 
     def _ask_gh(self) -> str:
-        with suppress(OSError, subprocess.SubprocessError):
-            command = ["gh", "auth", "token", "--hostname", self.host]
-            return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=30).strip()
+        with suppress(OSError, TooSlow):
+            done = run_program(["gh", "auth", "token", "--hostname", self.host])
+            return "" if done.code else decoded(done.out).strip()
         return ""
 
     def remote(self) -> Remote:
-        """The token travels in git's environment, and only to this host."""
+        return Remote(f"{self.web}/{self.slug}.git", self._git_login)
+
+    def _git_login(self) -> dict[str, str]:
+        """Found anew for each command, as the owner may log in again. It travels only to this host."""
         login = base64.b64encode(f"x-access-token:{self.token().secret}".encode()).decode()
         header = f"http.{self.web}/.extraHeader"
         settings = [("credential.helper", ""), (header, ""), (header, f"Authorization: Basic {login}")]  # "" resets
         env = {"GIT_CONFIG_COUNT": str(len(settings))}
         for position, (key, value) in enumerate(settings):
             env |= {f"GIT_CONFIG_KEY_{position}": key, f"GIT_CONFIG_VALUE_{position}": value}
-        return Remote(f"{self.web}/{self.slug}.git", env)
+        return env
 
 
 def _is_cloud(host: str) -> bool:

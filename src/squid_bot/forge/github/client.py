@@ -1,8 +1,11 @@
 """HTTP to one repository on GitHub. Reads are repeated after a fault; writes never are."""
 
+import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
@@ -17,6 +20,7 @@ from squid_bot.forge.github.address import Address, Token
 from squid_bot.forge.github.quota import GRAPHQL, REST, Quota
 from squid_bot.forge.github.replies import Answer, Json, Unavailable
 from squid_bot.forge.protocol import Denied
+from squid_bot.programs import TooSlow
 
 T = TypeVar("T")
 TIMEOUT = httpx.Timeout(30, connect=10)
@@ -27,6 +31,8 @@ HEADERS = {
     "User-Agent": f"squid-bot/{__version__}",
     "X-GitHub-Api-Version": "2022-11-28",
 }
+DOWNLOAD_SECONDS = 120
+_merging = ContextVar("merging", default=False)
 _tls_context = cache(httpx.create_ssl_context)
 
 
@@ -43,6 +49,8 @@ def segment(text: str) -> str:
 
 
 class Client:
+    """Safe to share between threads."""
+
     def __init__(self, address: Address, clock: Clock) -> None:
         self.address = address
         self.quota = Quota(clock)
@@ -50,7 +58,7 @@ class Client:
         self._token: Token | None = None
         self._pages: OrderedDict[str, CachedPage] = OrderedDict()
         self._cached_bytes = 0
-        self._merging = False
+        self._caching = threading.Lock()
 
     @cached_property
     def _http(self) -> httpx.Client:
@@ -60,11 +68,11 @@ class Client:
     @contextmanager
     def for_merging(self) -> Iterator[None]:
         """Requests made in here may spend the quota's reserve."""
-        before, self._merging = self._merging, True
+        before = _merging.set(True)
         try:
             yield
         finally:
-            self._merging = before
+            _merging.reset(before)
 
     def get(self, path: str, **parameters: str | int) -> Any:
         """Conditional, so an unchanged reply costs no quota. Paths start at the repository."""
@@ -85,8 +93,12 @@ class Client:
     def download(self, path: str, accept: str = HEADERS["Accept"], **parameters: str) -> Iterator[bytes]:
         url = self._url(path, parameters)
         response = self._patiently(lambda: self._send("GET", url, headers={"Accept": accept}, stream=True))
+        deadline = time.monotonic() + DOWNLOAD_SECONDS
         with closing(response), self._reaching():
-            yield from response.iter_bytes()
+            for chunk in response.iter_bytes():
+                if time.monotonic() > deadline:
+                    raise TooSlow(f"{path} did not arrive in {DOWNLOAD_SECONDS} s")
+                yield chunk
 
     def write(self, method: str, path: str, **body: object) -> Any:
         return replies.body_of(self._send(method, self._url(path, {}), body or None, write=True))
@@ -128,7 +140,7 @@ class Client:
         headers = {"If-None-Match": known.etag} if known and known.etag else {}
         response = self._patiently(lambda: self._send("GET", url, headers=headers))
         if known and response.status_code == 304:
-            self._pages.move_to_end(url)
+            self._remember(url, known)
             return known
         following = response.links.get("next", {}).get("url")
         page = CachedPage(
@@ -138,11 +150,12 @@ class Client:
         return page
 
     def _remember(self, url: str, page: CachedPage) -> None:
-        replaced = self._pages.pop(url, None)
-        self._pages[url] = page
-        self._cached_bytes += page.size - (replaced.size if replaced else 0)
-        while self._cached_bytes > CACHE_BYTES:
-            self._cached_bytes -= self._pages.popitem(last=False)[1].size
+        with self._caching:
+            replaced = self._pages.pop(url, None)
+            self._pages[url] = page
+            self._cached_bytes += page.size - (replaced.size if replaced else 0)
+            while self._cached_bytes > CACHE_BYTES:
+                self._cached_bytes -= self._pages.popitem(last=False)[1].size
 
     def _patiently(self, read: Callable[[], T]) -> T:
         for pause in RETRY_PAUSES:
@@ -161,7 +174,7 @@ class Client:
         stream: bool = False,
     ) -> httpx.Response:
         pool = GRAPHQL if url == self.address.graphql else REST
-        self.quota.admit(pool, self._merging, write)
+        self.quota.admit(pool, _merging.get(), write)
         token = self._token = self._token or self.address.token()
         headers = {"Authorization": f"Bearer {token.secret}", **(headers or {})}
         with self._reaching():

@@ -1,5 +1,6 @@
 """GitHub's pull requests and merges."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,7 +27,7 @@ GITHUBS_OWN_COMMITTER = "web-flow"
 _PASSING_REFUSAL = re.compile(r"branch was modified|already in progress|expected head|is not mergeable", re.IGNORECASE)
 
 
-class GitHubForge(GitHubTracker, Actions):
+class GitHubForge(GitHubTracker):
     name = "GitHub"
     runs_checks_here = False
 
@@ -34,6 +35,7 @@ class GitHubForge(GitHubTracker, Actions):
         """Sends nothing yet. `required` names the checks to look out for, besides those that GitHub requires."""
         client = Client(address, clock)
         super().__init__(client, People(client, clock), clock)
+        self.ci = Actions(client)
         self._watch = Watch(client)
         self._reader = Reader(client, self._people, self._watch, base, required, clock)
 
@@ -56,9 +58,6 @@ class GitHubForge(GitHubTracker, Actions):
     def poll(self) -> bool:
         with self._client.for_merging():
             return self._watch.changed()
-
-    def busy(self) -> bool:
-        return False
 
     def snapshot(self, only: int | None = None) -> Snapshot:
         with self._client.for_merging():
@@ -97,7 +96,7 @@ class GitHubForge(GitHubTracker, Actions):
     def diff(self, number: int) -> str:
         with about(f"pull request #{number}"):
             patch = b"".join(self._client.download(f"pulls/{number}", "application/vnd.github.diff"))
-        return patch.decode(errors="surrogateescape").removesuffix("\n")
+        return os.fsdecode(patch).removesuffix("\n")
 
     def review_notes(self, number: int) -> list[ReviewNote]:
         notes: list[ReviewNote] = []

@@ -53,10 +53,11 @@ class People:
         if login == self.me:
             return self.may_write
         now = self._clock.now()
-        self._known = {name: known for name, known in self._known.items() if now < known[1]}
-        if login not in self._known:
-            self._known[login] = (self._look_up(login), now + TRUST_SECONDS)
-        return self._known[login][0]
+        known = {name: entry for name, entry in list(self._known.items()) if now < entry[1]}
+        if login not in known:
+            known[login] = (self._look_up(login), now + TRUST_SECONDS)
+        self._known = known
+        return known[login][0]
 
     def _look_up(self, login: str) -> bool | None:
         try:

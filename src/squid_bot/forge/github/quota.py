@@ -30,7 +30,7 @@ class Quota:
 
     @property
     def low(self) -> bool:
-        return any(map(self._in_reserve, self._balances))
+        return any(map(self._in_reserve, list(self._balances)))
 
     def admit(self, pool: str, for_merging: bool, write: bool) -> None:
         """Raises rather than send what GitHub would refuse: carrying on through a limit risks a ban."""

@@ -8,7 +8,7 @@ import httpx
 
 from squid_bot.errors import NotFound, Refused, ServiceError, SquidError
 from squid_bot.forge.protocol import Denied
-from squid_bot.text import one_line
+from squid_bot.text import one_line, parsed_json
 
 Json = dict[str, Any]
 _NO_PERMISSION = "Resource not accessible"
@@ -49,14 +49,14 @@ def timestamp(seconds: float) -> str:
 
 def body_of(response: httpx.Response) -> Any:
     try:
-        return response.json() if response.content else None
+        return parsed_json(response.content) if response.content else None
     except ValueError:
         raise Unavailable(f"{response.url.host} did not answer in JSON; is it GitHub's API?") from None
 
 
 def message_of(response: httpx.Response) -> str:
     try:
-        body = response.json()
+        body = parsed_json(response.content)
         details = [error if isinstance(error, str) else error.get("message") for error in body.get("errors", ())]
         return one_line(": ".join(filter(None, [body["message"], *details])), 300)
     except (ValueError, KeyError, TypeError, AttributeError):  # a proxy's page, say

@@ -6,6 +6,7 @@ on its commit. So three lists are always watched, and a commit is too while it w
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from threading import get_ident
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -55,27 +56,28 @@ class Watch:
         self._running: set[int] = set()
         self._listed_runs: set[int] = set()
         self._seen: dict[Probe, Marks] = {}
-        self._found: dict[Probe, Marks] | None = None
+        self._found: dict[Probe, Marks] = {}
+        self._renewing: int | None = None  # the thread that does; what other turns read is not watched
 
     @contextmanager
     def renewed(self) -> Iterator[None]:
         """What is added in here replaces what was watched. Outside, adding does nothing."""
         found: dict[Probe, Marks] = {}
-        self._found, self._running = found, set()
+        self._found, self._running, self._renewing = found, set(), get_ident()
         try:
             yield
         finally:
-            self._found = None
+            self._renewing = None
         kept = {probe: marks for probe, marks in self._commits.items() if probe in found}
         self._commits = kept | {probe: marks for probe, marks in found.items() if probe not in kept}
 
     def add_branch(self, name: str, tip: str) -> None:
-        if self._found is not None:
+        if self._renewing == get_ident():
             probe = Probe(f"git/ref/heads/{quote(name)}", _tip_marks, ())
             self._lists, self._seen[probe] = [ISSUES, RUNS, probe], frozenset([tip])
 
     def add(self, reports: Reports, required: Iterable[str]) -> None:
-        if self._found is None:
+        if self._renewing != get_ident():
             return
         results = reports.results(required)
         if running := {run.id for run in results.runs if not run.finished}:

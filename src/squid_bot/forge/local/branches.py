@@ -1,16 +1,11 @@
 """The local forge's git side: the owner's repository holds the branches, and the fleet's clone does the work."""
 
-from collections.abc import Mapping
-from functools import lru_cache
-
-from squid_bot.errors import Refused, UsageError
+from squid_bot.errors import SquidError, UsageError
 from squid_bot.forge.protocol import Stale
 from squid_bot.git.checkout import Checkout
-from squid_bot.git.clone import Clone
+from squid_bot.git.clone import Clone, lock_of
 from squid_bot.git.command import GitError
 from squid_bot.text import listing
-
-MOST_REMEMBERED = 1024
 
 
 class Branches:
@@ -18,27 +13,17 @@ class Branches:
         self.checkout = checkout
         self.clone = clone
         self.base = base
-        # Commits never change, so what follows from them is worked out once.
-        self.history = lru_cache(maxsize=4)(clone.history)
-        self._changed_paths = lru_cache(maxsize=256)(clone.changed_paths)
-        self._brought: set[str] = set()
 
     def tips(self) -> dict[str, str]:
         """Each branch's tip. The base's commits are in the clone afterwards."""
         tips = self.checkout.branches()
         if self.base not in tips:
             raise UsageError(f"{self.checkout.root} has no branch {self.base!r}; correct [repository] base")
-        self.bring({self.base: tips[self.base]})
+        self.clone.bring(tips[self.base])
         return tips
 
-    def bring(self, heads: Mapping[str, str]) -> None:
-        """Makes sure that the clone has each branch's commit."""
-        unsure = {commit: branch for branch, commit in heads.items() if commit not in self._brought}
-        for commit in self.clone.lacking(list(unsure)) if unsure else ():
-            self.clone.fetch_ref(commit, f"refs/remotes/origin/{unsure[commit]}")
-        if len(self._brought) > MOST_REMEMBERED:
-            self._brought.clear()
-        self._brought.update(unsure)
+    def why_busy(self) -> str | None:
+        return self.checkout.why_busy(self.base)
 
     def uncommitted(self) -> list[str]:
         """The owner's unsaved work where the base is checked out."""
@@ -47,10 +32,12 @@ class Branches:
 
     def obstacle(self, base_tip: str, tree: str, uncommitted: list[str]) -> str | None:
         """Why the base cannot be moved to this tree now."""
-        changed = self._changed_paths(base_tip, tree) if uncommitted else []
+        changed = self.clone.changed_paths(base_tip, tree) if uncommitted else []
         touched = [path for path in changed if any(self._collides(path, theirs) for theirs in uncommitted)]
         return (
-            f"merging would touch your uncommitted work in {listing(touched)}; commit or stash it" if touched else None
+            f"merging would touch your uncommitted work in {listing(touched)}; commit or stash it"
+            if touched
+            else self.why_busy()
         )
 
     def _collides(self, path: str, uncommitted: str) -> bool:
@@ -59,15 +46,13 @@ class Branches:
         return path == uncommitted
 
     def advance_base(self, base_tip: str, commit: str) -> None:
-        if reason := self.obstacle(base_tip, commit, self.uncommitted()):
-            raise Refused(reason)
+        """git itself refuses to overwrite the owner's work. That passes, so it is a fault and no verdict."""
         self._require_base_at(base_tip)
         try:
-            self.clone.keep("refs/squid/merging", commit)
-            self.checkout.fast_forward(self.base, commit, self.clone.path)
+            self.checkout.fast_forward(self.base, commit, self.clone.path, lock_of(self.clone.path))
         except GitError as error:
             self._require_base_at(base_tip)
-            raise Refused(f"cannot fast-forward {self.base} in {self.checkout.root}: {error}") from None
+            raise SquidError(f"cannot fast-forward {self.base} in {self.checkout.root}: {error}") from None
 
     def _require_base_at(self, tip: str) -> None:
         if self.checkout.branches().get(self.base) != tip:

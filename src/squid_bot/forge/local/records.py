@@ -60,7 +60,7 @@ class LocalRecords:
 
     def runs_on(self, head: str) -> list[LocalRun]:
         """Oldest first."""
-        with self.transaction():  # a run that finishes between the two reads must not vanish
+        with self.transaction(writing=False):  # a run that finishes between the two reads must not vanish
             active = [record for record in self.active_runs() if record.run.head == head]
             return sorted([*self.runs.on(head), *active], key=lambda record: record.run.id)
 

@@ -42,7 +42,7 @@ class Remedies:
         """None if it cannot be undone cleanly, needs the owner's approval, or would only go round once more."""
         if self._protection.among(self._clone.changed_paths(f"{culprit}^", culprit), culprit):
             return None
-        item, branch = self.item_merged_as(culprit), f"{labels.FLEET_BRANCH_PREFIX}revert-{culprit[:8]}"
+        item, branch = self.item_merged_as(culprit), _branch_reverting(culprit)
         if item and any(event.data["issue"] == item.issue for event in self._store.ledger.of_kind(REVERTED)):
             return None
         title = f"Revert {one_line(self._clone.describe(culprit), 150)}"
@@ -67,6 +67,9 @@ class Remedies:
             clone.push(clone.commit(merged.tree, (tip,), title), branch)
         return not merged.conflicts
 
+    def delete_revert_branch(self, culprit: str, head: str) -> None:
+        self._clone.delete_remote_branch(_branch_reverting(culprit), head)
+
     def requeue(self, item: IssueRecord, digest: Digest) -> None:
         """Its next brief has the comment, and so the reason."""
         report = fenced(render_for_posting(digest))
@@ -86,3 +89,7 @@ class Remedies:
     def item_merged_as(self, commit: str) -> IssueRecord | None:
         number = self.pull_merged_as(commit)
         return self._store.item_for(number) if number else None
+
+
+def _branch_reverting(culprit: str) -> str:
+    return f"{labels.FLEET_BRANCH_PREFIX}revert-{culprit[:8]}"

@@ -45,7 +45,7 @@ class MainReruns:
             due = last.at + (REQUEST_SECONDS if last.attempt == run.attempt else self._spacing) if last else now
             if now >= due:
                 self._cell.put(replace(requests, made={**requests.made, run.id: RerunRequest(run.attempt, now)}))
-                self._forge.rerun_failed(run.id)
+                self._forge.ci.rerun_failed(run.id)
                 failure = failures.to_rerun[run.id]
                 self._store.ledger.add("rerunning", None, f"main's {failure.check} is run again: {failure.reason}")
             outlooks.append(Outlook(True, due))
@@ -64,7 +64,7 @@ class MainReruns:
                 self._cell.put(Requests(commit.sha, forgiven={run.id: run.attempt - 1 for run in commit.runs}))
                 self._store.questions.mark_applied(question, "main's checks get a fresh budget of reruns")
             for run_id in {failure.run_id for failure in failures.hopeless if failure.needs_owner and failure.run_id}:
-                self._forge.rerun_failed(run_id)
+                self._forge.ci.rerun_failed(run_id)
         else:
             context = "\n".join(f"{failure.check}: {failure.reason}" for failure in failures.hopeless)
             self._store.questions.ask(TOPIC, "Main's checks cannot run. Try them again?", (RETRY,), context=context)

@@ -16,6 +16,7 @@ from squid_bot.integrase.recovery.noise import Sorted, sort_failures
 from squid_bot.integrase.recovery.remedies import Remedies
 from squid_bot.integrase.recovery.reruns import MainReruns
 from squid_bot.outlook import Outlook
+from squid_bot.store.states import IssueState, PullState
 from squid_bot.store.store import REVERTED, Store
 from squid_bot.text import listing
 from squid_bot.triage.model import Digest
@@ -105,12 +106,12 @@ class MainWatch:
         """An agent that finds nothing to repair suggests a flake that nobody has met before."""
         item = self.store.items.get(incident.issue) if incident.issue else None
         runs = {failure.run_id for failure in digest.failed if failure.run_id}
-        if item is None or item.state != "asking" or item.run == incident.rechecked_after or not runs:
+        if item is None or item.state != IssueState.ASKING or item.run == incident.rechecked_after or not runs:
             return Outlook()
         message = "the repair is stuck, so main's failed checks are run again"
         self._record(replace(incident, rechecked_after=item.run), "rerunning", item.issue, message)
         for run_id in runs:
-            self.forge.rerun_failed(run_id)
+            self.forge.ci.rerun_failed(run_id)
         return Outlook(True, self.clock.now() + WATCH_SECONDS)
 
     def _needs_remedy(self, incident: Incident, digest: Digest, facts: Facts) -> bool:
@@ -120,13 +121,14 @@ class MainWatch:
             return failed_again and incident.repairs < MOST_REPAIRS and self.forge.state_of(incident.issue) != "open"
         if incident.revert and not incident.reverted:
             verdict = self.store.pulls.get(incident.revert)
-            return verdict is not None and verdict.state in ("needs-fix", "closed")
+            return verdict is not None and verdict.state in (PullState.NEEDS_FIX, PullState.CLOSED)
         return failed_again or not incident.reverted
 
     def _follow_revert(self, incident: Incident) -> Incident:
         verdict = self.store.pulls.get(incident.revert or 0)
-        if verdict is None or verdict.state != "merged" or incident.culprit is None:
+        if verdict is None or verdict.state != PullState.MERGED or incident.culprit is None:
             return incident
+        self.remedies.delete_revert_branch(incident.culprit, verdict.head)
         if item := self.remedies.item_merged_as(incident.culprit):
             self.remedies.requeue(item, incident.digest)
         message = f"{incident.culprit[:8]} is reverted" + (f", and #{item.issue} is open again" if item else "")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from squid_bot.integrase.screening.model import TrialResult, has_passed
+from squid_bot.checks.trials import TrialResult, has_passed
 
 Attempts = Sequence[TrialResult]
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from squid_bot.git.clone import Clone
-from squid_bot.text import listing, one_line
+from squid_bot.text import clean, listing, one_line
 from squid_bot.triage.model import Failure
 
 MOST_SUSPECTS = 40
@@ -18,8 +18,8 @@ def collision(clone: Clone, tip: str, head: str, failures: Sequence[Failure]) ->
     if len(suspects) <= 1:
         return f"it collides with {clone.describe(suspects[0])}" if suspects else "main alone passes"
     evidence = _words(" ".join(text for failure in failures for text in (*failure.tests, *failure.errors)))
-    own = _changed_words(clone.diff(tip, head))
-    shared = {commit: _changed_words(clone.diff(f"{commit}^", commit)) & evidence for commit in suspects}
+    own = _changed_words(clean(clone.diff(tip, head)))
+    shared = {commit: _changed_words(clean(clone.diff(f"{commit}^", commit))) & evidence for commit in suspects}
     # A word says more the fewer suspects touch it, and more again if this pull request touches it too.
     touching = Counter(word for words in shared.values() for word in words)
     scores = {

@@ -1,23 +1,11 @@
 """What screening knows. Results belong to trees, so they stay true however a tree comes to be main's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 from msgspec import Struct
 
 from squid_bot.triage.model import Digest, Failure
-
-
-class TrialResult(Struct, frozen=True):
-    verdict: Literal["passed", "failed", "unknown"]  # unknown: it could not run, or was cut off
-    serial: int  # orders all attempts, on any tree
-    at: float = 0
-    failures: tuple[Failure, ...] = ()
-
-
-def has_passed(attempts: Sequence[TrialResult]) -> bool:
-    return any(attempt.verdict == "passed" for attempt in attempts)
 
 
 class BatchLink(Struct, frozen=True):

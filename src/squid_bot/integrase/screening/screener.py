@@ -6,14 +6,14 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from squid_bot.checks.trials import Commands, Trials
+from squid_bot.checks.trials import Commands, TrialResult, Trials, has_passed
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.forge.model import Base, PullRequest
 from squid_bot.git.clone import Clone
 from squid_bot.integrase.facts import fixes_main
 from squid_bot.integrase.screening import bisection
 from squid_bot.integrase.screening.collisions import collision
-from squid_bot.integrase.screening.model import BatchLink, Blame, Screen, TrialResult, has_passed
+from squid_bot.integrase.screening.model import BatchLink, Blame, Screen
 from squid_bot.outlook import Outlook
 from squid_bot.store.store import Store
 from squid_bot.store.table import Cell, Table
@@ -45,9 +45,9 @@ class Screener:
         self._blames = Table(store.database, "blame", Blame, key=lambda blame: blame.number)
         self._tree_of = lru_cache(maxsize=64)(self._fetched_tree)
 
-    @property
-    def is_running(self) -> bool:
-        return self._trials.running() is not None
+    def places(self) -> dict[int, int]:
+        """Each member's place in the batch, by its number."""
+        return {link.number: place for place, link in enumerate(self._batch.get().chain[1:])}
 
     def facts(self, base: Base) -> Screen:
         batch = self._batch.get()
@@ -73,12 +73,6 @@ class Screener:
         reached = [position for position in range(passed[-1] + 1) if chain[position].tree == self._tree_of(tip)]
         return tuple(chain[reached[0] + 1 : passed[-1] + 1]) if reached else ()
 
-    def collect(self) -> None:
-        self._trials.collect()
-
-    def wait(self) -> None:
-        self._trials.wait()
-
     def tend(self, base: Base, waiting: Sequence[PullRequest], heads: dict[int, str]) -> Outlook:
         """Brings the batch up to date with those that wait, and starts the trial that tells the most."""
         batch = self._noticing_tip(self._batch.get(), base.tip)
@@ -93,7 +87,7 @@ class Screener:
             if heads.get(blame.number) != blame.head:
                 self._blames.delete(blame.number)
         self._batch.put(batch)
-        return Outlook(True, self._clock.now() + WATCH_SECONDS) if self.is_running else outlook
+        return Outlook(True, self._clock.now() + WATCH_SECONDS) if self._trials.running() else outlook
 
     def _lift_blames(self, chain: Sequence[BatchLink]) -> None:
         """One that is back in the batch was approved again, so it gets a fresh trial."""

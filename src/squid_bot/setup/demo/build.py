@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from squid_bot.errors import UsageError
-from squid_bot.fleet.project import Project
+from squid_bot.fleet.repository import Repository
 from squid_bot.git.checkout import Identity
 from squid_bot.git.command import Git
 
@@ -25,7 +25,7 @@ ISSUES = (
 )
 
 
-def build_sample(folder: Path, agent: str) -> Project:
+def build_sample(folder: Path, agent: str) -> Repository:
     if missing := [tool for tool in ("pytest", "ruff") if find_spec(tool) is None]:
         raise UsageError(f"the demo needs {' and '.join(missing)}; install squid-bot with its `demo` extra")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -41,9 +41,9 @@ def build_sample(folder: Path, agent: str) -> Project:
     git("init", "--quiet", "--initial-branch=main")
     git("add", "--all")
     git("commit", "--quiet", "--message", "Start the pantry")
-    return Project(folder)
+    return Repository(folder)
 
 
-def queue_issues(project: Project) -> None:
+def queue_issues(repository: Repository) -> None:
     for title, body in ISSUES:
-        project.forge.create_issue(title, body, project.config.promoter.tiers[-1:])
+        repository.forge.create_issue(title, body, repository.config.promoter.tiers[-1:])

@@ -1,7 +1,6 @@
 """Examinations of this machine, and of what the fleet reaches from it."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -11,12 +10,13 @@ from squid_bot.agents.catalog import agent_named
 from squid_bot.box.status import read_box
 from squid_bot.fleet.cluster import check_cluster, coordinate
 from squid_bot.fleet.preflight import uncommitted_script
-from squid_bot.fleet.project import Project
+from squid_bot.fleet.repository import Repository
 from squid_bot.git.command import require_recent_git
 from squid_bot.jobs.commands import missing_program
 from squid_bot.phone.ntfy import Ntfy
 from squid_bot.phone.probe import faults_of
 from squid_bot.phone.tokens import Tokens
+from squid_bot.programs import TooSlow, run_program
 from squid_bot.setup.doctor.finding import Finding
 
 CONTAINED = (
@@ -25,23 +25,23 @@ CONTAINED = (
 )
 
 
-def git(project: Project) -> Iterator[Finding]:
+def git(repository: Repository) -> Iterator[Finding]:
     require_recent_git()
-    yield Finding("git", "ok", f"commits are by {project.clone.identity}")
+    yield Finding("git", "ok", f"commits are by {repository.clone.identity}")
 
 
-def agents(project: Project) -> Iterator[Finding]:
+def agents(repository: Repository) -> Iterator[Finding]:
     # A config with no word about agents may be for merging people's pull requests alone.
-    wanted = (project.config.promoter.agent or project.config.agents) and not project.config.temporal.address
+    wanted = (repository.config.promoter.agent or repository.config.agents) and not repository.config.temporal.address
     status: Literal["warning", "fault"] = "fault" if wanted else "warning"
-    for name in project.config.agent_names:
-        agent = agent_named(name, project.config)
-        env = project.environment.inherited(agent.variables)
+    for name in repository.config.agent_names:
+        agent = agent_named(name, repository.config)
+        env = repository.environment.inherited(agent.variables)
         if program := missing_program(agent.command(Invocation()), env):
             yield Finding(
                 f"agent {name}", status, f"`{program}` is not on PATH", "install it, or correct squid-bot.toml"
             )
-        elif script := uncommitted_script(agent.command(Invocation()), project):
+        elif script := uncommitted_script(agent.command(Invocation()), repository):
             yield Finding(f"agent {name}", status, f"a fresh checkout has no {script}", "commit it")
         else:
             yield _login(agent, env)
@@ -52,10 +52,8 @@ def _login(agent: Agent, env: dict[str, str]) -> Finding:
     if check is None:
         return Finding(subject, "ok", "installed" + "; it has no way to ask about its login" * agent.is_model)
     try:
-        logged_in = (
-            subprocess.run(check, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60).returncode == 0
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        logged_in = run_program(check, env=env).code == 0
+    except (OSError, TooSlow) as error:
         return Finding(subject, "fault", f"it does not run: {error}", "reinstall it")
     if logged_in:
         return Finding(subject, "ok", "installed, and has a login")
@@ -64,8 +62,8 @@ def _login(agent: Agent, env: dict[str, str]) -> Finding:
     return Finding(subject, "warning" if has_key else "fault", "it is not logged in", f"run `{check[0]}` and log in")
 
 
-def sandbox(project: Project) -> Iterator[Finding]:
-    if why_off := project.sandbox.why_off():
+def sandbox(repository: Repository) -> Iterator[Finding]:
+    if why_off := repository.sandbox.why_off():
         detail = f"{why_off}, so agents and checks can read and write all that you can"
         yield Finding(
             "sandbox", "warning", detail, 'install bubblewrap, allow user namespaces, and set sandbox = "auto"'
@@ -74,8 +72,8 @@ def sandbox(project: Project) -> Iterator[Finding]:
         yield Finding("sandbox", "ok", CONTAINED)
 
 
-def sensors(project: Project) -> Iterator[Finding]:
-    box = read_box(project.host)
+def sensors(repository: Repository) -> Iterator[Finding]:
+    box = read_box(repository.host)
     if any("pressure" in sensor for sensor in box.unknown):
         detail = "this kernel reports no pressure (PSI), so the box is judged by load and memory alone"
         yield Finding("sensors", "warning", detail, "boot Linux 4.20 or later with psi=1")
@@ -86,18 +84,18 @@ def sensors(project: Project) -> Iterator[Finding]:
         yield Finding("box", "warning", detail, "`box-status` names what is busiest")
 
 
-def cluster(project: Project) -> Iterator[Finding]:
-    if project.config.temporal.address:
-        check_cluster(project)
-        _, read_workers = coordinate(project)
+def cluster(repository: Repository) -> Iterator[Finding]:
+    if repository.config.temporal.address:
+        check_cluster(repository)
+        _, read_workers = coordinate(repository)
         if (workers := read_workers()).verdict == "GREEN":
             yield Finding("cluster", "ok", "the server answers, and a worker can take runs")
         else:
             yield Finding("cluster", "warning", workers.reason, "run `squid-bot worker` on a box with this version")
 
 
-def state(project: Project) -> Iterator[Finding]:
-    for place in dict.fromkeys([project.paths.root, project.store.database.path.parent]):
+def state(repository: Repository) -> Iterator[Finding]:
+    for place in dict.fromkeys([repository.paths.root, repository.store.database.path.parent]):
         if Path("/tmp") in place.parents:
             fix = "set SQUID_BOT_HOME, and any state_path, to a lasting folder"
             yield Finding("state", "warning", f"{place} is lost when /tmp is cleaned", fix)
@@ -105,13 +103,13 @@ def state(project: Project) -> Iterator[Finding]:
             yield Finding("state", "ok", f"kept in {place}")
 
 
-def phone(project: Project) -> Iterator[Finding]:
-    settings = project.config.comms
+def phone(repository: Repository) -> Iterator[Finding]:
+    settings = repository.config.comms
     if settings.hook and (program := missing_program(settings.hook, os.environ)):
         yield Finding("phone", "fault", f"the hook's `{program}` is not on PATH", "install it, or correct [comms] hook")
     if settings.server is None:
         return
-    paths = settings.secret_paths(project.config_path)
+    paths = settings.secret_paths(repository.config_path)
     for path in paths:
         if path.exists() and path.stat().st_mode & 0o077:
             yield Finding("phone", "warning", f"other users can read {path}", f"chmod go= {path}")

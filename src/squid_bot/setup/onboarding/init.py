@@ -11,8 +11,9 @@ from tomlkit.items import Table
 from squid_bot.agents.catalog import ADAPTERS
 from squid_bot.config.source import FILE_NAME
 from squid_bot.errors import Refused, ServiceError
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.repository import Repository
 from squid_bot.git import pre_commit
+from squid_bot.git.conventions import Conventions
 from squid_bot.setup.onboarding.habits import Habits, habits_of
 from squid_bot.setup.onboarding.toolchain import Toolchain, guess_toolchain
 from squid_bot.setup.recent import recently_merged
@@ -36,40 +37,40 @@ class Draft:
     advice: list[str] = field(default_factory=list)  # what is left for the owner to do
 
 
-def draft_config(workspace: Workspace) -> Draft:
-    root = workspace.root
+def draft_config(repository: Repository) -> Draft:
+    root = repository.root
     if (root / FILE_NAME).exists() or (root / FILE_NAME).is_symlink():
         raise Refused(f"{root / FILE_NAME} already exists and was left as it is; `squid-bot doctor` checks it")
     draft, document, toolchain = Draft(root / FILE_NAME), tomlkit.document(), guess_toolchain(root)
     document.add(tomlkit.comment("Written by `squid-bot init`. `squid-bot doctor` checks it."))
     document.add(tomlkit.nl())
-    if workspace.github:
-        document["repository"] = _table(slug=(workspace.github.slug, ""))
-        document["shepherd"] = _shepherd(_habits(workspace, draft), toolchain)
+    if repository.github:
+        document["repository"] = _table(slug=(repository.github.slug, ""))
+        document["shepherd"] = _shepherd(_habits(repository, draft), toolchain)
     else:
-        document["repository"] = _local_repository(workspace, draft)
+        document["repository"] = _local_repository(repository, draft)
     document["promoter"] = _promoter(toolchain, draft)
-    if not workspace.github:
+    if not repository.github:
         document["checks"] = _checks(toolchain, draft)
-    _offer_pre_commit(workspace, document, draft)
+    _offer_pre_commit(repository, document, draft)
     draft.text = tomlkit.dumps(document)
     return draft
 
 
-def write_config(workspace: Workspace, draft: Draft) -> None:
+def write_config(repository: Repository, draft: Draft) -> None:
     with draft.path.open("x", encoding="utf-8") as file:
         file.write(draft.text)
-    if workspace.github:
+    if repository.github:
         try:
-            workspace.forge.prepare(workspace.config.promoter.tiers)
+            repository.forge.prepare(repository.config.promoter.tiers)
             draft.advice.append("The shepherd: and squid: labels are on GitHub.")
         except ServiceError as error:
             draft.advice.append(f"The labels are not made yet: {error}")
         draft.advice.append(CHEAP_DRAFTS)
 
 
-def _local_repository(workspace: Workspace, draft: Draft) -> Table:
-    base = workspace.checkout.default_branch() if workspace.checkout else None
+def _local_repository(repository: Repository, draft: Draft) -> Table:
+    base = repository.checkout.default_branch() if repository.checkout else None
     table = _table(forge=("local", "issues and PRs are kept on this machine"), base=(base, ""))
     if base is None:
         table.add(tomlkit.comment('base = "BRANCH"'))
@@ -77,10 +78,10 @@ def _local_repository(workspace: Workspace, draft: Draft) -> Table:
     return table
 
 
-def _habits(workspace: Workspace, draft: Draft) -> Habits:
+def _habits(repository: Repository, draft: Draft) -> Habits:
     try:
-        base = workspace.forge.snapshot().base
-        habits = habits_of([pr.checks for pr in recently_merged(workspace)] or base.commits)
+        base = repository.forge.snapshot().base
+        habits = habits_of([pr.checks for pr in recently_merged(repository)] or base.commits)
     except ServiceError as error:
         draft.advice.append(f"Fill in required_checks yourself, as GitHub could not be read: {error}")
         return Habits()
@@ -122,12 +123,12 @@ def _checks(toolchain: Toolchain, draft: Draft) -> Table:
     return checks
 
 
-def _offer_pre_commit(workspace: Workspace, document: tomlkit.TOMLDocument, draft: Draft) -> None:
+def _offer_pre_commit(repository: Repository, document: tomlkit.TOMLDocument, draft: Draft) -> None:
     """The fleet's commits run no hook, so the owner's guard holds only as a check."""
-    if not (workspace.checkout and pre_commit.owners_hook(workspace.checkout.root)):
+    if not (repository.checkout and Conventions.of(repository.checkout.root).pre_commit_hook):
         return
-    command = tomlkit.string(pre_commit.as_a_check(workspace.checkout.default_branch() or "main"))
-    if workspace.github:
+    command = tomlkit.string(pre_commit.as_a_check(repository.checkout.default_branch() or "main"))
+    if repository.github:
         draft.advice.append(f"To hold PRs to your pre-commit hook, set [shepherd] verify = {command.as_string()}")
     else:
         check = _table(run=(command, "your own hook, on what the PR changes"), draft=(True, ""))

@@ -2,25 +2,24 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from squid_bot.config.source import home
+from squid_bot.config.source import home, spellings
 from squid_bot.errors import UsageError
 from squid_bot.files import write_atomically
-from squid_bot.fleet.workspace import Workspace
+from squid_bot.fleet.repository import Repository
 from squid_bot.jobs.sandbox import expand
-from squid_bot.text import printable
+from squid_bot.programs import run_program
+from squid_bot.text import decoded, printable
 
 # The role, and the squid-bot command that it runs.
 ROLES = {"fleet": "up", "merger": "run", "worker": "worker", "phone": "comms-bot run"}
 # So that the service finds the same programs, server, state and slots as the shell that installed it.
 RECORDED = (
     *("PATH", "VIRTUAL_ENV", "XDG_CONFIG_HOME", "GH_HOST", "GITHUB_API_URL", "GITHUB_GRAPHQL_URL", "SQUID_BOT_REPO"),
-    *("SQUID_BOT_STATE", "SQUID_BOT_LOCK_DIR", "SQUID_BOT_HEAVY_SLOTS"),
-    *("CI_SHEPHERD_STATE", "GG_LOCK_DIR", "GG_HEAVY_SLOTS"),
+    *spellings("SQUID_BOT_STATE", "SQUID_BOT_LOCK_DIR", "SQUID_BOT_HEAVY_SLOTS"),
 )
 ENVIRONMENT_FILE = "$CONFIG/squid-bot/environment"
 UNIT = """\
@@ -51,15 +50,15 @@ WantedBy=default.target
 """
 
 
-def unit_for(workspace: Workspace, role: str) -> tuple[Path, str]:
+def unit_for(repository: Repository, role: str) -> tuple[Path, str]:
     """Where it goes, and its text."""
-    name = f"squid-bot-{role}-{workspace.paths.root.name}.service"
-    folder = workspace.config_path.parent if workspace.config_path else workspace.folder
+    name = f"squid-bot-{role}-{repository.paths.root.name}.service"
+    folder = repository.config_path.parent if repository.config_path else repository.folder
     variables = {"SQUID_BOT_HOME": home(), **{key: os.environ[key] for key in RECORDED if key in os.environ}}
     text = UNIT.format(
         name=name,
         role=role,
-        identity=_literal(workspace.identity),
+        identity=_literal(repository.identity),
         folder=_literal(str(folder)),
         python=_quoted(sys.executable),
         command=ROLES[role],
@@ -74,11 +73,9 @@ def install(path: Path, text: str) -> bool:
     if checker := shutil.which("systemd-analyze"):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, path.name).write_text(text, encoding="utf-8")
-            result = subprocess.run(
-                [checker, "verify", "--man=no", f"{folder}/{path.name}"], capture_output=True, text=True
-            )
-        if result.returncode:
-            raise UsageError(f"systemd rejects the unit, so it was not installed: {result.stderr.strip()}")
+            result = run_program([checker, "verify", "--man=no", f"{folder}/{path.name}"])
+        if result.code:
+            raise UsageError(f"systemd rejects the unit, so it was not installed: {decoded(result.err).strip()}")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, text.encode())
     return checker is not None

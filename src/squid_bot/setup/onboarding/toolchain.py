@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from squid_bot.text import decoded
+
 
 @dataclass(frozen=True)
 class Toolchain:
@@ -25,7 +27,7 @@ def guess_toolchain(root: Path) -> Toolchain:
 
 def _read(root: Path, *names: str) -> str:
     paths = (root / name for name in names)
-    return "\n".join(path.read_text(encoding="utf-8-sig", errors="replace") for path in paths if path.is_file())
+    return "\n".join(decoded(path.read_bytes()) for path in paths if path.is_file())
 
 
 def _make(root: Path) -> Toolchain:

@@ -1,6 +1,5 @@
 """Reads the forge's recent reruns. Each run is stored as it is read, so a scan that is cut off resumes."""
 
-import threading
 from collections import defaultdict
 from itertools import pairwise
 
@@ -41,12 +40,9 @@ class FlakeHistory:
         self._runs = Table(store.database, "rerun_run", RerunRun, key=lambda run: run.id)
         self._scan = Cell(store.database, "flake_scan", Scan)
         self._learned = learned_flakes(store)
-        self._scanning = threading.Lock()
 
     def refresh_if_due(self) -> bool:
-        """Whether it refreshed. For a background thread: a fault goes to the ledger, and it tries again later."""
-        if not self._scanning.acquire(blocking=False):
-            return False
+        """Whether it refreshed. A fault goes to the ledger, and it tries again later."""
         try:
             if self._clock.now() < self._scan.get().due_at:
                 return False
@@ -56,8 +52,6 @@ class FlakeHistory:
             retry_at = error.retry_at if isinstance(error, ServiceError) else None
             self._scan.put(replace(self._scan.get(), due_at=retry_at or self._clock.now() + RETRY_SECONDS))
             return False
-        finally:
-            self._scanning.release()
         return True
 
     def refresh(self) -> Learned:
@@ -65,7 +59,7 @@ class FlakeHistory:
         now = self._clock.now()
         start = max(now - WINDOW, self._scan.get().reached or 0)
         while start <= now:
-            for run in self._forge.workflow_runs(start, start + DAY):
+            for run in self._forge.ci.workflow_runs(start, start + DAY):
                 self._read_if_new(run)
             start += DAY
             self._scan.put(replace(self._scan.get(), reached=min(start, now)))
@@ -83,7 +77,7 @@ class FlakeHistory:
         if (known := self._runs.get(run.id)) and known.attempt == run.attempt:
             return
         try:
-            jobs = self._forge.jobs(run.id)
+            jobs = self._forge.ci.jobs(run.id)
         except NotFound:  # deleted since it was listed
             return
         on_base = run.branch == self._forge.base_branch and not run.event.startswith("pull_request")

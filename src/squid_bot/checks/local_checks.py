@@ -1,6 +1,8 @@
 """The local forge's CI: decides which runs are due, starts them in order, and records their results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,16 +13,19 @@ from squid_bot.config import schema
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.local.branches import Branches
 from squid_bot.forge.local.records import JobLog, LocalPull, LocalRecords, LocalRun
-from squid_bot.forge.model import BASE_HISTORY, Check, CheckState, CommitChecks, WorkflowRun
+from squid_bot.forge.model import BASE_HISTORY, Check, CheckState, CommitChecks, JobDetails, WorkflowRun
+from squid_bot.git.command import GitError
 from squid_bot.jobs.job import StepResult
+from squid_bot.outlook import Outlook
 from squid_bot.store.ledger import Ledger
 from squid_bot.text import listing
 
 WORKFLOW = "checks"
+WATCH_SECONDS = 5  # for a job that is killed, and so rings no bell
 KEEP_RUNS = 400 * DAY  # reports look back a year at most
 
 
-class LocalCi:
+class LocalChecks:
     def __init__(
         self,
         checks: Mapping[str, schema.CheckSettings],
@@ -32,6 +37,7 @@ class LocalCi:
         width: int,
     ) -> None:
         self._checks = checks
+        self.required = frozenset(checks)
         self._records = records
         self._branches = branches
         self._jobs = jobs
@@ -48,19 +54,30 @@ class LocalCi:
         checks = tuple(job for job in runs[-1].latest_jobs if job.name in self._checks)
         return CommitChecks(commit, checks, (runs[-1].run,), first_seen_at=runs[0].run.created_at)
 
-    def advance(self, base_tip: str, pulls: list[LocalPull]) -> None:
-        heads = {pull.number: pull.head for pull in pulls}
+    def take_turn(self) -> Outlook:
+        before = self._records.active_runs(), self._records.runs.keys()
+        tips = self._branches.tips()
+        pulls = [pull for pull in self._records.pulls.on("open") if pull.branch in tips]
+        self._advance(tips[self._branches.base], [replace(pull, head=tips[pull.branch]) for pull in pulls])
+        active = self._records.active_runs()
+        wake_at = self._clock.now() + WATCH_SECONDS if active else None
+        return Outlook(bool(active), wake_at, has_news=before != (active, self._records.runs.keys()))
+
+    def _advance(self, base_tip: str, pulls: list[LocalPull]) -> None:
+        heads, clone = {pull.number: pull.head for pull in pulls}, self._branches.clone
         for record in self._records.active_runs():
             head = heads.get(record.pr) if record.pr else base_tip
             self._follow(record, current=(record.run.head, record.recipe) == (head, self._recipe))
         self._queue_if_due(base_tip, None)
         for pull in pulls:
-            if not self._branches.clone.merge(base_tip, pull.head).conflicts:
-                self._queue_if_due(pull.head, pull)
+            with suppress(GitError):  # the reading shows that pull request as unreadable
+                clone.bring(pull.head)
+                if not clone.merge(base_tip, pull.head).conflicts:
+                    self._queue_if_due(pull.head, pull)
         self._launch(base_tip)
         if self._clock.now() >= self._prune_at:
             self._prune_at = self._clock.now() + DAY
-            self._prune(in_use={*heads.values(), *self._branches.history(base_tip, BASE_HISTORY)})
+            self._prune(in_use={*heads.values(), *clone.history(base_tip, BASE_HISTORY)})
 
     def _prune(self, in_use: set[str]) -> None:
         cutoff = self._clock.now() - KEEP_RUNS
@@ -85,6 +102,29 @@ class LocalCi:
         if record := self._records.runs.get(run_id):
             return record
         raise NotFound(f"there is no run {run_id}")
+
+    def dispatch(self, workflow: str, branch: str) -> None:
+        raise Refused(f"the local forge cannot run the workflow {workflow}; add its command to [checks]")
+
+    def dispatched(self, workflow: str, head: str) -> CommitChecks:
+        return CommitChecks(head)
+
+    def job_log(self, job_id: int) -> Iterator[bytes]:
+        record = self._records.logs.get(job_id)
+        try:
+            with open(record.path if record else "", "rb") as log:
+                yield from iter(partial(log.read, 1 << 20), b"")
+        except FileNotFoundError:
+            raise NotFound(f"the log of job {job_id} is not kept") from None
+
+    def job_details(self, job_id: int) -> JobDetails:
+        return JobDetails()
+
+    def workflow_runs(self, since: float, until: float) -> list[WorkflowRun]:
+        return [record.run for record in self._records.runs.all() if since <= record.run.created_at < until]
+
+    def jobs(self, run_id: int) -> list[Check]:
+        return list(self.run(run_id).jobs)
 
     def _queue_if_due(self, head: str, pull: LocalPull | None) -> None:
         """Due when a check that applies has no result and none on the way."""
@@ -160,7 +200,11 @@ class LocalCi:
             case "running" if record.pr and not current:
                 job.ask_to_stop()
             case "finished" | "lost":
-                self._record_results(record, self._jobs.finish(_job_name(record)), superseded=not current)
+                self._record_results(
+                    record,
+                    self._jobs.finish(_job_name(record), list(self._pending_checks(record))),
+                    superseded=not current,
+                )
 
     def _record_results(
         self, record: LocalRun, outcomes: Mapping[str, tuple[StepResult | None, Path]], superseded: bool

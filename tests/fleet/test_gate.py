@@ -2,8 +2,8 @@ import pytest
 
 from squid_bot.agents.outcome import Outcome, Window
 from squid_bot.config.schema import PromoterSettings
+from squid_bot.fleet.gate import Box, Conditions, gate
 from squid_bot.promoter import agents
-from squid_bot.promoter.gate import Box, Conditions, gate
 from squid_bot.store.launching import AgentStanding, Control
 
 NOW = 1_800_000_000
@@ -33,8 +33,8 @@ def cause(**changes):
         ({"box": Box("YELLOW")}, None),
         ({"box": Box("YELLOW"), "running": 1}, "box-yellow"),
         ({"box": Box("YELLOW", free_slots=0)}, "box-yellow"),
-        ({"launched_this_tick": 1}, "ramp"),
-        ({"launched_this_tick": 1, "box": Box(free_slots=2)}, None),
+        ({"launching": 1}, "ramp"),
+        ({"launching": 1, "box": Box(free_slots=2)}, None),
         ({"last_launch_at": NOW - 4}, "ramp"),
     ],
 )

@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from squid_bot.clock import DAY, HOUR, Clock, duration
-from squid_bot.promoter import gate
+from squid_bot.promoter.queue import stranded
 from squid_bot.store.launching import Gate
 from squid_bot.store.questions import Choice
+from squid_bot.store.states import Cause, EndedBy
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import counted
@@ -19,7 +20,6 @@ PATIENCE_SECONDS = HOUR
 MOST_TRIALS = 7  # of an unreachable service, which take about as long
 RESUME = Choice("resume", "Resume", "undo any pause or stop file, and try the agents again now")
 KEEP_WAITING = Choice("wait", "Keep waiting", "change nothing, and ask again in a day")
-_ENDS_BY_THE_CLOCK = ("usage-limit", "max-usage", "day-budget")
 
 
 class Stalls:
@@ -32,23 +32,24 @@ class Stalls:
         now = self._clock.now()
         stalled_for = now - (verdict.starved_since or now)
         far_off = (verdict.until or now) > now + 8 * DAY  # a monthly allowance
-        overdue = stalled_for >= PATIENCE_SECONDS and (verdict.cause not in _ENDS_BY_THE_CLOCK or far_off)
+        overdue = stalled_for >= PATIENCE_SECONDS and (not verdict.is_ended_by(EndedBy.THE_CLOCK) or far_off)
         troubled = [
             it for it in map(self._store.agents.get, agent_names) if it and it.trouble not in (None, "usage_limit")
         ]
-        unreachable = verdict.cause in ("offline", "overloaded") and any(it.setbacks >= MOST_TRIALS for it in troubled)
-        if waiting and (overdue or unreachable or verdict.cause in (gate.FAILURES, gate.LOGGED_OUT)):
+        unreachable = verdict.cause in (Cause.OFFLINE, Cause.OVERLOADED) and any(
+            it.setbacks >= MOST_TRIALS for it in troubled
+        )
+        if waiting and (overdue or unreachable or verdict.cause in (Cause.FAILURES, Cause.LOGGED_OUT)):
             self._ask(verdict, waiting, stalled_for)
         elif not (troubled and self._store.items.on(LIVE)):  # a trial now and then is no reason to ask anew
             self._withdraw(TOPIC)
 
     def follow_obstacles(self, items: Sequence[IssueRecord]) -> None:
-        """When all that is left are issues that may not launch, nothing that the fleet does will free them."""
-        if not items or any(item.state != "queued" or not item.reason for item in items):
+        if not (stuck := stranded(items)):
             self._withdraw(OBSTACLES_TOPIC)
         elif self._clock.now() >= self._store.controls.get().snoozed_until:
-            question = f"{counted(len(items), 'queued issue')} cannot launch, and nothing else is left. Can you look?"
-            context = "\n".join(f"#{item.issue}: {item.reason}" for item in items[:10])
+            question = f"{counted(len(stuck), 'queued issue')} cannot launch without you. Can you look?"
+            context = "\n".join(f"#{item.issue}: {item.reason}" for item in stuck[:10])
             self._store.questions.ask(OBSTACLES_TOPIC, question, (KEEP_WAITING,), context=context)
 
     def _withdraw(self, topic: str) -> None:
@@ -75,7 +76,7 @@ class Stalls:
 def _resume(store: Store, stop_files: Sequence[Path]) -> None:
     for path in stop_files:
         path.unlink(missing_ok=True)
-    store.controls.resume(despite_limits=store.gate.get().cause in _ENDS_BY_THE_CLOCK)
+    store.controls.resume(despite_limits=store.gate.get().is_ended_by(EndedBy.THE_CLOCK))
     if store.controls.get().workers == 0:
         store.controls.set_workers(None)
     store.gate.put(replace(store.gate.get(), starved_since=None))

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import tomlkit
 
-from squid_bot.checks.check_jobs import CheckJobs
 from squid_bot.checks.trials import verify_commands
 from squid_bot.clock import HOUR
 from squid_bot.config.schema import CheckSettings
 from squid_bot.files import remove_tree
 from squid_bot.fleet.preflight import check_conventions, check_local_checks
-from squid_bot.fleet.project import Project
+from squid_bot.fleet.repository import Repository
 from squid_bot.forge.model import Base, PullRequest
 from squid_bot.git import pre_commit
 from squid_bot.integrase.replay import refusal_of
@@ -25,41 +24,41 @@ from squid_bot.triage.log_file import digest_log
 WORKFLOWS = ".github/workflows/"
 
 
-def access(project: Project) -> Iterator[Finding]:
+def access(repository: Repository) -> Iterator[Finding]:
     """Each call needs another permission. Making the labels is the only honest test of writing."""
-    forge, now = project.forge, project.clock.now()
+    forge, now = repository.forge, repository.clock.now()
     base = forge.snapshot().base
-    forge.prepare(project.config.promoter.tiers)
-    forge.issues(project.config.promoter.tiers)
-    forge.workflow_runs(now - HOUR, now)
-    project.clone.fetch(base.name)
-    yield Finding("forge", "ok", f"{project.identity} on {forge.name}, merging into {base.name}")
+    forge.prepare(repository.config.promoter.tiers)
+    forge.issues(repository.config.promoter.tiers)
+    forge.ci.workflow_runs(now - HOUR, now)
+    repository.clone.track(base.name, base.tip)
+    yield Finding("forge", "ok", f"{repository.identity} on {forge.name}, merging into {base.name}")
 
 
-def checks(project: Project) -> Iterator[Finding]:
-    snapshot, merged = project.forge.snapshot(), recently_merged(project)
-    required = sorted({*snapshot.base.required, *project.config.shepherd.required_checks})
-    if project.forge.runs_checks_here:
-        check_local_checks(project)
+def checks(repository: Repository) -> Iterator[Finding]:
+    snapshot, merged = repository.forge.snapshot(), recently_merged(repository)
+    required = sorted({*snapshot.base.required, *repository.config.shepherd.required_checks})
+    if repository.forge.runs_checks_here:
+        check_local_checks(repository)
     else:
         yield from _unknown_checks(required, [*snapshot.pull_requests, *merged])
-        yield from _draft_workflows(project, snapshot.base)
+        yield from _draft_workflows(repository, snapshot.base)
     if required:
         yield Finding("checks", "ok", f"required: {', '.join(required)}")
-        yield from _replay(project, merged, snapshot.base)
+        yield from _replay(repository, merged, snapshot.base)
     else:
         yield Finding("checks", "fault", "none is required, so nothing can merge", "set [shepherd] required_checks")
 
 
-def conventions(project: Project) -> Iterator[Finding]:
+def conventions(repository: Repository) -> Iterator[Finding]:
     """What the owner's own git does to a commit, and the fleet's must do too."""
-    check_conventions(project)
-    hook, config = pre_commit.owners_hook(project.environment.owner_root), project.config
-    checks = {**(config.checks if project.forge.runs_checks_here else {}), **verify_commands(config, False)}
+    check_conventions(repository)
+    hook, config = repository.clone.conventions().pre_commit_hook, repository.config
+    checks = {**(config.checks if repository.forge.runs_checks_here else {}), **verify_commands(config, False)}
     lines = [shell_line(check.run) for check in checks.values()]
     if hook and not any(pre_commit.VARIABLE in line or "pre-commit" in line for line in lines):
-        command = tomlkit.item(pre_commit.as_a_check(project.forge.base_branch)).as_string()
-        place = "[checks.pre-commit] run" if project.forge.runs_checks_here else "[shepherd] verify"
+        command = tomlkit.item(pre_commit.as_a_check(repository.forge.base_branch)).as_string()
+        place = "[checks.pre-commit] run" if repository.forge.runs_checks_here else "[shepherd] verify"
         detail = "your pre-commit hook is not a check, so the fleet's commits skip it"
         yield Finding("pre-commit", "warning", detail, f"set {place} = {command}")
 
@@ -74,18 +73,18 @@ def _unknown_checks(required: Sequence[str], prs: Sequence[PullRequest]) -> Iter
         yield Finding("checks", "warning", "no recent pull request has a check, so the names cannot be confirmed", fix)
 
 
-def _draft_workflows(project: Project, base: Base) -> Iterator[Finding]:
-    tip = project.clone.fetch(base.name)
-    for path in (path for path in project.clone.paths(tip) if path.startswith(WORKFLOWS)):
-        lines = (project.clone.read(tip, path) or "").splitlines()
+def _draft_workflows(repository: Repository, base: Base) -> Iterator[Finding]:
+    tip = repository.clone.fetch(base.name)
+    for path in (path for path in repository.clone.paths(tip) if path.startswith(WORKFLOWS)):
+        lines = (repository.clone.read(tip, path) or "").splitlines()
         text = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
         if "pull_request.draft" in text and "ready_for_review" not in text and "workflow_call" not in text:
             detail = f"{path} skips work on drafts, and does not run again when one is released"
             yield Finding("drafts", "fault", detail, "add ready_for_review to its pull_request types")
 
 
-def _replay(project: Project, merged: Sequence[PullRequest], base: Base) -> Iterator[Finding]:
-    refusals = {pr.number: refusal_of(pr, project.config.shepherd, base, project.clock.now()) for pr in merged}
+def _replay(repository: Repository, merged: Sequence[PullRequest], base: Base) -> Iterator[Finding]:
+    refusals = {pr.number: refusal_of(pr, repository.config.shepherd, base, repository.clock.now()) for pr in merged}
     for pr in (pr for pr in merged if refusals[pr.number]):
         detail = f"PR #{pr.number} “{one_line(pr.title, 60)}” would have been refused: {refusals[pr.number]}"
         yield Finding(
@@ -96,22 +95,22 @@ def _replay(project: Project, merged: Sequence[PullRequest], base: Base) -> Iter
         yield Finding("replay", "ok", f"the policy accepts {accepted} of the last {counted(len(merged), 'merged PR')}")
 
 
-def plain_main(project: Project) -> Iterator[Finding]:
+def plain_main(repository: Repository) -> Iterator[Finding]:
     """Runs `setup` and the checks that run here on a clean checkout, just as the fleet will."""
-    config = project.config
-    commands = {**(config.checks if project.forge.runs_checks_here else {}), **verify_commands(config, False)}
+    config = repository.config
+    commands = {**(config.checks if repository.forge.runs_checks_here else {}), **verify_commands(config, False)}
     if not (commands or config.promoter.setup):
         return
-    jobs, name = CheckJobs(config.promoter, project.paths, project.clone, project.environment), f"doctor-{os.getpid()}"
+    jobs, name = repository.check_jobs, f"doctor-{os.getpid()}"
     remove_tree(jobs.job(name).folder)
     jobs.start(
-        name, project.clone.fetch(project.forge.base_branch), commands or {SETUP: CheckSettings("true")}, "doctor"
+        name, repository.clone.fetch(repository.forge.base_branch), commands or {SETUP: CheckSettings("true")}, "doctor"
     )
     try:
         jobs.job(name).wait()
     finally:  # after Ctrl-C, or it would keep its heavy slot
         jobs.job(name).ask_to_stop()
-    outcomes = jobs.finish(name)
+    outcomes = jobs.finish(name, list(commands or [SETUP]))
     failed = {
         SETUP if it and it.name == SETUP else check: log for check, (it, log) in outcomes.items() if not (it and it.ok)
     }

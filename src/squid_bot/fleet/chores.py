@@ -2,59 +2,64 @@
 
 import re
 import shutil
-import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
-from squid_bot.agents.local_runner import LocalRunner
 from squid_bot.agents.run_job import container_project
 from squid_bot.agents.runner import leftover_ref
 from squid_bot.box import processes
-from squid_bot.clock import DAY, HOUR, Clock
-from squid_bot.config.paths import StatePaths
-from squid_bot.config.schema import PromoterSettings
+from squid_bot.clock import DAY, HOUR
 from squid_bot.errors import NoRoom, SquidError
 from squid_bot.files import remove_tree
-from squid_bot.forge.protocol import Forge
-from squid_bot.git.clone import Clone
-from squid_bot.git.worktree import Worktree
+from squid_bot.fleet.repository import Repository
+from squid_bot.git.worktree import TRASH, Worktree
 from squid_bot.jobs.job import JOB_TAG, Job
 from squid_bot.outlook import Outlook
-from squid_bot.store.store import LIVE, Store
-from squid_bot.text import counted
+from squid_bot.programs import run_program
+from squid_bot.store.states import IssueState
+from squid_bot.store.store import LIVE
+from squid_bot.text import counted, decoded
 
 EVERY_SECONDS = HOUR
+MOST_PACKS = 50  # each fetch adds one
+_KINDS_WITH_A_SUBJECT = ("item", "run", "pull")
 PROJECT_LABEL = "com.docker.compose.project"
 _CONTAINER_FILE = re.compile(r"(^|/)([\w.-]*compose[\w.-]*\.ya?ml|(Docker|Container)file[\w.-]*)$")
 
 
-@dataclass
-class Housekeeping:
-    settings: PromoterSettings
-    paths: StatePaths
-    forge: Forge
-    store: Store
-    clone: Clone
-    runner: LocalRunner
-    clock: Clock
-    name: str = "housekeeping"
-    _due_at: float = field(default=0, init=False)
+class Chores:
+    def __init__(self, repository: Repository, of_runs: bool, of_pulls: bool) -> None:
+        self._repository = repository
+        self._of_runs = of_runs
+        self._of_pulls = of_pulls
+        self.paths, self.store, self.clone, self.clock = (
+            repository.paths,
+            repository.store,
+            repository.clone,
+            repository.clock,
+        )
+        self._due_at = 0.0
 
-    def tick(self) -> Outlook:
+    def take_turn(self) -> Outlook:
         if self.clock.now() >= self._due_at:
             self._due_at = self.clock.now() + EVERY_SECONDS
-            self.sweep()
+            if self._of_runs:
+                self.sweep()
+            if self._of_pulls:
+                self._repository.integrase.prune()
+        for kind, fault in list(self.store.database.unreadable.items()):
+            if kind not in _KINDS_WITH_A_SUBJECT:  # or listings would pass over it without a word
+                raise fault
         return Outlook(wake_at=self._due_at)
 
     def sweep(self) -> None:
         chores = {
-            "old log folder": self._old_logs,
-            "orphan process": self._orphans,
             "worktree": self._worktrees,
+            "orphan process": self._orphans,
+            "old log folder": self._old_logs,
             "container": self._containers,
         }
         for noun, chore in chores.items():
@@ -65,12 +70,12 @@ class Housekeeping:
         try:
             if removed := chore():
                 self.store.ledger.add("housekeeping", None, f"cleared away {counted(removed, noun)}")
-        except (SquidError, OSError, subprocess.SubprocessError) as error:
+        except (SquidError, OSError) as error:
             self.store.ledger.add_unless_repeated("fault", None, f"could not clear away each {noun}: {error}")
 
     def _old_logs(self) -> int:
         in_use = {str(item.run) for item in self.store.items.on(LIVE)}
-        cutoff = self.clock.now() - self.settings.keep_logs_days * DAY
+        cutoff = self.clock.now() - self._repository.config.promoter.keep_logs_days * DAY
         folders = [
             *(folder for folder in self.paths.runs.glob("*") if folder.name not in in_use),
             *self.paths.checks.glob("*"),
@@ -81,7 +86,7 @@ class Housekeeping:
         for handoff in self.paths.handoffs.glob("handoff-*.md"):  # the database keeps their content
             if handoff.stat().st_mtime < cutoff:
                 handoff.unlink()
-        if old:
+        if old or len(list(self.clone.path.glob("objects/pack/*.pack"))) > MOST_PACKS:
             self.clone.git("gc", "--auto", "--quiet")
         return len(old)
 
@@ -99,8 +104,10 @@ class Housekeeping:
         for path in stale:
             kind, _, number = path.name.partition("-")
             if kind == "issue":  # if its files cannot be saved, this raises and the worktree stays
-                self.clone.keep(leftover_ref(int(number)), self.runner.snapshot(int(number)))
-            Worktree(self.clone, path).remove()
+                self.clone.keep(leftover_ref(int(number)), self._repository.runner.snapshot(int(number)))
+            if not self._in_use(path):  # its issue may have been queued again meanwhile
+                Worktree(self.clone, path).remove()
+        shutil.rmtree(self.paths.worktrees / TRASH, ignore_errors=True)
         return len(stale)
 
     def _in_use(self, worktree: Path) -> bool:
@@ -113,10 +120,20 @@ class Housekeeping:
 
     def _containers(self) -> int:
         """Those of runs that have ended. Docker is asked only in a repository that uses it."""
-        docker, tip = shutil.which("docker"), self.clone.last_fetched(self.forge.base_branch)
-        if not docker or not tip or not any(map(_CONTAINER_FILE.search, self.clone.paths(tip))):
+        docker, tip = (
+            shutil.which("docker"),
+            next(iter(self.store.main.get().seen), None) or self._repository.forge.snapshot().base.tip,
+        )
+        if (
+            not docker
+            or not tip
+            or not self.clone.has(tip)
+            or not any(map(_CONTAINER_FILE.search, self.clone.paths(tip)))
+        ):
             return 0
-        running = {container_project(self.paths, i.issue) for i in self.store.items.on(LIVE) if i.state == "running"}
+        running = {
+            container_project(self.paths, i.issue) for i in self.store.items.on(LIVE) if i.state == IssueState.RUNNING
+        }
         columns = f'{{{{.ID}}}} {{{{.Label "{PROJECT_LABEL}"}}}}'
         listed = _docker(docker, "ps", "--all", "--filter", f"label={PROJECT_LABEL}", "--format", columns)
         projects = dict(line.split(" ", 1) for line in listed.splitlines() if " " in line)
@@ -129,6 +146,5 @@ class Housekeeping:
 
 def _docker(*argv: str) -> str:
     """Nothing, where no engine runs."""
-    with suppress(subprocess.CalledProcessError):
-        return subprocess.run(argv, capture_output=True, text=True, check=True, timeout=60).stdout
-    return ""
+    done = run_program(argv)
+    return "" if done.code else decoded(done.out)

@@ -3,8 +3,8 @@
 import pytest
 
 from squid_bot.clock import HOUR
-from squid_bot.promoter.gate import Box
-from tests.support.fleet import only_question, settle
+from squid_bot.fleet.gate import Box
+from tests.support.fleet import only_question, settle, tick
 from tests.support.waiting import eventually
 
 
@@ -21,13 +21,13 @@ def test_an_hour_awake_with_nothing_launched_is_a_question(repo, project, clock,
         project.box_for_launching = lambda: Box("YELLOW", "all heavy slots held", free_slots=0)
     else:
         project.paths.stop_file.touch()
-    project.promoter.tick()
+    tick(project, "promoter")
     clock.suspend(8 * HOUR)
-    project.promoter.tick()
+    tick(project, "promoter")
     assert project.store.questions.open() == []
 
     clock.sleep(HOUR)
-    project.promoter.tick()
+    tick(project, "promoter")
     assert cause in only_question(repo).context
 
 
@@ -35,7 +35,7 @@ def test_what_keeps_the_box_loaded_is_named(repo, project, clock, monkeypatch):
     monkeypatch.setattr("squid_bot.box.busiest.busiest", lambda _: [("find", 1.0, "find", False)])
     monkeypatch.setattr("squid_bot.box.sensors.Sensors._pressure", lambda _, of, *__: 101 if of == "cpu" else 0)
     for _ in range(2):
-        project.promoter.tick()
+        tick(project, "promoter")
         clock.sleep(HOUR)
     assert "(busiest: find)" in only_question(repo).context
 
@@ -55,7 +55,7 @@ def test_a_command_that_crashed_is_not_just_said_to_have_changed_nothing(repo):
 
 
 def test_with_the_fleet_stopped_a_finished_run_is_not_shown_as_working(repo, project):
-    project.promoter.tick()
+    tick(project, "promoter")
     eventually(lambda: project.runner.state(project.store.runs.get(1)) == "ended")
     status = repo.json("status")
     assert (status["workers"], status["queue"][0]["reason"].startswith("its run has ended")) == ([], True)

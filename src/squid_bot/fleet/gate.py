@@ -5,14 +5,9 @@ from dataclasses import dataclass
 
 from squid_bot.clock import start_of_day
 from squid_bot.config.schema import PromoterSettings
-from squid_bot.store.launching import Control, Gate
+from squid_bot.store.launching import MAX_FAILURES_IN_A_ROW, Control, Gate
+from squid_bot.store.states import Cause
 from squid_bot.text import counted
-
-MAX_FAILURES_IN_A_ROW = 4
-# Causes that only a person can clear.
-STOP_FILE, PAUSED, NO_WORKERS, FAILURES, LOGGED_OUT = "stop-file", "paused", "no-workers", "failures", "logged-out"
-NEEDS_A_PERSON = (STOP_FILE, PAUSED, NO_WORKERS, FAILURES, LOGGED_OUT)
-BACKLOG, NO_HOST = "backlog", "no-host"
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Conditions:
     control: Control
     box: Box
     running: int = 0
-    launched_this_tick: int = 0
+    launching: int = 0
     last_launch_at: float = 0
     stop_file: str | None = None
     spent_today: float = 0
@@ -47,28 +42,28 @@ class Conditions:
 
 def switched_off(now: Conditions) -> Gate | None:
     if now.stop_file:
-        return Gate(STOP_FILE, f"the stop file {now.stop_file} exists", paused=True)
+        return Gate(Cause.STOP_FILE, f"the stop file {now.stop_file} exists", paused=True)
     if now.control.paused:
-        return Gate(PAUSED, "you paused the fleet; `promoter-bot resume` undoes that", paused=True)
+        return Gate(Cause.PAUSED, "you paused the fleet; `promoter-bot resume` undoes that", paused=True)
     if now.workers == 0:
-        return Gate(NO_WORKERS, "the number of workers is 0", paused=True)
+        return Gate(Cause.NO_WORKERS, "the number of workers is 0", paused=True)
     return None
 
 
 def failing(now: Conditions) -> Gate | None:
     if now.control.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-        return Gate(FAILURES, f"{now.control.failures_in_a_row} runs in a row have failed", paused=True)
+        return Gate(Cause.FAILURES, f"{now.control.failures_in_a_row} runs in a row have failed", paused=True)
     return None
 
 
 def red_box(now: Conditions) -> Gate | None:
-    return Gate("box-red", f"the box is RED: {now.box.reason}", paused=True) if now.box.verdict == "RED" else None
+    return Gate(Cause.BOX_RED, f"the box is RED: {now.box.reason}", paused=True) if now.box.verdict == "RED" else None
 
 
 def over_budget(now: Conditions) -> Gate | None:
     if now.spent_today >= now.settings.max_day_usd:
         reason = f"${now.spent_today:.2f} of the day's ${now.settings.max_day_usd:g} is spent"
-        return Gate("day-budget", reason, start_of_day(now.now, days_later=1), paused=True)
+        return Gate(Cause.DAY_BUDGET, reason, start_of_day(now.now, days_later=1), paused=True)
     return None
 
 
@@ -77,27 +72,27 @@ def no_agent(now: Conditions) -> Gate | None:
 
 
 def full(now: Conditions) -> Gate | None:
-    return Gate("full", f"{counted(now.running, 'worker')} running") if now.running >= now.workers else None
+    return Gate(Cause.FULL, f"{counted(now.running, 'worker')} running") if now.running >= now.workers else None
 
 
 def backlog(now: Conditions) -> Gate | None:
     if now.opens_a_pr and now.backlog >= now.settings.max_open_prs:
-        return Gate(BACKLOG, f"{counted(now.backlog, 'pull request')} await work or checks", paused=True)
+        return Gate(Cause.BACKLOG, f"{counted(now.backlog, 'pull request')} await work or checks", paused=True)
     return None
 
 
 def no_host(now: Conditions) -> Gate | None:
-    if now.box.elsewhere and now.launched_this_tick >= now.box.free_slots:
-        return Gate(NO_HOST, now.box.reason, paused=now.box.verdict != "GREEN")
+    if now.box.elsewhere and now.launching >= now.box.free_slots:
+        return Gate(Cause.NO_HOST, now.box.reason, paused=now.box.verdict != "GREEN")
     return None
 
 
 def dose(now: Conditions) -> Gate | None:
     if (now.box.verdict == "YELLOW" and now.running) or not now.box.free_slots:
-        return Gate("box-yellow", f"the box is YELLOW: {now.box.reason}")
+        return Gate(Cause.BOX_YELLOW, f"the box is YELLOW: {now.box.reason}")
     until = now.last_launch_at + now.settings.ramp_seconds
-    if now.now < until or now.launched_this_tick >= now.box.free_slots:
-        return Gate("ramp", "launches are spaced out, so that their load can show", max(until, now.now))
+    if now.now < until or now.launching >= now.box.free_slots:
+        return Gate(Cause.RAMP, "launches are spaced out, so that their load can show", max(until, now.now))
     return None
 
 

@@ -1,0 +1,93 @@
+"""What the agent did, or is doing, on one issue."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from squid_bot.agents.agent import Agent, Ended
+from squid_bot.agents.catalog import agent_named
+from squid_bot.agents.command import CommandAgent
+from squid_bot.agents.outcome import Cost
+from squid_bot.agents.run_folder import RunFolder
+from squid_bot.clock import local_time
+from squid_bot.config.schema import AgentSettings
+from squid_bot.errors import Refused, UsageError
+from squid_bot.fleet.repository import Repository
+from squid_bot.jobs.job import Job
+from squid_bot.store.work import Run
+from squid_bot.text import decoded
+
+FOLLOW_SECONDS = 0.2
+
+
+class RunQueries:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    def of(self, number: int) -> list[Run]:
+        """Of an issue, or of its pull request."""
+        store = self._repository.store
+        if (item := store.item_for(number)) is None:
+            self._repository.forge.state_of(number)  # an unknown number ends here
+        if item is None or not (runs := store.runs.on(str(item.issue))):
+            raise Refused(f"no agent has run on #{number}; `squid-bot why {number}` says why")
+        return runs
+
+    def last_with_a_handoff(self, number: int | None) -> Run:
+        store = self._repository.store
+        item = store.item_for(number) if number else None
+        runs = (store.runs.on(str(item.issue)) if item else []) if number else store.runs.all()
+        if run := next((run for run in reversed(runs) if run.handoff), None):
+            return run
+        raise Refused(f"no run has left a handoff{f' on #{number}' if number else ''}")
+
+    def cost_so_far(self, run_id: int) -> Cost | None:
+        run, folder = self._repository.store.runs.get(run_id), RunFolder(self._repository.paths, run_id)
+        so_far = Ended(0, folder.output, folder.errors, self._repository.clock.now())
+        return agent_of(run, self._repository).outcome(so_far).cost if run and folder.output.exists() else None
+
+    def transcript(self, run: Run, follow: bool = False) -> Iterator[str]:
+        return _transcript(self._repository, run, follow)
+
+
+def heading(run: Run) -> str:
+    ending = f"{run.outcome} ({run.detail})" if run.outcome else "not yet collected"
+    return f"run {run.id}: {run.task.kind} by {run.agent}, started {local_time(run.started_at)}, {ending}"
+
+
+def agent_of(run: Run, repository: Repository) -> Agent:
+    try:
+        return agent_named(run.agent, repository.config)
+    except UsageError:  # the agent has since left the config
+        return CommandAgent(run.agent, AgentSettings())
+
+
+def _transcript(repository: Repository, run: Run, follow: bool) -> Iterator[str]:
+    folder, agent = RunFolder(repository.paths, run.id), agent_of(run, repository)
+    if run.host:
+        yield f"It is on {run.host}, whose worker keeps the log. `squid-bot handoff show {run.issue}` has its summary."
+    while follow and folder.job.state() == "running" and not folder.output.exists():
+        repository.clock.sleep(FOLLOW_SECONDS)
+    yield from _lines(folder.path / "setup.log", repository, None)
+    for line in _lines(folder.output, repository, folder.job if follow else None):
+        yield from agent.readable(line)
+    troubles = [folder.errors] if run.outcome != "done" else []
+    for path in (*troubles, folder.path / "before_commit.log", folder.path / "runner.log"):
+        yield from _lines(path, repository, None)
+
+
+def _lines(path: Path, repository: Repository, writer: Job | None) -> Iterator[str]:
+    """Whole lines, for as long as `writer` may add more."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        pending = b""
+        while True:
+            growing = writer is not None and writer.state() == "running"
+            pending += file.readline()
+            if pending.endswith(b"\n") or (pending and not growing):
+                yield decoded(pending).rstrip("\r\n")
+                pending = b""
+            elif growing:
+                repository.clock.sleep(FOLLOW_SECONDS)
+            else:
+                return

@@ -1,0 +1,203 @@
+"""Issues, pull requests and lessons, on any forge."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from squid_bot.api.views import CheckView, CommentView, IssueView, PullView
+from squid_bot.errors import Refused, UsageError
+from squid_bot.fleet.repository import Repository
+from squid_bot.forge import labels
+from squid_bot.forge.model import Issue, PullRequest
+from squid_bot.store.pulls import Dependencies, Withheld
+from squid_bot.store.subjects import Kind, Subject
+
+if TYPE_CHECKING:
+    from squid_bot.triage.flakes.records import Learned
+    from squid_bot.triage.model import Digest
+
+
+class Issues:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._tiers = repository.config.promoter.tiers
+
+    def open(self) -> list[IssueView]:
+        return list(map(self._view, self._repository.forge.issues()))
+
+    def get(self, number: int) -> IssueView:
+        return self._view(self._repository.forge.issue(number))
+
+    def add(self, title: str, body: str, names: Sequence[str]) -> int:
+        for name in names:
+            labels.check_spelling(name, self._tiers)
+        has_a_tier = set(names) & set(self._tiers)
+        number = self._repository.forge.create_issue(title, body, names if has_a_tier else (*names, self._tiers[-1]))
+        self._repository.bell.ring()
+        return number
+
+    def close(self, number: int) -> bool:
+        """False if it was closed already."""
+        if was_open := self._repository.forge.issue(number).state == "open":
+            self._repository.forge.close_issue(number)
+            self._repository.bell.ring()
+        return was_open
+
+    def retry(self, number: int) -> None:
+        from squid_bot.promoter.questions import RETRY, topic_of  # slow to import
+
+        forge, store = self._repository.forge, self._repository.store
+        if forge.issue(number).state != "open":
+            raise Refused(f"#{number} is closed; add a new issue")
+        live, item = store.questions.live(), store.items.get(number)
+        if question := live.get(Subject(Kind.ISSUE, number).topic) or live.get(topic_of(number)):
+            store.questions.answer(question.id, RETRY.key)
+        elif item and item.live and item.unlabelled_at is None:
+            raise Refused(f"#{number} is already {item.state.replace('_', ' ')}; see `squid-bot why {number}`")
+        else:
+            forge.remove_label(number, self._tiers[-1])
+            forge.add_label(number, self._tiers[-1])
+        self._repository.bell.ring()
+
+    def _view(self, issue: Issue) -> IssueView:
+        item = self._repository.store.items.get(issue.number)
+        labelled = issue.state == "open" and issue.labels.keys() & self._tiers
+        progress = item.state if item and (item.live or not labelled) else "queued" if labelled else "unqueued"
+        own = (issue.number, issue.title, issue.body, issue.state, issue.author, issue.url, list(issue.labels))
+        return IssueView(*own, progress, item.pr if item else None)
+
+
+class Pulls:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    def open(self) -> list[PullView]:
+        return list(map(_view, self._repository.forge.snapshot().pull_requests))
+
+    def get(self, number: int) -> PullView:
+        return _view(self._repository.forge.pull_request(number))
+
+    def comments(self, number: int) -> list[CommentView]:
+        return [CommentView(comment.author, comment.body) for comment in self._repository.forge.comments(number)]
+
+    def diff(self, number: int) -> bytes:
+        return os.fsencode(self._repository.forge.diff(number))
+
+    def digest(self, number: int) -> tuple["Digest", str | None]:
+        """What failed on it, and why there may be more to come."""
+        from squid_bot.triage.digests import Digests  # slow to import
+
+        repository, forge = self._repository, self._repository.forge
+        pr, digests = forge.pull_request(number), Digests(forge, repository.store, repository.config, repository.clock)
+        caveat = pr.checks.unreadable or ("checks are still running" if pr.checks.running else None)
+        return digests.of(pr, forge.snapshot(number).base), caveat
+
+    def report(self, number: int) -> str:
+        """The digest of a pull request, or of an issue's, for reading."""
+        from squid_bot.triage.render import render
+
+        item = self._repository.store.item_for(number)
+        if item and item.pr is None:
+            raise Refused(f"#{number} has no pull request yet")
+        number = item.pr if item and item.pr else number
+        record = self._repository.store.pulls.get(number)
+        return record.report if record and record.report else render(self.digest(number)[0])
+
+    def flakes(self) -> "Learned":
+        return self._repository.flake_history.refresh()
+
+    def file_flakes(self, learned: "Learned") -> list[tuple[int, str]]:
+        from squid_bot.triage.flakes.cleanup_issues import file_issues
+
+        return list(file_issues(learned, self._repository.forge, self._repository.store))
+
+    def close(self, number: int) -> None:
+        self._repository.forge.close_pull_request(number)
+        self._repository.bell.ring()
+
+    def label(self, number: int, name: str, remove: bool) -> None:
+        forge = self._repository.forge
+        if not remove:
+            labels.check_spelling(name, self._repository.config.promoter.tiers)
+        forge.pull_request(number)
+        (forge.remove_label if remove else forge.add_label)(number, name)
+        self._repository.bell.ring()
+
+    def comment(self, number: int, text: str) -> None:
+        self._repository.forge.pull_request(number)
+        self._repository.forge.add_comment(number, text)
+        self._repository.bell.ring()
+
+    @property
+    def others_read_along(self) -> bool:
+        return self._repository.github is not None
+
+    def keep_note(self, number: int, marker: str, words: str) -> None:
+        """One comment of ours on an issue or a pull request, which is edited. It reads first, so it may be repeated."""
+        forge, body = self._repository.forge, f"{marker}\n{words}"
+        ours = next((it for it in forge.comments(number) if it.ours and it.body.startswith(marker)), None)
+        if ours is None:
+            forge.add_comment(number, body)
+        elif ours.body != body:
+            forge.edit_comment(ours.id, body)
+
+    def add_to_queue(self, numbers: Sequence[int], after: Sequence[int]) -> None:
+        """Nothing changes unless every number is right."""
+        forge, store = self._repository.forge, self._repository.store
+        if both := set(numbers) & set(after):
+            raise UsageError(f"#{min(both)} cannot merge after itself")
+        prs = [forge.pull_request(number) for number in numbers]
+        if ended := [pr for pr in prs if pr.state != "open"]:
+            raise Refused(f"#{ended[0].number} is already {ended[0].state}")
+        if abandoned := [number for number in after if forge.pull_request(number).state == "closed"]:
+            raise Refused(f"#{abandoned[0]} was closed without merging, so nothing could merge after it")
+        forge.prepare()
+        for pr in prs:
+            if after:  # before the label, or a running bot could merge it in between
+                earlier = known.after if (known := store.dependencies.get(pr.number)) else ()
+                store.dependencies.put(Dependencies(pr.number, tuple(dict.fromkeys([*earlier, *after]))))
+            label = pr.labels.get(labels.MERGE)
+            if label and (pr.fork or not label.by_writer):  # only a label set afresh approves it
+                forge.remove_label(pr.number, labels.MERGE)
+            forge.add_label(pr.number, labels.MERGE)
+            store.withheld.delete(pr.number)
+        self._repository.bell.ring()
+
+    def take_from_queue(self, numbers: Sequence[int]) -> None:
+        forge, store = self._repository.forge, self._repository.store
+        prs = [forge.pull_request(number) for number in numbers]
+        if merged := [pr for pr in prs if pr.state == "merged"]:
+            raise Refused(f"#{merged[0].number} is already merged")
+        for pr in prs:
+            store.withheld.put(Withheld(pr.number))
+            forge.remove_label(pr.number, labels.MERGE)
+            if pr.enqueued:
+                forge.dequeue(pr.number)
+            store.dependencies.delete(pr.number)
+        self._repository.bell.ring()
+
+
+def _view(pr: PullRequest) -> PullView:
+    own = {name: getattr(pr, name) for name in PullView.__struct_fields__ if name not in ("labels", "checks")}
+    checks = [CheckView(check.name, check.state, check.url) for check in pr.checks.checks]
+    return PullView(**own, labels=list(pr.labels), checks=checks)
+
+
+class LessonActions:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    def waiting(self) -> list[str]:
+        return self._repository.promoter.lessons.inbox.read()
+
+    def add(self, text: str) -> bool:
+        """False if it is known already."""
+        repository = self._repository
+        learned = repository.promoter.lessons.learn([text], repository.clone.fetch(repository.forge.base_branch))
+        repository.bell.ring()
+        return bool(learned)
+
+    def promote(self) -> int:
+        number = self._repository.promoter.lessons.propose()
+        self._repository.bell.ring()
+        return number

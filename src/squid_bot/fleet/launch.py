@@ -1,0 +1,172 @@
+"""Reads the conditions that the gate judges, and hands a permit to each issue that it allows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace as with_changes
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from squid_bot.agents.catalog import SCRIBE
+from squid_bot.clock import Clock, SleepMeter, start_of_day
+from squid_bot.config.schema import Config
+from squid_bot.errors import ServiceError
+from squid_bot.fleet.gate import Box, Conditions, gate
+from squid_bot.fleet.stalls import Stalls
+from squid_bot.outlook import Outlook
+from squid_bot.promoter import agents
+from squid_bot.promoter.brief import load_template
+from squid_bot.promoter.queue import in_order, may_launch
+from squid_bot.store.launching import AgentStanding, Gate
+from squid_bot.store.scorecard import spent_since
+from squid_bot.store.states import Cause, EndedBy, IssueState, WaitsFor
+from squid_bot.store.store import LIVE, Store
+from squid_bot.store.subjects import Kind
+from squid_bot.store.work import IssueRecord, Run
+
+WATCH_SECONDS = 30  # for what rings no bell: a stop file, the box's load
+LONGEST_GAP_SECONDS = 600
+
+
+class Launcher:
+    def __init__(
+        self, config: Config, store: Store, read_box: Callable[[], Box], stop_files: Sequence[Path], clock: Clock
+    ) -> None:
+        self._config = config
+        self._store = store
+        self._read_box = read_box
+        self._stop_files = stop_files
+        self._clock = clock
+        self._stalls = Stalls(store, stop_files, clock)
+        self._sleep = SleepMeter(clock)
+        self._last_launch_at = 0.0
+        self._shift: tuple[float, int, int, str] | None = None  # since when, how many work, how many idle, and why
+        self.permits: dict[int, str] = {}  # each issue that may launch in its next turn, with its agent
+
+    def preview(self, items: list[IssueRecord]) -> Gate:
+        """What the gate would say about the next in line."""
+        try:
+            return gate(self._conditions(items, self._read_box(), next(iter(self._ready(items)), None))[0])
+        except ServiceError as outage:
+            return Gate(Cause.OFFLINE, str(outage), paused=True)
+
+    def take_turn(self, wake_issue: Callable[[int], None]) -> Outlook:
+        self._stalls.apply_answers()
+        try:
+            box = self._read_box()
+        except ServiceError as outage:
+            self.report_outage(str(outage), outage.retry_at)
+            raise
+        for number in self._held_back() & set(self.permits):
+            self.permits.pop(number, None)
+        permitted = dict(self.permits)  # before the records, so that a launch in between is counted at least once
+        items = self._store.items.on(LIVE)
+        while True:
+            ready = [item for item in self._ready(items) if item.issue not in permitted]
+            conditions, agent = self._conditions(items, box, next(iter(ready), None), permitted)
+            verdict = gate(with_changes(conditions, launching=len(permitted)))
+            if verdict.cause or not ready or agent is None:
+                break
+            load_template(self._config.promoter)  # or every issue would fail alike
+            self.permits[ready[0].issue] = permitted[ready[0].issue] = agent
+            self._last_launch_at = self._clock.now()
+            wake_issue(ready[0].issue)
+        self._record(verdict, conditions, waiting=len(ready))
+        self._stalls.follow_obstacles(items)
+        return self._outlook(verdict, items, ready)
+
+    def report_outage(self, reason: str, until: float | None) -> None:
+        self._store.gate.put(
+            Gate(Cause.OFFLINE, reason, until, paused=True, starved_since=self._store.gate.get().starved_since)
+        )
+
+    def _held_back(self) -> set[int]:
+        """Issues whose turns are backing off, or hang."""
+        subjects = (it.subject for it in self._store.setbacks.all() if it.holds_at(self._clock.now()))
+        return {subject.number for subject in subjects if subject.kind == Kind.ISSUE}
+
+    def _ready(self, items: list[IssueRecord]) -> list[IssueRecord]:
+        now, held_back = self._clock.now(), self._held_back()
+        return [item for item in in_order(items) if may_launch(item, now) and item.issue not in held_back]
+
+    def _runs_going(self, items: list[IssueRecord]) -> list[Run]:
+        """One that has ended takes no worker, however long its push takes."""
+        running = (item for item in items if item.state == IssueState.RUNNING)
+        runs = (run for item in running for run in self._store.runs.on(str(item.issue)) if run.id == item.run)
+        return [run for run in runs if run.ended_at is None]
+
+    def _conditions(
+        self, items: list[IssueRecord], box: Box, next_up: IssueRecord | None, permitted: dict[int, str] | None = None
+    ) -> tuple[Conditions, str | None]:
+        now = self._clock.now()
+        going = {issue: (agent, 0.0) for issue, agent in (permitted or {}).items()}
+        going |= {run.issue: (run.agent, now - run.started_at) for run in self._runs_going(items)}
+        agent = SCRIBE if next_up and next_up.role == "lessons" else self._agent(list(going.values()))
+        conditions = Conditions(
+            now=now,
+            settings=self._config.promoter,
+            control=self._store.controls.get(),
+            box=box,
+            running=len(going),
+            last_launch_at=self._last_launch_at,
+            stop_file=next((str(path) for path in self._stop_files if path.exists()), None),
+            spent_today=spent_since(self._store, start_of_day(now)),
+            no_agent=agent if isinstance(agent, Gate) else None,
+            backlog=self._backlog(items),
+            opens_a_pr=next_up is not None and next_up.pr is None and next_up.role != "repair",
+        )
+        return conditions, agent if isinstance(agent, str) else None
+
+    def _agent(self, going: list[tuple[str, float]]) -> str | Gate:
+        """`going` has each run's agent and age."""
+        now, max_usage = self._clock.now(), self._config.promoter.max_usage
+        obstacles = []
+        for name in self._config.agent_names:
+            ages = [age for agent, age in going if agent == name]
+            obstacles.append(
+                (name, agents.obstacle(self._store.agents.get(name) or AgentStanding(name), ages, max_usage, now))
+            )
+        return agents.choose(obstacles)
+
+    def _backlog(self, items: list[IssueRecord]) -> int:
+        parked = {record.number for record in self._store.pulls.on(LIVE) if record.state.waits_for == WaitsFor.PERSON}
+        parked |= {question.number for question in self._store.questions.open() if question.number}
+        return sum(item.pr is not None and not parked & {item.pr, item.issue} for item in items)
+
+    def _record(self, verdict: Gate, conditions: Conditions, waiting: int) -> None:
+        before, now = self._store.gate.get(), conditions.now
+        stranded = (
+            conditions.running if verdict.cause == Cause.NO_HOST and verdict.paused else 0
+        )  # their boxes may be gone
+        waiting += stranded
+        starving = waiting and conditions.running == stranded
+        starved_since = min((before.starved_since or now) + self._sleep.take(), now)
+        verdict = replace(verdict, starved_since=starved_since if starving else None)
+        with self._store.transaction():
+            self._store.gate.put(verdict)
+            self._log_change(before, verdict)
+            self._book_time(now, conditions, str(verdict.cause or Cause.RAMP) if waiting else "no-work")
+        self._stalls.follow(verdict, waiting, self._config.agent_names)
+
+    def _log_change(self, before: Gate, verdict: Gate) -> None:
+        was_blip = before.cause == Cause.OFFLINE and before.until is None  # of which no pause was logged
+        if verdict.paused and (verdict.cause != before.cause or not before.paused):
+            self._store.ledger.add("paused", None, f"launches wait: {verdict.described()}", cause=verdict.cause)
+        elif before.paused and not verdict.paused and before.cause != Cause.BACKLOG and not was_blip:
+            self._store.ledger.add("resumed", None, "launches go on")
+
+    def _book_time(self, now: float, conditions: Conditions, cause: str) -> None:
+        if self._shift:
+            since, working, idle, last_cause = self._shift
+            longest = max(LONGEST_GAP_SECONDS, self._config.shepherd.poll_interval_seconds) + WATCH_SECONDS
+            self._store.timesheet.book(max(since, now - longest), now, working, idle, last_cause)  # longer is sleep
+        self._shift = (now, conditions.running, max(0, conditions.workers - conditions.running), cause)
+
+    def _outlook(self, verdict: Gate, items: list[IssueRecord], ready: list[IssueRecord]) -> Outlook:
+        now = self._clock.now()
+        resting = [Outlook(True, item.not_before) for item in items if item.not_before > now]
+        # A backlog clears only as its pull requests move, and their turns say whether they can.
+        will_launch = bool(ready) and not verdict.is_ended_by(EndedBy.A_PERSON) and verdict.cause != Cause.BACKLOG
+        soon = (
+            min(verdict.until or now + WATCH_SECONDS, now + LONGEST_GAP_SECONDS) if ready else now + LONGEST_GAP_SECONDS
+        )
+        return Outlook.joined([*resting, Outlook(will_launch, max(soon, now + 0.1))])

@@ -1,0 +1,226 @@
+"""One repository's parts: its config, state, clone and forge, and the loops that work on it."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from squid_bot.agents.local_runner import LocalRunner
+from squid_bot.box.slots import Pool
+from squid_bot.box.status import read_box
+from squid_bot.checks.check_jobs import OWN_CHECKS, CheckJobs
+from squid_bot.checks.local_checks import LocalChecks
+from squid_bot.clock import MINUTE, Clock
+from squid_bot.config.load import load_config
+from squid_bot.config.paths import StatePaths
+from squid_bot.config.source import find_config, home
+from squid_bot.config.supervisor import load_host_settings
+from squid_bot.errors import Refused, UsageError
+from squid_bot.fleet.gate import Box
+from squid_bot.forge.github.address import Address
+from squid_bot.forge.history import History
+from squid_bot.forge.local.branches import Branches
+from squid_bot.forge.local.forge import LocalForge
+from squid_bot.forge.local.history import LocalHistory
+from squid_bot.forge.local.records import LocalRecords
+from squid_bot.forge.protocol import Forge
+from squid_bot.git.checkout import Checkout, committer
+from squid_bot.git.clone import Clone, Remote
+from squid_bot.git.private_repository import OWNERS_CHECKOUT
+from squid_bot.jobs.bell import Bell
+from squid_bot.jobs.environment import JobEnvironment
+from squid_bot.jobs.handed_over import HandedOver
+from squid_bot.jobs.sandbox import Sandbox
+from squid_bot.store.states import Cause
+from squid_bot.store.store import Store
+from squid_bot.text import one_line
+
+if TYPE_CHECKING:
+    from squid_bot.agents.runner import Runner
+    from squid_bot.fleet.launch import Launcher
+    from squid_bot.integrase.turns import Integrase
+    from squid_bot.promoter.turn import Promoter
+    from squid_bot.triage.flakes.history import FlakeHistory
+
+
+class Repository:
+    """Each part is made on first use, and the slow ones imported then, so that a query pays only for what it needs."""
+
+    def __init__(self, folder: Path, clock: Clock | None = None) -> None:
+        self.clock = clock or Clock()
+        self.checkout = Checkout.containing(folder)
+        if self.checkout and _is_the_fleets_own(self.checkout):
+            folder = _owners_folder(self.checkout)
+            self.checkout = Checkout.containing(folder)
+        self.folder = folder
+        self.root = self.checkout.root if self.checkout else folder
+        found = find_config(str(folder)) or find_config(str(self.root))
+        self.config_path = Path(found) if found else None
+        self.config = load_config(self.config_path)
+        self.host = load_host_settings(found)
+        self._origin = self.checkout.setting("remote.origin.url") if self.checkout else None
+        self.github = self._find_github()
+        if self.github:  # one state for the repository, from whichever folder it is reached
+            name, self.identity = self.github.slug.lower(), f"{self.github.host}/{self.github.slug}".lower()
+        elif self.checkout:
+            name, self.identity = re.sub(r"\.git$", "", self.checkout.root.name), str(self.checkout.root)
+        else:
+            raise UsageError(
+                f"{folder} is not in a git repository; change to one, make one with `git init`, "
+                "or name one on GitHub with [repository] slug or SQUID_BOT_REPO"
+            )
+        self.paths = StatePaths.for_repository(name, self.identity)
+        self.bell = Bell(self.paths.bell)
+        root = self.checkout.root if self.checkout else None
+        self.environment = JobEnvironment(Pool(self.host), root, self.config.promoter.pass_env, self._secret_files())
+        self.sandbox = Sandbox(self.config.promoter, self.paths, self.environment)
+        self.stop_files = [self.paths.stop_file, *([root / ".squid-bot" / "stop"] if root else [])]
+        self.public_name = self.github.slug if self.github else one_line(self.root.name)  # never a path of this box
+        HandedOver(self.config.promoter, root).secrets()  # so that nothing this process prints or posts shows them
+
+    def _secret_files(self) -> tuple[Path, ...]:
+        chosen = self.config.shepherd.state_path
+        database = [Path(chosen).with_suffix(suffix) for suffix in (".db", ".db-wal")] if chosen else []
+        keys = filter(None, (self.config.temporal.key_file, self.config.temporal.api_key_file))
+        return (*database, *map(Path, keys), *self.config.comms.secret_paths(self.config_path))
+
+    def _find_github(self) -> Address | None:
+        chosen = self.config.repository
+        address = None if chosen.forge == "local" else Address.find(chosen.slug, self._origin)
+        if address is None and chosen.forge == "github":
+            raise UsageError(
+                "no origin remote is on GitHub; set [repository] slug, and GH_HOST for an Enterprise server"
+            )
+        return address
+
+    @property
+    def database_path(self) -> Path:
+        chosen = self.config.shepherd.state_path
+        return Path(chosen).with_suffix(".db") if chosen else self.paths.database
+
+    @property
+    def max_workers(self) -> int:
+        """The config's number, unless the owner has set another since."""
+        return self.store.controls.get().workers_or(self.config.promoter.max_workers)
+
+    @cached_property
+    def store(self) -> Store:
+        self.paths.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return Store(self.database_path, self.identity, self.clock)
+
+    @cached_property
+    def clone(self) -> Clone:
+        identity = committer(self.config.pull_request, self.checkout)
+        return Clone(self.paths.clone, self._remote(), identity, self.environment.owner_root)
+
+    def _remote(self) -> Remote:
+        if self.github:
+            on_disk = self._origin and self._origin.startswith(("/", "file://"))  # as a test server's repository is
+            return Remote(self._origin) if self._origin and on_disk and self.github.is_local else self.github.remote()
+        assert self.checkout
+        fill_in = {"GIT_NO_LAZY_FETCH": "0"}  # a partial clone must fetch what it lacks before it can serve it
+        object_format = self.checkout.setting("extensions.objectFormat") or "sha1"
+        return Remote(str(self.checkout.root), fill_in.copy, object_format, self.checkout.branches)
+
+    @cached_property
+    def forge(self) -> Forge:
+        if self.local_checks:
+            records, lock = LocalRecords(self.store.database), self.paths.root / "forge.lock"
+            return LocalForge(records, self._branches, self.local_checks, lock, self.clock)
+        from squid_bot.forge.github.forge import GitHubForge
+
+        assert self.github
+        return GitHubForge(self.github, self.clock, self.config.repository.base, self.config.shepherd.required_checks)
+
+    @cached_property
+    def _branches(self) -> Branches:
+        assert self.checkout
+        base = self.config.repository.base or self.checkout.default_branch()
+        if base is None:
+            raise UsageError(f"cannot tell the default branch of {self.root}; set [repository] base in squid-bot.toml")
+        return Branches(self.checkout, self.clone, base)
+
+    @cached_property
+    def check_jobs(self) -> CheckJobs:
+        return CheckJobs(self.config.promoter, self.paths, self.clone, self.environment)
+
+    @cached_property
+    def local_checks(self) -> LocalChecks | None:
+        """None where the forge has a CI of its own."""
+        if self.github:
+            return None
+        records, width = LocalRecords(self.store.database), self.environment.pool.size
+        parts = (records, self._branches, self.check_jobs, self.store.ledger, self.clock)
+        return LocalChecks(self.config.checks, *parts, width)
+
+    def history(self, max_requests: float = math.inf) -> History:
+        if self.github:
+            from squid_bot.forge.github.history import GitHubHistory
+
+            return GitHubHistory(self.github, self.clock, max_requests)
+        return LocalHistory(self.store.database, self.forge.base_branch)
+
+    @cached_property
+    def flake_history(self) -> "FlakeHistory":
+        from squid_bot.triage.flakes.history import FlakeHistory
+
+        return FlakeHistory(self.forge, self.store, self.config, self.clock)
+
+    @cached_property
+    def integrase(self) -> "Integrase":
+        from squid_bot.integrase.fixers import Fixers
+        from squid_bot.integrase.turns import Integrase
+
+        fixers = Fixers(self.config, self.paths, self.root, partial(read_box, self.host), self.store.ledger)
+        return Integrase(self.config, self.forge, self.store, self.clone, self.check_jobs, fixers, self.clock)
+
+    @cached_property
+    def promoter(self) -> "Promoter":
+        from squid_bot.promoter.turn import Promoter
+
+        runner, read_its_box = self._where_runs_go
+        parts = (self.config, self.paths, self.forge, self.store, self.clone, runner)
+        return Promoter(*parts, lambda: read_its_box().verdict == "RED", self.clock)
+
+    @cached_property
+    def launcher(self) -> "Launcher":
+        from squid_bot.fleet.launch import Launcher
+
+        return Launcher(self.config, self.store, self._where_runs_go[1], self.stop_files, self.clock)
+
+    @cached_property
+    def runner(self) -> LocalRunner:
+        return LocalRunner(self.config, self.paths, self.clone, self.environment)
+
+    @cached_property
+    def _where_runs_go(self) -> "tuple[Runner, Callable[[], Box]]":
+        if self.config.temporal.address:
+            from squid_bot.fleet.cluster import coordinate
+
+            return coordinate(self)
+        return self.runner, self.box_for_launching
+
+    def box_for_launching(self) -> Box:
+        """A slot that the fleet's own checks hold counts as free, so that a one-slot box does not throttle itself."""
+        gate, now = self.store.gate.get(), self.clock.now()
+        is_stalled = gate.cause in (Cause.BOX_RED, Cause.BOX_YELLOW) and now - (gate.starved_since or now) > MINUTE
+        sample_seconds = 0.5 if is_stalled else 0  # to name what loads the box
+        box = read_box(self.host, [self.paths.root], sample_seconds)
+        box = box.without(lambda holder: holder.label.startswith(OWN_CHECKS))
+        return Box(box.verdict, "; ".join(box.reasons), box.free_slots)
+
+
+def _is_the_fleets_own(checkout: Checkout) -> bool:
+    return checkout.root.is_relative_to(Path(home()).resolve()) and "clone.git" in checkout.root.parts
+
+
+def _owners_folder(worktree: Checkout) -> Path:
+    """A command that is typed in one of the fleet's worktrees is about the repository that the fleet serves."""
+    if "SQUID_BOT_OUTBOX" in os.environ:
+        raise Refused("an agent cannot operate the fleet from inside its run; `comms-bot ask` reaches the owner")
+    if not (folder := worktree.setting(OWNERS_CHECKOUT)) or not Path(folder, ".git").exists():
+        raise UsageError("this is one of the fleet's own worktrees; run that in your own checkout")
+    return Path(folder)

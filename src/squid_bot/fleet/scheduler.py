@@ -1,0 +1,138 @@
+"""Gives each subject its turns, each in a thread, and keeps a fault or a hang with the subject that has it."""
+
+import threading
+import time
+from collections.abc import Collection
+from typing import Protocol
+
+from squid_bot.clock import Clock
+from squid_bot.fleet.setbacks import Setbacks
+from squid_bot.outlook import Outlook
+from squid_bot.store.subjects import Kind, Subject
+
+MOST_AT_ONCE = 8
+STAGGER_SECONDS = 0.2  # turns in one lane begin in order, and overlap only when one takes longer than this
+GATHER_SECONDS = 1.0  # how long a subject that sums up others' turns waits for one of them
+SLOW_SECONDS = 5.0  # after this a turn no longer counts toward the limit, and `status` tells of it
+_LANES = ({Kind.BASE, Kind.CHECKS}, {Kind.ISSUE}, {Kind.SCREENING, Kind.MAIN, Kind.PR, Kind.QUEUE})
+_SUMS_UP = {Kind.LAUNCH: {Kind.BASE, Kind.ISSUE, Kind.CHORES}, Kind.READING: {Kind.LAUNCH}.union(*_LANES)}
+
+
+class Turns(Protocol):
+    def is_ready(self, subject: Subject) -> bool:
+        """Whether a turn now would have what it needs. Quick, and it makes no outside call."""
+
+    def take_turn(self, subject: Subject) -> Outlook: ...
+
+    def notice_trouble(self, subject: Subject) -> None:
+        """Its turn has failed, or is slow."""
+
+
+class Scheduler:
+    def __init__(self, turns: Turns, setbacks: Setbacks, clock: Clock) -> None:
+        self._turns = turns
+        self._setbacks = setbacks
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._woken: dict[Subject, None] = {}  # in order
+        self._outlooks: dict[Subject, Outlook] = {}  # of each one's last turn
+        self._began: dict[Subject, float] = {}  # of the turns that are going
+        self._stirred = threading.Event()
+
+    def wake(self, *subjects: Subject) -> None:
+        """One that is backing off gets its turn when that ends."""
+        with self._lock:
+            self._woken.update(dict.fromkeys(subjects))
+        self._stirred.set()
+
+    def known(self, kind: Kind) -> list[Subject]:
+        """Those that expect another turn."""
+        with self._lock:
+            return [subject for subject in self._outlooks if subject.kind == kind]
+
+    def outlook(self) -> Outlook:
+        with self._lock:
+            return Outlook.joined(it for subject, it in self._outlooks.items() if subject.kind != Kind.READING)
+
+    def is_idle(self, apart_from: Collection[Kind]) -> bool:
+        with self._lock:
+            busy = (subject for subject, outlook in self._outlooks.items() if outlook.busy)
+            active = (subject for subject in (*self._woken, *self._began, *busy) if subject.kind not in apart_from)
+            return all(self._setbacks.is_left_to_the_owner(subject) for subject in active)
+
+    def start_due_turns(self) -> None:
+        self._stirred.clear()
+        with self._lock:
+            self._wake_those_due()
+            ages = {subject: time.monotonic() - began for subject, began in self._began.items()}
+            ready = self._ready()
+            for subject in list(ready):
+                if self._may_start(subject, ready, ages):
+                    del self._woken[subject]
+                    self._began[subject], ages[subject] = time.monotonic(), 0
+                    threading.Thread(target=self._run, args=(subject,), name=str(subject), daemon=True).start()
+            for subject, age in ages.items():
+                if age >= SLOW_SECONDS and subject.kind != Kind.FLAKES and self._setbacks.note_slow(subject, age):
+                    self._turns.notice_trouble(subject)
+
+    def wait(self, seconds: float) -> None:
+        """Until a turn ends or a subject is woken, at most."""
+        if self._began or self._stirred.is_set():
+            self._stirred.wait(seconds)
+        else:
+            self._clock.sleep(seconds)
+
+    def let_turns_end(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while any(subject.kind != Kind.FLAKES for subject in list(self._began)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def run_in_order(self) -> None:
+        """In this thread, one after another, until only a new reading could give anyone more to do."""
+        while subject := next(iter(self._in_sequence()), None):
+            del self._woken[subject]
+            self.run_now(subject)
+
+    def run_now(self, subject: Subject) -> None:
+        """Faults are contained here, once, and not in each kind of turn."""
+        try:
+            outlook = self._turns.take_turn(subject)
+            self._setbacks.note_success(subject, outlook.tentative)
+        except Exception as fault:
+            outlook = Outlook(True, self._setbacks.note_fault(subject, fault))
+            self._turns.notice_trouble(subject)
+        with self._lock:
+            self._outlooks[subject] = outlook
+            if not outlook.busy and outlook.wake_at is None:
+                del self._outlooks[subject]
+
+    def _run(self, subject: Subject) -> None:
+        try:
+            self.run_now(subject)
+        finally:
+            with self._lock:
+                del self._began[subject]
+                self._setbacks.note_ended(subject)
+            self._stirred.set()
+
+    def _wake_those_due(self) -> None:
+        now = self._clock.now()
+        for subject, outlook in self._outlooks.items():
+            if outlook.wake_at is not None and outlook.wake_at <= now and subject not in self._began:
+                self._woken.setdefault(subject)
+
+    def _ready(self) -> list[Subject]:
+        free = [it for it in self._woken if it not in self._began and not self._setbacks.is_backing_off(it)]
+        return [subject for subject in free if self._turns.is_ready(subject)]
+
+    def _in_sequence(self) -> list[Subject]:
+        ready = [subject for subject in self._ready() if subject.kind != Kind.READING]
+        return [subject for subject in ready if self._may_start(subject, ready, {})]
+
+    def _may_start(self, subject: Subject, ready: list[Subject], ages: dict[Subject, float]) -> bool:
+        lane = next((lane for lane in _LANES if subject.kind in lane), set())
+        in_lane = [age for other, age in ages.items() if other.kind in lane and age < SLOW_SECONDS]
+        if len(in_lane) >= MOST_AT_ONCE or min(in_lane, default=STAGGER_SECONDS) < STAGGER_SECONDS:
+            return False
+        awaited = (other for other in (*ready, *ages) if other.kind in _SUMS_UP.get(subject.kind, ()))
+        return all(ages.get(other, 0) >= GATHER_SECONDS for other in awaited)

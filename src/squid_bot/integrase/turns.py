@@ -1,0 +1,249 @@
+"""The turns on the way from a pull request to main: each pull request's own, and those that they share."""
+
+from collections import Counter
+from dataclasses import replace as with_changes
+
+from msgspec.structs import replace
+
+from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.trials import Trials, verify_commands
+from squid_bot.clock import Clock
+from squid_bot.config.schema import Config
+from squid_bot.errors import Refused, SquidError
+from squid_bot.forge.model import PullRequest
+from squid_bot.forge.protocol import Denied, Forge, Stale
+from squid_bot.forge.reading import Reading
+from squid_bot.git.clone import Clone
+from squid_bot.integrase.deadlines import Deadlines
+from squid_bot.integrase.decisions import Decision, Merge, NeedsFix, Release, Wait
+from squid_bot.integrase.effects import Effects, record_after
+from squid_bot.integrase.facts import Facts, fixes_main
+from squid_bot.integrase.fixers import Fixers
+from squid_bot.integrase.lazy_digests import LazyDigests
+from squid_bot.integrase.merge_lock import Contended, MergeLock
+from squid_bot.integrase.observer import PullObserver
+from squid_bot.integrase.policy import after_refusal, decide, is_in_flight, is_labelled, plan
+from squid_bot.integrase.records import KEEP_RECORDS, PullRecords
+from squid_bot.integrase.recovery.culprit import CulpritFinder
+from squid_bot.integrase.recovery.remedies import Remedies
+from squid_bot.integrase.recovery.reruns import MainReruns
+from squid_bot.integrase.recovery.watch import MainWatch
+from squid_bot.integrase.screening.screener import Screener
+from squid_bot.outlook import Outlook
+from squid_bot.store.pulls import PullRecord, Refusal
+from squid_bot.store.states import PullState
+from squid_bot.store.store import LIVE, Store
+from squid_bot.store.subjects import Kind
+
+MOST_STALE_MERGES = 5  # in a row, after which it is a fault
+RETRY_SECONDS = 30
+_AWAITING_THE_BATCH = (PullState.SCREENING, PullState.SCREENED)
+_ABOUT_TO_MERGE = (PullState.MERGING, PullState.MERGEABILITY_UNKNOWN)
+
+
+class Integrase:
+    def __init__(
+        self, config: Config, forge: Forge, store: Store, clone: Clone, jobs: CheckJobs, fixers: Fixers, clock: Clock
+    ) -> None:
+        self._forge = forge
+        self._store = store
+        self._clock = clock
+        self._fixers = fixers
+        verify, digests = verify_commands(config, forge.runs_checks_here), LazyDigests(forge, store, config, clock)
+        self._trials = Trials("screening", config, jobs, store, clock)
+        self.screener = Screener(verify, self._trials, clone, store, clock) if verify else None
+        self._observer = PullObserver(config, forge, store, clone, digests, self.screener, clock)
+        reruns = MainReruns(config.shepherd, forge, store, clock)
+        remedies = Remedies(config, forge, store, clone)
+        finder = CulpritFinder(verify, Trials("recovery", config, jobs, store, clock), clone)
+        self._main_watch = MainWatch(config.shepherd, forge, store, digests, reruns, finder, remedies, clock)
+        self._effects = Effects(forge, store)
+        self._deadlines = Deadlines(forge, store, clock)
+        self._records = PullRecords(forge, store, self._deadlines, clock)
+        self._judged: dict[int, tuple[PullRequest, Decision]] = {}  # in each one's last turn
+        self._stale_merges = Counter[int]()
+        self.merge_lock = MergeLock()
+        self.denial: Denied | None = None  # the last write that the token did not allow
+        self.unsettled: set[int] = set()  # those that would merge, but that the forge must be asked about again
+
+    def plan(self) -> list[PullRecord]:
+        """How their turns would leave the pull requests now. It writes nothing."""
+        view = self._observer.read(self._forge.snapshot())
+        return [record_after(pr, decision, view.facts) for pr, decision in plan(view.prs, view.facts)]
+
+    def in_order(self, reading: Reading) -> list[int]:
+        """Those that have left, a verified batch, repairs of main, then the oldest first."""
+        known, fleets = set(map(int, self._store.pulls.keys(LIVE))), {item.pr for item in self._store.items.on(LIVE)}
+        ours = [pr for pr in reading.snapshot.pull_requests if is_labelled(pr) or pr.number in fleets | known]
+        places = self.screener.places() if self.screener else {}
+        ours.sort(key=lambda pr: (places.get(pr.number, len(places)), not fixes_main(pr), pr.number))
+        return [*sorted(known - {pr.number for pr in ours}), *(pr.number for pr in ours)]
+
+    def pull_turn(self, number: int, reading: Reading) -> Outlook:
+        snapshot = reading.snapshot
+        self.unsettled.discard(number)
+        if self._deadlines.apply_answers([pr for pr in snapshot.pull_requests if pr.number == number], shared=False):
+            snapshot = self._forge.snapshot(number)
+        view = self._observer.read(snapshot, only={number})
+        if not view.prs:
+            return self._retire(number)
+        others = [(pr, self._store.pulls.get(pr.number)) for pr in snapshot.pull_requests if pr.ready_at is not None]
+        in_flight = sum(is_in_flight(pr, it.state) for pr, it in others if it and pr.number != number)
+        ((pr, decision),) = plan(view.prs, view.facts, in_flight + self._being_released(reading, number))
+        self._judged[number] = (pr, decision)
+        if view.fault:
+            self._effects.note(pr, decision, view.facts)
+            raise view.fault
+        main_has_moved = not self.merge_lock.is_current(reading.merges)
+        if isinstance(decision, Merge) or (main_has_moved and decision.state == PullState.SCREENED):
+            return self._merge_if_still_right(number, reading)
+        return self._conclude(pr, decision, view.facts)
+
+    def _being_released(self, reading: Reading, apart_from: int) -> int:
+        """Those that the reading still shows as drafts."""
+        drafts = {pr.number for pr in reading.snapshot.pull_requests if pr.draft} - {apart_from}
+        return sum(it.number in drafts and it.state == PullState.RELEASED for it in self._store.pulls.on(LIVE))
+
+    def _retire(self, number: int) -> Outlook:
+        self._judged.pop(number, None)
+        record = self._store.pulls.get(number)
+        if record and record.live and self._records.retire(record):
+            self.merge_lock.count += 1  # that counts toward the cap on unverified merges, so readings are out of date
+        is_in_doubt = (record := self._store.pulls.get(number)) is not None and record.live
+        return Outlook(True, self._clock.now() + RETRY_SECONDS) if is_in_doubt else Outlook()
+
+    def _merge_if_still_right(self, number: int, reading: Reading) -> Outlook:
+        """Each merge rests on a reading of its own, because the merges before it have moved main."""
+        with self.merge_lock.approached_by(number):
+            count = self.merge_lock.count
+            view = self._observer.read(self._forge.snapshot(number), only={number}, about_to_merge=True)
+            if view.fault:
+                raise view.fault
+            decision = decide(view.prs[0], view.facts) if view.prs else None
+            if decision is None or isinstance(decision, Release):  # only a whole reading can deal with these
+                return self._look_again(number)
+            if not isinstance(decision, Merge):
+                return self._conclude(view.prs[0], decision, view.facts)
+            if not self._batch_is_whole(number, view.facts, reading):
+                return self._look_again(number)
+            try:
+                with self.merge_lock.held(count):
+                    return self._merge(view.prs[0], decision, view.facts)
+            except Stale as stale:
+                self._stale_merges[number] += not isinstance(stale, Contended)
+                if self._stale_merges[number] >= MOST_STALE_MERGES:
+                    raise
+                return self._look_again(number)
+
+    def _look_again(self, number: int) -> Outlook:
+        self.unsettled.add(number)
+        return Outlook(True, self._clock.now() + max(0.2, self._stale_merges[number]), wrote=True, tentative=True)
+
+    def _merge(self, pr: PullRequest, decision: Merge, facts: Facts) -> Outlook:
+        try:
+            outcome = self._apply(pr, decision, facts)
+        except SquidError:
+            if self._records.after_merge_call(pr.number):
+                return Outlook()
+            raise
+        self._stale_merges.pop(pr.number, None)
+        if self._records.after_merge_call(pr.number):
+            return Outlook()
+        return with_changes(self._deadlines.follow(pr, outcome), wrote=True)
+
+    def _conclude(self, pr: PullRequest, decision: Decision, facts: Facts) -> Outlook:
+        outlook = self._deadlines.follow(pr, self._apply(pr, decision, facts))
+        if decision.state == PullState.MERGEABILITY_UNKNOWN:
+            self.unsettled.add(pr.number)
+        is_on_its_way = decision.state in (*_AWAITING_THE_BATCH, *_ABOUT_TO_MERGE)  # so a merge may fail once more
+        return with_changes(outlook, wrote=not isinstance(decision, Wait | NeedsFix), tentative=is_on_its_way)
+
+    def _apply(self, pr: PullRequest, decision: Decision, facts: Facts) -> Decision:
+        """The decision that stands afterwards: this one, or a wait if the forge declined it."""
+        try:
+            self._effects.apply(pr, decision, facts)
+        except (Refused, Denied) as error:
+            # A verdict stands even if its label or comment could not be written.
+            if isinstance(error, Stale) or isinstance(decision, Wait | NeedsFix):
+                raise
+            self.denial = error if isinstance(error, Denied) else self.denial
+            refusal = Refusal(decision.state, str(error), facts.now, of_token=isinstance(error, Denied))
+            # From the record as it was before: what was refused has spent nothing.
+            decision, refused = after_refusal(refusal), replace(facts.record(pr), refused=refusal)
+            self._effects.note(pr, decision, with_changes(facts, records={pr.number: refused}))
+        return decision
+
+    # The turns that the pull requests share
+
+    def main_turn(self, reading: Reading) -> Outlook:
+        self._deadlines.discount_sleep()
+        self._deadlines.apply_answers(list(reading.snapshot.pull_requests), shared=True)
+        view = self._observer.read(reading.snapshot, only=())
+        with self._store.transaction():
+            if not self.merge_lock.is_current(reading.merges):
+                return Outlook(True, self._clock.now() + 1, tentative=True)
+            self._store.main.put(view.main)
+        return self._main_watch.tend(view.facts)
+
+    def screening_turn(self, reading: Reading) -> Outlook:
+        if self.screener is None:
+            return Outlook()
+        self._trials.collect()
+        base, prs = reading.snapshot.base, reading.snapshot.pull_requests
+        before = self.screener.facts(base)
+        waiting = self._in_the_batch(reading, {link.number for link in before.cleared})
+        if not self.merge_lock.is_current(reading.merges) or not all(map(self._is_judged, waiting)):
+            return Outlook(self.is_screening, tentative=True)  # their turns, or the next reading, wake it again
+        outlook = self.screener.tend(base, waiting, {pr.number: pr.head for pr in prs})
+        after = with_changes(self.screener.facts(base), tip_since=before.tip_since)
+        return with_changes(outlook, has_news=after != before)
+
+    def queue_turn(self, reading: Reading) -> Outlook:
+        self._deadlines.follow_common_causes()
+        if not self._fixers.are_wanted:
+            return Outlook()
+        return self._fixers.tend(list(self._judged.values()), self._observer.read(reading.snapshot, only=()).facts)
+
+    def _in_the_batch(self, reading: Reading, cleared: set[int]) -> list[PullRequest]:
+        """Those that nothing else keeps from merging. One whose turns hang, or fail repeatedly, holds up no other."""
+        now, records = self._clock.now(), {record.number: record for record in self._store.pulls.on(LIVE)}
+        setbacks = (it for it in self._store.setbacks.all() if it.subject.kind == Kind.PR and it.holds_at(now))
+        troubled = {it.subject.number for it in setbacks if it.retry_at is None or it.faults > 1}
+
+        def belongs(pr: PullRequest) -> bool:
+            state = records[pr.number].state if pr.number in records and records[pr.number].head == pr.head else None
+            return state in _AWAITING_THE_BATCH or (state in _ABOUT_TO_MERGE and pr.number in cleared)
+
+        return [pr for pr in reading.snapshot.pull_requests if pr.number not in troubled and belongs(pr)]
+
+    def _batch_is_whole(self, number: int, facts: Facts, reading: Reading) -> bool:
+        """A batch was verified together, so one that has lost a member is verified again before any of it merges."""
+        cleared = [link.number for link in facts.screen.cleared] if facts.screen else []
+        members = {pr.number for pr in self._in_the_batch(reading, set(cleared)) if self._is_judged(pr)}
+        return cleared[:1] != [number] or members.issuperset(cleared[1:])
+
+    def _is_judged(self, pr: PullRequest) -> bool:
+        """Whether its record is about the pull request as the reading shows it."""
+        judged = self._judged[pr.number][0] if pr.number in self._judged else None
+        aspects = ("head", "base", "labels", "draft", "review")
+        is_alike = judged is not None and all(getattr(judged, name) == getattr(pr, name) for name in aspects)
+        return is_alike and judged is not None and set(pr.checks.checks) <= set(judged.checks.checks)
+
+    # For a single pass, and the chores
+
+    @property
+    def is_screening(self) -> bool:
+        return self._trials.running() is not None
+
+    def wait_for_the_trial(self) -> None:
+        self._trials.wait()
+
+    def on_their_way(self) -> set[int]:
+        return self.unsettled | {it.number for it in self._store.pulls.on(LIVE) if it.state in _AWAITING_THE_BATCH}
+
+    def forget_denials(self) -> None:
+        self._records.forget_denials()
+
+    def prune(self) -> None:
+        self._records.prune()
+        self._fixers.prune(self._clock.now() - KEEP_RECORDS, set(map(int, self._store.pulls.keys(LIVE))))
