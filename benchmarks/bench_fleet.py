@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from squid_bot.agents.run_folder import RunFolder
-from squid_bot.agents.run_job import EDITOR
+from squid_bot.agents.run_job import AGENT_STEP
 from tests.support.repository import SCRIPTED_EDITOR, Repository
 from tests.support.waiting import eventually
 
@@ -36,7 +36,7 @@ run = "pytest -q"
 
 def editing_spans(repo):
     project = repo.project()
-    steps = [RunFolder(project.paths, run.id).job.progress().step(EDITOR) for run in project.store.runs.all()]
+    steps = [RunFolder(project.paths, run.id).job.progress().step(AGENT_STEP) for run in project.store.runs.all()]
     return sorted((step.started_at, step.ended_at) for step in steps)
 
 

@@ -99,8 +99,7 @@ def run_daemon(github, bot, clock, seconds):
         return serve()
 
     github.intercept("", slowly, times=float("inf"))
-    daemon = Daemon(bot.workspace, [bot.integrase], lambda _: None)
-    daemon.follows_up = False  # as in `integrase-bot run`
+    daemon = Daemon(bot.workspace, ["integrase"], lambda _: None)
     clock.after(seconds, lambda: setattr(daemon, "stopping", True))
     daemon.run()
     assert not bot.events("fault"), bot.events("fault")

@@ -41,8 +41,13 @@ def keys_of(shape):
 
 
 def test_every_key_and_command_is_in_the_manual():
-    words = set(re.findall(r"\w+", "".join(PAGES.values())))
-    assert set(keys_of(inspect.type_info(Config))) - words == set()
+    """A key counts only as code in a table, heading or example: `run` or `model` in a sentence documents nothing."""
+    pages = "".join(
+        PAGES[ROOT / f"docs/{name}.md"] for name in ("configuration", "agents", "phone", "several-machines")
+    )
+    rows = "".join(line for line in pages.splitlines() if line.startswith(("|", "#")))
+    code = [*re.findall(r"`[^`]+`", rows), *re.findall(r"```toml.*?```", pages, re.DOTALL)]
+    assert set(keys_of(inspect.type_info(Config))) - set(re.findall(r"\w+", " ".join(code))) == set()
     commands = PAGES[ROOT / "docs/commands.md"]
     assert [name for name in {**COMMANDS, **HOST_TOOLS} if not re.search(rf"`(squid-bot )?{name}\b", commands)] == []
 

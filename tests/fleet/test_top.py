@@ -4,10 +4,10 @@ import json
 import re
 
 from msgspec.structs import replace
-from squid_bot.fleet.status import Worker
 
 from squid_bot.agents.run_folder import RunFolder
 from squid_bot.api.operator import Operator
+from squid_bot.api.views import Worker
 from squid_bot.files import locked
 from squid_bot.store.launching import Host
 from squid_bot.store.pulls import PullRecord

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from squid_bot.checks.local_checks import KEEP_RUNS
-from squid_bot.errors import Refused
+from squid_bot.errors import Refused, SquidError
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.forge.protocol import Stale
 from squid_bot.jobs.job import Job
@@ -94,7 +94,7 @@ def test_a_failed_setup_fails_the_checks_with_its_log(repo):
 def test_a_killed_check_is_cancelled_not_failed(repo):
     repo.configure("[checks.slow]\nrun = 'sleep 600'")
     project = repo.project()
-    project.forge.poll()
+    project.local_checks.take_turn()
     os.kill(eventually(Job(project.paths.checks / "1.1").progress).pid, signal.SIGKILL)
     settle(project.forge)
     assert project.forge.snapshot().base.commits[0].checks[0].state == "cancelled"
@@ -132,7 +132,7 @@ def test_a_merge_never_touches_uncommitted_work(repo, forge, unsaved):
     repo.write({name: "mine\n", ".git/info/exclude": name if unsaved == "ignored" else ""})
     if unsaved == "deleted":
         (repo.path / name).unlink()
-    with pytest.raises(Refused, match=name):
+    with pytest.raises(SquidError, match=name):
         forge.merge(number, head, forge.snapshot().base.tip, "squash", "Change", "")
     assert not (repo.path / name).exists() if unsaved == "deleted" else (repo.path / name).read_text() == "mine\n"
     assert forge.state_of(number) == "open"

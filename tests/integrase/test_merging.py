@@ -184,7 +184,7 @@ class TestTheMergeItself:
     def test_a_push_between_verdict_and_merge_is_judged_again(self, github, bot):
         pr = github.open_pr(checks=GREEN)
         github.before("PUT .*/merge", lambda: pr.push(checks={"test": "pending"}))
-        bot.tick()
+        bot.once()
         assert (pr.merged, bot.state(pr)) == (False, "checking")
 
     def test_a_hold_set_while_earlier_ones_merge_is_seen(self, github, bot):
@@ -203,7 +203,7 @@ class TestTheMergeItself:
     def test_base_branch_was_modified_is_tried_again_in_the_same_pass(self, github, bot):
         pr = github.open_pr(checks=GREEN)
         github.fail("PUT .*/merge", 405, "Base branch was modified. Review and try the merge again.")
-        bot.tick()
+        bot.once()
         assert pr.merged
 
     def test_ten_green_pull_requests_take_one_pass_though_each_merge_makes_the_rest_unknown(self, github, bot):
@@ -211,7 +211,7 @@ class TestTheMergeItself:
         github.mergeability_lag = 2
         for _ in range(10):
             github.open_pr(checks=GREEN)
-        bot.tick()
+        bot.once()
         assert github.subjects()[9::-1] == [f"Change {n} (#{n})" for n in range(1, 11)]
 
     def test_merges_stop_at_the_cap_until_main_has_a_result(self, github, bot):
@@ -250,7 +250,7 @@ class TestTheMergeItself:
     def test_a_write_that_keeps_failing_becomes_a_question(self, github, bot):
         github.open_pr(checks=GREEN)
         github.fail("PUT .*/merge", times=99)
-        bot.tick(3, after=40 * MINUTE)
+        bot.tick(5, after=MINUTE)
         assert "502" in bot.questions[0].context
 
 
@@ -412,7 +412,7 @@ class TestQuota:
         github.leave_quota(pool, 0)
         for _ in range(2):
             with pytest.raises(ServiceError, match=r"quota of 5000 is used up, and resets at") as raised:
-                bot.tick()
+                bot.once()
             sent, github.requests = github.requests, []
         assert sent in ([], ["POST /graphql Pass"])
 

@@ -4,7 +4,6 @@ import pytest
 
 from squid_bot.clock import DAY, MINUTE
 from tests.integrase.test_red_main import issues
-from tests.support.fleet import daemon_of
 from tests.support.github.ci import Run
 from tests.support.repository import Repository
 from tests.support.waiting import eventually
@@ -35,8 +34,7 @@ def move_main(github, files=None):
 
 
 def settle(bot):
-    bot.clock.sleep(1)
-    daemon_of(bot.workspace, "integrase").once()
+    bot.once()
     bot.tick()
 
 
@@ -105,6 +103,7 @@ def test_a_verify_that_fails_on_main_alone_blames_no_pull_request_and_the_repair
     github.open_pr({"calls/broken": ""}, checks=GREEN, labels=["shepherd:merge", "shepherd:fixes-main"])
     settle(bot)
     github.run_on_main(GREEN)
+    settle(bot)
     settle(bot)
     assert (pr.merged, len(bot.events("main-green"))) == (True, 1)
 

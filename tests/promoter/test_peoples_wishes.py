@@ -130,7 +130,8 @@ def test_a_persons_push_during_a_run_survives_an_edit_made_afresh(repo, tmp_path
     repo.commit({"notes.txt": "theirs\n"})
     output = settle(repo)
     assert (tmp_path / "theirs/by-hand.txt").exists()
-    assert repo.project().forge.state_of(2) != "merged" or "by-hand.txt" in repo.git("ls-files"), output
+    assert (repo.project().forge.state_of(2), repo.git("ls-files", "by-hand.txt")) == ("merged", "by-hand.txt"), output
+    assert "redo" not in [run.task.kind for run in repo.project().store.runs.all()]
 
 
 def waiting_for_a_review(repo, github):

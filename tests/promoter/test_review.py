@@ -1,5 +1,5 @@
-from squid_bot.integrase import queueing
-from tests.support.fleet import answer, brief_of, only_question, runs, settle
+from squid_bot.api.work import Pulls
+from tests.support.fleet import answer, brief_of, only_question, runs, settle, tick
 from tests.support.waiting import eventually
 
 EDIT = 'if grep -q "say please" "$SQUID_BOT_BRIEF"; then echo please; else echo hi; fi > new.txt'.replace(
@@ -70,12 +70,11 @@ def test_a_drop_during_the_agents_review_stands(repo, tmp_path):
     project = repo.project()
 
     def is_being_reviewed():
-        for step in (project.forge.poll, project.promoter.tick, project.integrase.tick):
-            step()
+        tick(project)
         return (tmp_path / "began").exists()
 
     eventually(is_being_reviewed)
-    queueing.drop(project.forge, project.store, [2])
+    Pulls(project).take_from_queue([2])
     (tmp_path / "go").touch()
     settle(repo)
     assert only_question(repo).question.startswith("May PR #2")

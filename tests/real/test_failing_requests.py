@@ -7,7 +7,7 @@ import pytest
 from squid_bot.errors import NoRoom, ServiceError
 from squid_bot.forge import labels
 from squid_bot.jobs.job import Job
-from tests.support.fleet import tick
+from tests.support.fleet import daemon_of, tick
 
 QUEUED = ["squid:ready"]
 
@@ -33,19 +33,19 @@ def test_a_failed_request_for_one_issue_neither_stops_the_next_nor_counts_agains
     github.fail("POST .*/pulls$", applied=True)
 
     with pytest.raises(ServiceError, match="502"):
-        tick(project, "promoter")
+        daemon_of(project, "promoter").once()
 
     assert project.store.items.get(second.number).state == "running"
     tick(project, "promoter")
     (pr,) = github.pulls
-    assert (project.store.items.get(first.number).pr, project.store.ledger.of_kind("fault")) == (pr.number, [])
+    assert (project.store.items.get(first.number).pr, project.store.setbacks.all()) == (pr.number, [])
 
 
 def test_a_pull_request_whose_opening_seemed_to_fail_is_closed_with_its_issue(project, github):
     issue = edit(project, github, "a.txt")
     github.fail("POST .*/pulls$", applied=True)
     with pytest.raises(ServiceError):
-        tick(project, "promoter")
+        daemon_of(project, "promoter").once()
     issue.close()
 
     tick(project, "promoter")
@@ -60,9 +60,9 @@ def test_a_full_disk_is_charged_to_no_issue(project, github, monkeypatch):
     issue = edit(project, github, "a.txt")
     with monkeypatch.context() as patched:
         patched.setattr(project.runner, "collect", no_room)
-        for _ in range(4):
+        for _ in range(6):
             with pytest.raises(NoRoom):
-                tick(project, "promoter")
+                daemon_of(project, "promoter").once()
 
     tick(project, "promoter")
     assert (project.store.items.get(issue.number).state, project.store.questions.open()) == ("in_pr", [])

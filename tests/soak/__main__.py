@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from squid_bot.box import processes
@@ -34,8 +35,8 @@ def report(audit, seconds):
     counts |= {"runs": len(audit.project.store.runs.all()), "questions": len(drive.questions)}
     print(f"{len(audit.merged)} of {len(audit.stage.issues)} issues merged in {seconds:.0f} s")
     print(", ".join(f"{name}: {count}" for name, count in counts.items()))
-    for question in drive.questions:
-        print(f"asked: {question}")
+    for question, times in Counter(drive.questions).items():
+        print(f"asked {times} times: {question}")
     if sizes := audit.memory_before_and_after():
         print(f"memory of one up: {sizes[0]:.1f} MB, then {sizes[1]:.1f} MB")
     found = {name: list(check()) for name, check in audit.checks().items()}

@@ -13,18 +13,29 @@ from squid_bot.jobs.job import Job
 from tests.support.github.rest import Reply
 
 FAILING_SHARE = 0.1
+HANGING_SHARE, HANG_SECONDS = 0.004, 35  # longer than the client waits for a reply
 FULL_SECONDS = 8
 
 
 class FailingRequests:
-    """A tenth of all requests, git's too, get a server error or a dropped line: half of them after taking effect."""
+    """A tenth of all requests, git's too, get a server error or a dropped line: half of them after taking effect.
+
+    A few more hang first.
+    """
 
     def __init__(self, github, seed):
         self.counts, self._chance = Counter(), random.Random(f"requests {seed}")
+        self._lock = github.lock
         github.intercept("", self._answer, times=math.inf)
 
     def _answer(self, serve):
         self.counts["requests"] += 1
+        if self._chance.random() < HANGING_SHARE or (self.counts["requests"] > 100 and not self.counts["hung"]):
+            self.counts["hung"] += 1
+            self._lock.release()  # other requests are served meanwhile
+            time.sleep(HANG_SECONDS)
+            self._lock.acquire()
+            return None
         if self._chance.random() >= FAILING_SHARE:
             return serve()
         self.counts["failed"] += 1

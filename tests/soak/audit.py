@@ -36,6 +36,8 @@ class Audit:
             "kill of up": self.drive.counts["kills of up"],
             "kill of a worker": self.drive.workers.count,
             "failed request that took effect": self.drive.requests.counts["failed after taking effect"],
+            "hanging request": self.drive.requests.counts["hung"],
+            "question about a bad issue": any("cannot be read" in asked for asked in self.drive.questions),
             "full disk": self.drive.disk.has_filled,
         }
         yield from (f"there was no {harm}" for harm, count in done.items() if not count)
@@ -63,7 +65,7 @@ class Audit:
         }
         for noun, tally in tallies.items():
             yield from (f"{subject} has {count} {noun}" for subject, count in tally.items() if count > 1)
-        if extra := len(self.github.items) - len(self.github.pulls) - len(self.stage.issues):
+        if extra := len(self.github.items) - len(self.github.pulls) - len(self.stage.issues + self.stage.bad_issues):
             yield f"the fleet opened {extra} issues, though main never broke"
 
     def lost_merges(self):

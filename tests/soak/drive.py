@@ -109,9 +109,9 @@ class Drive:
         return bool(_EVENT.search(self._output()))
 
     def _judge_exit(self):
-        """`up` may refuse to start without its forge or its disk, saying so. Once started, it outlives both."""
+        """`up` may refuse to start without its disk, saying so. It starts without its forge, and outlives both."""
         code, output, self._up = self._up.returncode, self._output(), None
-        if code == ServiceError.exit_code and not _EVENT.search(output):
+        if code == ServiceError.exit_code and "the disk is full" in output and not _EVENT.search(output):
             self.counts["refusals to start"] += 1
         else:
             self.faults.append(f"up exited with {code}: {output[-300:]}")
@@ -138,6 +138,7 @@ class Drive:
             self.disk.tend()
             time.sleep(STEP_SECONDS)
         self.stage.github.heal()
+        self.stage.clear_bad_issues()
         self._start_up("--until-idle")
         try:
             if code := self._up.wait(STALL_SECONDS):

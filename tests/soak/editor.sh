@@ -11,6 +11,7 @@ sleep 1
 case $kind-$SQUID_BOT_TASK in
 broken-edit) echo BAD >> "$file" ;;
 broken-*) sed -i '/^BAD$/d' "$file" ;;
+odd-*) echo "not UTF-8" > "$(printf 'work/caf\351-%s' "$SQUID_BOT_ISSUE")" ;;
 conflicting-*)
     sed -i '/^[<=>]\{7\}/d' shared.txt
     grep -qx "$SQUID_BOT_ISSUE" shared.txt || echo "$SQUID_BOT_ISSUE" >> shared.txt ;;

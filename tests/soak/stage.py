@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -17,7 +17,18 @@ from tests.support.repository import Repository
 LINT = "! grep -rn '^[<>]\\{7\\}' work shared.txt"
 TEST = "! grep -rnx BAD work && ! sort numbers/* | uniq -d | grep ."
 # Neighbours run side by side, so those that are to collide come in pairs.
-KINDS = ("plain", "broken", "numbered", "numbered", "plain", "plain", "conflicting", "conflicting", *["plain"] * 12)
+KINDS = (
+    "plain",
+    "broken",
+    "numbered",
+    "numbered",
+    "plain",
+    "plain",
+    "conflicting",
+    "conflicting",
+    "odd",
+    *["plain"] * 11,
+)
 PROGRAMS = ("git", "sh", "cat", "grep", "head", "rm", "sed", "sleep", "sort", "tail", "tar", "uniq", "mount", "umount")
 DISK_MEGABYTES = 256
 UNSHARE = ("unshare", "--user", "--map-root-user", "--mount")
@@ -39,6 +50,18 @@ class Stage:
             self.github.open_issue(f"Task {n + 1}", f"KIND {KINDS[n % len(KINDS)]}", ["squid:ready"])
             for n in range(issues)
         ]
+        self.bad_issues = [self.github.open_issue("Bad", body, ["squid:ready"]) for body in ("Depends on #99999", "")]
+        self._on_the_unreadable_record("INSERT INTO records VALUES ('item', ?, 'live', '{\"state\": \"unheard-of\"}')")
+
+    def clear_bad_issues(self):
+        """As their owner would in the end."""
+        for issue in self.bad_issues:
+            issue.close()
+        self._on_the_unreadable_record("DELETE FROM records WHERE kind = 'item' AND key = ?")
+
+    def _on_the_unreadable_record(self, sql):
+        with closing(self.repo.project().store.database) as database:
+            database.execute(sql, self.bad_issues[-1].number)
 
     def _isolate(self):
         programs = self.folder / "bin"

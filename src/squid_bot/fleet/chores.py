@@ -120,16 +120,9 @@ class Chores:
 
     def _containers(self) -> int:
         """Those of runs that have ended. Docker is asked only in a repository that uses it."""
-        docker, tip = (
-            shutil.which("docker"),
-            next(iter(self.store.main.get().seen), None) or self._repository.forge.snapshot().base.tip,
-        )
-        if (
-            not docker
-            or not tip
-            or not self.clone.has(tip)
-            or not any(map(_CONTAINER_FILE.search, self.clone.paths(tip)))
-        ):
+        docker = shutil.which("docker")
+        paths = self.clone.paths(self.clone.fetch(self._repository.forge.base_branch)) if docker else ()
+        if not docker or not any(map(_CONTAINER_FILE.search, paths)):
             return 0
         running = {
             container_project(self.paths, i.issue) for i in self.store.items.on(LIVE) if i.state == IssueState.RUNNING

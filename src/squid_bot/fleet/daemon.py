@@ -75,7 +75,7 @@ class Daemon:
         turns = self.turns
         turns.setbacks.apply_answers()
         turns.setbacks.cut_short()
-        turns.reader.is_wanted = True
+        turns.reader.is_wanted, turns.reader.watches = True, False
         for subject in (*[CHECKS] * bool(self._repository.local_checks), READING):
             turns.scheduler.run_now(subject)
         turns.scheduler.run_in_order()
@@ -104,7 +104,9 @@ class Daemon:
             integrase.wait_for_the_trial()
             last_event = ledger.last_id()
             self.one_pass()
-            if not integrase.is_screening and ledger.last_id() == last_event and pauses:
+            if any(event.kind == "merged" for event in ledger.after(last_event)):
+                pauses = list(SETTLING_PAUSES)
+            elif not integrase.is_screening and ledger.last_id() == last_event and pauses:
                 self._clock.sleep(pauses.pop(0) * bool(numbers & integrase.unsettled))
 
     def _beat(self) -> None:

@@ -15,6 +15,7 @@ class ForgeReader:
         self._read_at = 0.0
         self.longest_gap = repository.config.shepherd.poll_interval_seconds
         self.on_first_contact: Callable[[], object] | None = None  # what could not be done at the start, in an outage
+        self.watches = True  # a single pass has no use for knowing what changes next
         self.is_wanted = True  # whether or not the forge shows a change
         self.serial = 0  # of the last reading that was begun
         self.latest: Reading | None = None
@@ -36,7 +37,8 @@ class ForgeReader:
                 self.on_first_contact()
                 self.on_first_contact = None
             is_due = was_wanted or repository.clock.now() >= self._read_at + self.longest_gap
-            return self._read() if forge.poll() or is_due or self.issues_fault else None
+            has_changed = (self.watches or forge.runs_checks_here) and forge.poll()
+            return self._read() if has_changed or is_due or self.issues_fault else None
         except Exception:
             self.is_wanted = True
             raise

@@ -45,10 +45,10 @@ class Scheduler:
             self._woken.update(dict.fromkeys(subjects))
         self._stirred.set()
 
-    def known(self, kind: Kind) -> list[Subject]:
+    def known(self) -> list[Subject]:
         """Those that expect another turn."""
         with self._lock:
-            return [subject for subject in self._outlooks if subject.kind == kind]
+            return list(self._outlooks)
 
     def outlook(self) -> Outlook:
         with self._lock:

@@ -42,7 +42,10 @@ class Setbacks:
         self._asked: set[Subject] = set()
         self.faults: dict[Subject, Exception] = {}  # the latest of each that is failing
         for setback in self._all.values():
-            self._keep(setback)
+            store.setbacks.put(setback)
+
+    def subjects(self) -> list[Subject]:
+        return list(self._all)
 
     def count(self, subject: Subject) -> int:
         return self._all[subject].faults if subject in self._all else 0
@@ -73,7 +76,7 @@ class Setbacks:
         if not isinstance(fault, Unusable):  # which ends the daemon
             self._tell(subject.number or None, f"{subject}: {setback.reason}" if subject.number else setback.reason)
             with suppress(Exception):
-                self._keep(setback)
+                self._store.setbacks.put(setback)
                 self._ask_if_due(setback, fault)
         return retry_at
 
@@ -94,7 +97,7 @@ class Setbacks:
         setback = Setback(subject, "its turn has not ended", since, self.count(subject))
         with suppress(Exception):
             if is_news:
-                self._keep(setback)
+                self._store.setbacks.put(setback)
             if seconds >= LONGEST_TURN_SECONDS and subject not in self._asked:
                 self._ask(setback, f"has hung for {duration(seconds)}. Can you restart `squid-bot up`?", (NOTED,))
         return is_news
@@ -142,9 +145,6 @@ class Setbacks:
                 name = str(subject)
                 question, number = f"{name[0].upper()}{name[1:]} {words}", subject.number or None
                 self._store.questions.ask(subject.topic, question, choices, context=setback.reason, number=number)
-
-    def _keep(self, setback: Setback) -> None:
-        self._store.setbacks.put(setback)
 
     def _words_for(self, fault: Exception) -> str:
         if isinstance(fault, SquidError | OSError):

@@ -135,7 +135,8 @@ class RepositoryTurns:
         if self.launches or repository.integrase.screener:
             wake(BASE)
         wake(*[CHECKS] * self._runs_checks, CHORES)
-        subjects = [*self.scheduler.known(Kind.ISSUE), *self.scheduler.known(Kind.PR)]
+        ours = [Kind.ISSUE] * self.launches + [Kind.PR] * self.merges
+        subjects = [it for it in (*self.scheduler.known(), *self.setbacks.subjects()) if it.kind in ours]
         if self.launches and not reading.issues_fault:
             numbers = {*reading.issues, *map(int, self._store.items.keys(LIVE))}
             subjects += [Subject(Kind.ISSUE, number) for number in sorted(numbers)]
@@ -156,6 +157,7 @@ class RepositoryTurns:
             return outlook
         finally:
             permits.pop(number, None)
+            self.scheduler.wake(LAUNCH)
 
     def _launch_turn(self) -> Outlook:
         launcher = self.repository.launcher

@@ -23,7 +23,6 @@ from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.recovery.incident import main_history
 from squid_bot.integrase.screening.screener import Screener
-from squid_bot.store.damage import UnreadableRecord
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.questions import APPROVAL
 from squid_bot.store.store import LIVE, Store
@@ -147,7 +146,7 @@ class PullObserver:
             objection = self._objection(item, pr.number) if item and (about_to_merge or pr.enqueued) else None
             return PullFacts(pr, record, self._digests.of(pr, base) if wanted else None, states, objection)
         except SquidError as error:
-            if isinstance(error, UnreadableRecord) or (isinstance(error, ServiceError) and error.retry_at):
+            if isinstance(error, ServiceError) and error.retry_at:
                 raise
             # The old record stays, even for a new head: it may hold an approval to carry forward.
             unreadable = replace(pr, checks=replace(pr.checks, unreadable=str(error)))

@@ -3,7 +3,7 @@
 from squid_bot.fleet.loop_locks import INTEGRASE
 from squid_bot.fleet.repository import Repository
 from squid_bot.store.store import LIVE
-from tests.support.fleet import tick
+from tests.support.fleet import daemon_of, tick
 from tests.support.repository import CALM_BOX
 
 
@@ -29,6 +29,11 @@ class Bot:
             self.clock.sleep(after)
             outlook = tick(self.workspace, INTEGRASE)
         return outlook
+
+    def once(self):
+        """`integrase-bot run --once`, which also sees through the merges that its pass began."""
+        self.clock.sleep(1)
+        daemon_of(self.workspace, INTEGRASE).once()
 
     def verdict(self, pr):
         record = self.store.pulls.get(pr.number)

@@ -46,7 +46,9 @@ class Branches:
         return path == uncommitted
 
     def advance_base(self, base_tip: str, commit: str) -> None:
-        """git itself refuses to overwrite the owner's work. That passes, so it is a fault and no verdict."""
+        """What the owner is doing in the checkout passes, so it is a fault to try again after, and no verdict."""
+        if reason := self.obstacle(base_tip, commit, self.uncommitted()):
+            raise SquidError(reason)
         self._require_base_at(base_tip)
         try:
             self.checkout.fast_forward(self.base, commit, self.clone.path, lock_of(self.clone.path))
