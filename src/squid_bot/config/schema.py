@@ -150,7 +150,7 @@ class Config(Section, frozen=True):
 
     @property
     def agent_names(self) -> tuple[str, ...]:
-        """The editors in order of preference. With none chosen: the only one defined, else Claude Code."""
+        """The agents in order of preference. With none chosen: the only one defined, else Claude Code."""
         chosen = self.promoter.agent
         if chosen is None:
             return tuple(self.agents) if len(self.agents) == 1 else ("claude",)
