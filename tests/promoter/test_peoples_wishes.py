@@ -55,6 +55,17 @@ def test_the_pull_request_of_a_closed_issue_does_not_merge_before_the_promoter_h
     assert repo.project().forge.state_of(2) != "merged", output
 
 
+def test_an_objection_that_lasts_is_told_once(repo):
+    repo.configure()
+    held_back(repo, "echo hi > new.txt")
+    repo.squid("issue", "close", 1)
+    (repo.path / "new.txt").unlink()
+    project = repo.project()
+    for _ in range(4):
+        tick(project, "integrase")
+    assert sum("was closed" in event.message for event in project.store.ledger.after(0)) == 1
+
+
 def test_one_failed_read_does_not_let_a_pull_request_merge_past_a_fix_command(repo, github):
     repo.configure(checks="")
     github.host(repo, {"test": "true"})

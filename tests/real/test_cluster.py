@@ -109,6 +109,20 @@ def test_closing_an_issue_ends_its_agent_on_the_other_box_and_keeps_its_work(clu
     eventually(lambda: not jobs_under(tmp_path))
 
 
+def test_a_broken_box_does_not_spend_all_of_a_runs_attempts(cluster, repo):
+    cluster.share()
+    repo.queue("echo $BOX > new.txt")
+    cluster.start_server()
+    cluster.start_worker("broken")
+    eventually(lambda: list((cluster.folder / "broken/state").glob("worker-*/clone.git")))
+    (state,) = (cluster.folder / "broken/state").glob("worker-*/clone.git")
+    (state.parent / "worktrees").write_text("a file, where the folder should be")
+    up = cluster.start_coordinator()
+    eventually(lambda: cluster.log("broken").count("#1 ") >= 6)
+    cluster.start_worker("sound")
+    assert (up.wait(), repo.show("new.txt"), cluster.log("broken").count("failed here: ")) == (0, "sound", 1)
+
+
 def test_with_no_server_the_work_waits(cluster, repo):
     cluster.share()
     repo.queue("echo hi > new.txt")

@@ -59,9 +59,9 @@ def test_the_owners_own_brief_template(repo):
 
 def test_a_silent_hang_is_ended_but_waiting_for_a_slot_is_not_silence(repo, tmp_path):
     repo.configure(promoter="max_silent_minutes = 0.02")
-    repo.write({"../heavy-run": "sleep 3"})  # stands for the real one while it queues
+    repo.write({"../heavy-run": "import time; time.sleep(3)"})  # stands for the real one while it queues
     hanging = repo.queue("sleep 600")
-    repo.queue(f"sh {tmp_path}/heavy-run; echo hi > new.txt")
+    repo.queue(f"python {tmp_path}/heavy-run; echo hi > new.txt")
     settle(repo)
     assert (only_question(repo).number, repo.show("new.txt")) == (hanging, "hi")
     assert "no sign of life" in only_question(repo).context

@@ -5,6 +5,7 @@ import math
 import os
 import random
 import signal
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -25,7 +26,7 @@ class FailingRequests:
 
     def __init__(self, github, seed):
         self.counts, self._chance = Counter(), random.Random(f"requests {seed}")
-        self._lock = github.lock
+        self._lock, self.healed = github.lock, threading.Event()
         github.intercept("", self._answer, times=math.inf)
 
     def _answer(self, serve):
@@ -33,7 +34,7 @@ class FailingRequests:
         if self._chance.random() < HANGING_SHARE or (self.counts["requests"] > 100 and not self.counts["hung"]):
             self.counts["hung"] += 1
             self._lock.release()  # other requests are served meanwhile
-            time.sleep(HANG_SECONDS)
+            self.healed.wait(HANG_SECONDS)
             self._lock.acquire()
             return None
         if self._chance.random() >= FAILING_SHARE:

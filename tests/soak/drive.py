@@ -138,6 +138,7 @@ class Drive:
             self.disk.tend()
             time.sleep(STEP_SECONDS)
         self.stage.github.heal()
+        self.requests.healed.set()
         self.stage.clear_bad_issues()
         self._start_up("--until-idle")
         try:

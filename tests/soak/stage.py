@@ -29,7 +29,23 @@ KINDS = (
     "odd",
     *["plain"] * 11,
 )
-PROGRAMS = ("git", "sh", "cat", "grep", "head", "rm", "sed", "sleep", "sort", "tail", "tar", "uniq", "mount", "umount")
+PROGRAMS = (
+    "git",
+    "sh",
+    "cat",
+    "grep",
+    "head",
+    "rm",
+    "sed",
+    "sleep",
+    "sort",
+    "tail",
+    "tar",
+    "timeout",
+    "uniq",
+    "mount",
+    "umount",
+)
 DISK_MEGABYTES = 256
 UNSHARE = ("unshare", "--user", "--map-root-user", "--mount")
 

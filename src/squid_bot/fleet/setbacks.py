@@ -109,14 +109,14 @@ class Setbacks:
 
     def apply_answers(self) -> list[Subject]:
         """Returns those that the owner wants tried now. An issue's own turn applies a drop."""
-        live, woken = self._store.questions.live(), []
-        for subject, setback in list(self._all.items()):
-            question = live.get(subject.topic)
-            if question is None or question.answer is None or (question.answer == DROP and subject not in self._asked):
+        woken = []
+        for topic, question in self._store.questions.live().items():
+            subject = Subject.of_topic(topic)
+            if subject is None or question.answer is None or (question.answer == DROP and subject not in self._asked):
                 continue
             if question.answer != DROP:
                 self._store.questions.mark_applied(question, question.answer.effect)
-            if question.answer != NOTED:
+            if question.answer != NOTED and (setback := self._all.get(subject)):
                 for alike in [it for it in list(self._all.values()) if _cause(it) == _cause(setback)]:
                     self._all[alike.subject] = replace(alike, faults=0, retry_at=0)
                     self._asked.discard(alike.subject)

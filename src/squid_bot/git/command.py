@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -91,11 +92,14 @@ class Git:
     def attempt(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> GitResult:
         seconds = self.seconds or (WHOLE_TREE_SECONDS if arguments[0] in _ON_WHOLE_TREES else USUAL_SECONDS)
         variables = {**self.environment(), **(env or {})}
+        # Our own time limit ends with this process, and a remote could then keep the command waiting for ever.
+        own_limit = ["timeout", f"{seconds + 5:g}"] if self.seconds and shutil.which("timeout") else []
+        argv = [*own_limit, *self.argv(*arguments)]
         lock = open_lock(self.lock) if self.lock else None
         try:
             if lock is not None:
                 fcntl.flock(lock, fcntl.LOCK_SH)
-            done = run_program(self.argv(*arguments), seconds, os.fsencode(stdin), variables, holding=lock)
+            done = run_program(argv, seconds, os.fsencode(stdin), variables, holding=lock)
         except FileNotFoundError:
             raise UsageError("git is not on PATH; install it") from None
         except TooSlow:

@@ -24,8 +24,9 @@ from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.recovery.incident import main_history
 from squid_bot.integrase.screening.screener import Screener
 from squid_bot.store.pulls import MainRecord, PullRecord
-from squid_bot.store.questions import APPROVAL
+from squid_bot.store.questions import APPROVAL, DROP
 from squid_bot.store.store import LIVE, Store
+from squid_bot.store.subjects import Kind, Subject
 from squid_bot.store.work import IssueRecord
 from squid_bot.triage.model import Digest
 
@@ -73,6 +74,7 @@ class PullObserver:
         self._digests = digests
         self._clock = clock
         self._merged: set[int] = set()  # dependencies; a merge is for ever, so each is asked about once
+        self._objections: dict[int, str | None] = {}  # one that stood is asked about each time, until it is gone
 
     def read(self, snapshot: Snapshot, only: Container[int] | None = None, about_to_merge: bool = False) -> PullsView:
         fleet = {item.pr: item for item in self._store.items.on(LIVE) if item.pr}
@@ -110,7 +112,9 @@ class PullObserver:
 
     def _objection(self, item: IssueRecord, number: int) -> str | None:
         """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
-        answers = (it.answer for it in self._store.questions.live().values() if it.number == item.issue)
+        questions = (it for it in self._store.questions.live().values() if it.number == item.issue)
+        about_setback = Subject(Kind.ISSUE, item.issue).topic  # where to try again is no objection
+        answers = (it.answer for it in questions if it.topic != about_setback or it.answer == DROP)
         if refusal := next((answer for answer in answers if answer and answer.key != APPROVAL), None):
             return f"you answered “{refusal.label}”"
         issue = self._forge.issue(item.issue)
@@ -143,7 +147,9 @@ class PullObserver:
                 pr = replace(pr, checks=_joined(pr.checks, workflow, self._forge.ci.dispatched(workflow, pr.head)))
             wanted = (item or labels.MERGE in pr.labels) and _has_failed(pr)
             states = {n: "open" if n in depends else self._dependency_state(n) for n in depends[pr.number]}
-            objection = self._objection(item, pr.number) if item and (about_to_merge or pr.enqueued) else None
+            must_ask = about_to_merge or pr.enqueued or self._objections.get(pr.number)
+            objection = self._objection(item, pr.number) if item and must_ask else None
+            self._objections[pr.number] = objection
             return PullFacts(pr, record, self._digests.of(pr, base) if wanted else None, states, objection)
         except SquidError as error:
             if isinstance(error, ServiceError) and error.retry_at:

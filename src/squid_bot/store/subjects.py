@@ -49,6 +49,13 @@ class Subject(NamedTuple):
         """Of the question about its setback."""
         return f"setback:{self.kind}:{self.number}"
 
+    @classmethod
+    def of_topic(cls, topic: str) -> "Subject | None":
+        match topic.split(":"):
+            case ["setback", kind, number]:
+                return cls(Kind(kind), int(number))
+        return None
+
 
 class Setback(Struct, frozen=True):
     subject: Subject
