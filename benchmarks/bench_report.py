@@ -12,9 +12,8 @@ from pathlib import Path
 
 from squid_bot.clock import HOUR
 from squid_bot.report.collector import Collector
-from squid_bot.report.dates import date_of, days_ending
-from squid_bot.report.estimates import estimate_in
-from squid_bot.report.model import Metrics
+from squid_bot.report.figures import estimate_in
+from squid_bot.report.model import Metrics, date_of, days_ending
 from tests.support.clock import FakeClock
 from tests.support.github.server import GitHub
 from tests.support.history import Past, history_on

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.host.common import HEAVY_RUN, Target, environment
 from benchmarks.host.sharing import POLICIES
-from squid_bot.box.cgroups import Cgroups
+from squid_bot.box.kernel import Cgroups
 
 LIMIT = 400 << 20
 TRIALS = 5

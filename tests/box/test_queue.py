@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from squid_bot.box import lock_files
+from squid_bot.box import tickets
 from squid_bot.errors import TimedOut, UsageError
 from tests.support.waiting import eventually
 
@@ -108,7 +108,7 @@ def test_a_holder_puts_a_deleted_lock_directory_back(tools):
     shutil.rmtree(tools.locks)
     holder.mend()
     assert [ticket.holds for ticket in tools.tickets()] == [("heavy.slot1",)]
-    assert lock_files.is_held(str(tools.locks / "heavy.slot1"))
+    assert tickets.is_held(str(tools.locks / "heavy.slot1"))
 
 
 def test_a_lock_file_that_is_a_symbolic_link_is_refused_and_nothing_is_truncated(tools):
@@ -131,7 +131,7 @@ def test_a_look_at_a_slot_does_not_make_it_busy(tools, monkeypatch):
     tools.locks.mkdir()
     with open(tools.locks / "heavy.slot1", "w") as onlooker:
         fcntl.flock(onlooker, fcntl.LOCK_SH)
-        monkeypatch.setattr(lock_files.time, "sleep", lambda _: onlooker.close())
+        monkeypatch.setattr(tickets.time, "sleep", lambda _: onlooker.close())
         assert tools.claim().ticket.holds == ("heavy.slot1",)
 
 

@@ -9,8 +9,7 @@ import psutil
 import pytest
 
 from squid_bot.box import processes
-from squid_bot.box.claims import Claim
-from squid_bot.box.slots import Pool
+from squid_bot.box.slots import Claim, Pool
 from squid_bot.box.tickets import TicketQueue
 from squid_bot.config.supervisor import load_host_settings
 from tests.support.repository import CALM_BOX

@@ -13,7 +13,7 @@ from squid_bot.fleet.daemon import Daemon
 from squid_bot.forge.local.forge import LocalForge
 from squid_bot.git import command
 from squid_bot.git.clone import Clone
-from squid_bot.integrase import merge_lock
+from squid_bot.integrase import effects
 from tests.support.fleet import BOTH, files_on, only_question, runs, settle
 from tests.support.tools import put_on_path
 from tests.support.waiting import eventually
@@ -32,7 +32,7 @@ def quickly(monkeypatch):
     monkeypatch.setattr(setbacks, "FIRST_BACKOFF_SECONDS", 0.05)
     monkeypatch.setattr(setbacks, "LONGEST_TURN_SECONDS", 2)
     monkeypatch.setattr(scheduler, "SLOW_SECONDS", 1)
-    monkeypatch.setattr(merge_lock, "COURTESY_SECONDS", 0.3)
+    monkeypatch.setattr(effects, "COURTESY_SECONDS", 0.3)
     monkeypatch.setattr("squid_bot.fleet.daemon.FAREWELL_SECONDS", 0)
 
 

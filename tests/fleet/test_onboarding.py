@@ -8,8 +8,8 @@ import pytest
 
 from squid_bot.config.load import load_config
 from squid_bot.setup.doctor.examine import examine
+from squid_bot.setup.habits import Toolchain, guess_toolchain
 from squid_bot.setup.onboarding.init import draft_config, write_config
-from squid_bot.setup.onboarding.toolchain import Toolchain, guess_toolchain
 from tests.conftest import jobs_under
 from tests.support.github.world import DRAFT_AWARE
 from tests.support.repository import Repository

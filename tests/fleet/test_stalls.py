@@ -32,7 +32,7 @@ def test_an_hour_awake_with_nothing_launched_is_a_question(repo, project, clock,
 
 
 def test_what_keeps_the_box_loaded_is_named(repo, project, clock, monkeypatch):
-    monkeypatch.setattr("squid_bot.box.busiest.busiest", lambda _: [("find", 1.0, "find", False)])
+    monkeypatch.setattr("squid_bot.box.processes.busiest", lambda _: [("find", 1.0, "find", False)])
     monkeypatch.setattr("squid_bot.box.sensors.Sensors._pressure", lambda _, of, *__: 101 if of == "cpu" else 0)
     for _ in range(2):
         tick(project, "promoter")

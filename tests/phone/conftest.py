@@ -4,9 +4,9 @@ import pytest
 
 from squid_bot.api.operator import Operator
 from squid_bot.api.status import StatusQueries
-from squid_bot.phone.channel import Channel
-from squid_bot.phone.cursors import Cursors
+from squid_bot.phone.link import Cursors
 from squid_bot.phone.ntfy import Message
+from squid_bot.phone.service import Channel
 from tests.support.repository import CALM_BOX
 
 

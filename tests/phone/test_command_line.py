@@ -12,8 +12,8 @@ from squid_bot.cli import comms_bot
 from squid_bot.config.comms import Comms
 from squid_bot.config.load import load_config
 from squid_bot.errors import UsageError
+from squid_bot.phone.ntfy import Tokens
 from squid_bot.phone.setup import ListenAddress, point_config_at
-from squid_bot.phone.tokens import Tokens
 from tests.support.waiting import eventually
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from squid_bot.clock import HOUR
 from squid_bot.errors import ServiceError
-from squid_bot.promoter.questions import APPROVE, DROP, GO_ON, PAUSE, RETRY, SEND_BACK
+from squid_bot.promoter.items import APPROVE, DROP, GO_ON, PAUSE, RETRY, SEND_BACK
 from squid_bot.store.questions import Choice
 
 STUCK = (RETRY, DROP, PAUSE)

@@ -6,12 +6,11 @@ from msgspec.structs import replace
 from squid_bot.clock import HOUR
 from squid_bot.config.schema import PromoterSettings
 from squid_bot.forge.model import CommitChecks, Issue, PullRequest
-from squid_bot.git.clone import Merged
-from squid_bot.git.fit import Fit
+from squid_bot.git.clone import Fit, Merged
 from squid_bot.promoter import decisions as to
+from squid_bot.promoter.items import APPROVE, RETRY
 from squid_bot.promoter.judging import Edit, judge
 from squid_bot.promoter.policy import IssueFacts, decide
-from squid_bot.promoter.questions import APPROVE, RETRY
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import DROP, Question
 from squid_bot.store.states import IssueState, PullState

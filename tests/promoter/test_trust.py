@@ -3,11 +3,10 @@ from msgspec.structs import replace
 
 from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import PROTECTED_PATHS, PullRequestStyle
-from squid_bot.forge.change_requests import new_requests, open_threads
 from squid_bot.forge.labels import closed_by, dependencies_in
-from squid_bot.forge.model import Comment, Issue, Label, ReviewNote
+from squid_bot.forge.model import Comment, Issue, Label, ReviewNote, new_requests, open_threads
 from squid_bot.promoter import queue
-from squid_bot.promoter.description import describe
+from squid_bot.promoter.publisher import describe
 from squid_bot.store.work import IssueRecord
 
 TIERS = ("urgent", "ready")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from squid_bot.store.damage import suspicion_of
+from squid_bot.store.database import suspicion_of
 from tests.store.wrecking import A_WRITE, bytes_of, move_away, used_database, wreck_page_of, write_and_die
 from tests.support.fleet import settle
 

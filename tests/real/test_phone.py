@@ -12,9 +12,8 @@ import pytest
 from squid_bot.fleet.phone import fleet_of
 
 from squid_bot.clock import DAY, MINUTE, Clock
-from squid_bot.phone.channel import Channel
-from squid_bot.phone.mailbag import Button, Letter
-from squid_bot.phone.service import serving
+from squid_bot.phone.letters import Button, Letter
+from squid_bot.phone.service import Channel, serving
 from squid_bot.store.questions import Choice
 from tests.support import ntfy
 from tests.support.ntfy import ALERTS, ANSWERS, COMMANDS

@@ -4,8 +4,7 @@ import pytest
 
 from squid_bot.report import archive
 from squid_bot.report.collector import Collector
-from squid_bot.report.dates import date_of, days_ending
-from squid_bot.report.model import Metrics
+from squid_bot.report.model import Metrics, date_of, days_ending
 from tests.support.history import Past, history_on
 
 

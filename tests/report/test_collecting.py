@@ -4,9 +4,9 @@ from datetime import date
 import pytest
 
 from squid_bot.clock import DAY, HOUR
-from squid_bot.forge.history import OverBudget, last_merged
-from squid_bot.report import sampling
-from squid_bot.report.estimates import detail_of
+from squid_bot.forge.protocol import OverBudget, last_merged
+from squid_bot.report import collector
+from squid_bot.report.figures import detail_of
 from squid_bot.report.model import Measured, Reruns
 from tests.support.history import counts_in, history_on
 
@@ -40,7 +40,7 @@ def test_heavy_tailed_cost_is_estimated_closely_and_the_interval_usually_holds_t
         rng = random.Random(seed)
         expected = {seed * 1000 + run: rng.paretovariate(1.1) for run in range(300)}
         actual = {run: cost * rng.lognormvariate(0, 0.4) for run, cost in expected.items()}
-        chances = sampling.draw(expected, 24)
+        chances = collector.draw_sample(expected, 24)
         sample = [Measured(run, 1, "ci", expected[run], actual[run], [1], chance) for run, chance in chances.items()]
         detail, truth = detail_of(sample, expected, Reruns()), sum(actual.values())
         low, high = detail.intervals["runner_min_est"]
@@ -52,7 +52,9 @@ def test_heavy_tailed_cost_is_estimated_closely_and_the_interval_usually_holds_t
 
 def test_a_sample_that_dear_runs_would_fill_still_speaks_for_the_cheap_ones():
     costs = {run: 1000 if run < 24 else 1 for run in range(30)}
-    sample = [Measured(run, 1, "ci", 1, costs[run], [1], chance) for run, chance in sampling.draw(costs, 24).items()]
+    sample = [
+        Measured(run, 1, "ci", 1, costs[run], [1], chance) for run, chance in collector.draw_sample(costs, 24).items()
+    ]
     assert detail_of(sample, costs, Reruns()).runner_min_est == sum(costs.values())
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from squid_bot.cli.exits import exit_code_of
-from squid_bot.cli.report import command
+from squid_bot.cli.report import report_command
 from squid_bot.clock import DAY
 from squid_bot.fleet.repository import Repository
 from tests.support.fleet import settle
@@ -19,7 +19,7 @@ METRICS, DASHBOARD = Path("out/metrics.json"), Path("out/dashboard.svg")
 def report(*arguments):
     """In this process, which spares each test the import of matplotlib."""
     arguments = ["--out=out", "--days=2", *arguments]
-    return exit_code_of("squid-bot", lambda: command.main(arguments, standalone_mode=False))
+    return exit_code_of("squid-bot", lambda: report_command.main(arguments, standalone_mode=False))
 
 
 def words():

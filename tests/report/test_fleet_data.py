@@ -7,11 +7,10 @@ from squid_bot.api.history import Past
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.fleet.pressure import PressureSampler
-from squid_bot.report.dates import days_ending, start_of
-from squid_bot.report.fleet_days import add_fleet_days
-from squid_bot.report.model import Day, Detail, FleetDay, Reruns, RunCounts, Tally
-from squid_bot.report.span import Span
-from squid_bot.report.weekly import weekly_report
+from squid_bot.report.figures import Span
+from squid_bot.report.model import Day, Detail, FleetDay, Reruns, RunCounts, Tally, days_ending, start_of
+from squid_bot.report.reporter import add_fleet_days
+from squid_bot.report.summaries import weekly_report
 from squid_bot.store.pressure import PressureLog, Sample
 from squid_bot.store.store import Store
 

@@ -8,7 +8,7 @@ import pytest
 from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.daemon import Daemon
 from squid_bot.setup.recovery import recover
-from squid_bot.store.damage import Unusable
+from squid_bot.store.database import Unusable
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord
 from tests.store.wrecking import bytes_of, garble, used_database, wreck_page_of, write_and_die

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
 from squid_bot.clock import DAY, HOUR, MINUTE
+from squid_bot.forge.github.actions import GitHubHistory
 from squid_bot.forge.github.address import Address
-from squid_bot.forge.github.history import GitHubHistory
 from tests.support.github.ci import Job, Run
 from tests.support.github.pulls import Issue, Pull
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from squid_bot.phone.tokens import Tokens
+from squid_bot.phone.ntfy import Tokens
 from tests.support.tools import tool
 from tests.support.waiting import eventually
 

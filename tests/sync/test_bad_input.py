@@ -1,6 +1,6 @@
 import pytest
 
-from squid_bot.sync.tree import MAX_MIB
+from squid_bot.sync.sides import MAX_MIB
 from tests.sync.sides import CONFIG, edit
 
 FORMAT_1 = """{"format": 1, "paths": {"upstream": "tools/a", "local": "src/a"}, "record": {"versions": {

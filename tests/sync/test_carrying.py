@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from squid_bot.sync.state import State
+from squid_bot.sync.bridge import State
 from tests.support.repository import Repository
 from tests.sync.sides import HOST_LOCKS, OUR_LOCKS, commit_all, edit
 

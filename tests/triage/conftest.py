@@ -2,7 +2,7 @@ import pytest
 
 from squid_bot.config.schema import Config, Shepherd
 from squid_bot.triage.digests import Digests
-from squid_bot.triage.flakes.history import FlakeHistory
+from squid_bot.triage.flakes import FlakeHistory
 from tests.support.github.fixtures import github
 
 __all__ = ["github"]

@@ -3,10 +3,9 @@
 from textwrap import dedent
 
 from squid_bot.config.schema import Config
+from squid_bot.triage.classify import failure_in
 from squid_bot.triage.findings import read_log
-from squid_bot.triage.log_file import failure_in
-from squid_bot.triage.model import Digest
-from squid_bot.triage.render import render
+from squid_bot.triage.model import Digest, render
 
 CHECKOUT = "/home/runner/work/shop/shop"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from squid_bot.config.schema import Config
-from squid_bot.triage import log_file
+from squid_bot.triage import classify
 from squid_bot.triage.findings import Unreadable
 from tests.support.fleet import finish_checks
 from tests.triage.logs import job, pytest_log, step
@@ -85,16 +85,16 @@ def test_bad_input_gets_one_clear_line(arguments, log, message):
 
 def test_a_log_past_the_limit_is_refused_unread():
     with open("huge.log", "wb") as file:
-        file.truncate(log_file.MAX_BYTES + 1)
+        file.truncate(classify.MAX_BYTES + 1)
     with open("huge.log", "rb") as file:
         with pytest.raises(Unreadable, match="larger than 1 GiB"):
-            log_file.read_file(file)
+            classify.read_file(file)
         assert file.tell() == 0
 
 
 def test_a_command_known_to_have_failed_gets_a_failure_whatever_its_log():
     Path("verify.log").touch()
-    found = log_file.digest_log(Path("verify.log"), "verify", Config())
+    found = classify.digest_log(Path("verify.log"), "verify", Config())
     assert (found.triage, found.errors, found.url) == ("real", ("the log is empty",), "verify.log")
 
 

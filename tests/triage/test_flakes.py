@@ -7,7 +7,7 @@ import pytest
 
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.errors import ServiceError
-from squid_bot.triage.flakes.cleanup_issues import file_issues
+from squid_bot.triage.flakes import file_issues
 from tests.support.github.ci import INFRA, Run, failing
 
 DRIFT = failing("a.py::test_drift")

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from squid_bot.triage import logs
 from squid_bot.triage.findings import Unreadable, read_log
-from squid_bot.triage.logs import excerpt
 from tests.triage.logs import failure, findings, job, pytest_log, step, text_of
 from tests.triage.test_parsers import SAMPLES
 
@@ -103,7 +103,7 @@ def test_a_truncated_log_says_so():
 @pytest.mark.parametrize("noise", ["compiling a module", "Error: logged by a test, and harmless"])
 def test_a_failure_in_the_middle_of_a_huge_step_is_kept(monkeypatch, noise):
     for name in ("TAIL_CHARS", "MIDDLE_CHARS", "HEAD_CHARS"):
-        monkeypatch.setattr(excerpt, name, 20_000)
+        monkeypatch.setattr(logs, name, 20_000)
     filler = f"{noise}\n" * (600_000 // len(noise))
     found = findings(step("./gradlew test", f"{filler}CartTest > adds() FAILED\n    wrong total\n{filler}"))
     assert (found.tests, found.errors) == (("CartTest > adds()",), ("wrong total",))

@@ -8,7 +8,7 @@ import pytest
 
 from squid_bot.redaction import redact
 from squid_bot.text import fenced
-from squid_bot.triage.repro import command_by_rule
+from squid_bot.triage.findings import command_by_rule
 from tests.triage.logs import failure, failure_of, pytest_log, text_of
 
 SECRET = "Zq7" * 12

@@ -5,9 +5,8 @@ from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from squid_bot.fleet.repository import Repository
-from squid_bot.forge.history import History, MergedPull, OverBudget, PastRun
 from squid_bot.forge.model import Check
-from squid_bot.forge.protocol import Rationed
+from squid_bot.forge.protocol import History, MergedPull, OverBudget, PastRun, Rationed
 from squid_bot.git.checkout import Identity
 from squid_bot.git.clone import Clone
 from squid_bot.store.ledger import Event

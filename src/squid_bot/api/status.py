@@ -5,8 +5,7 @@ from msgspec.structs import replace
 from squid_bot.agents.run_folder import RunFolder
 from squid_bot.api.runs import agent_of
 from squid_bot.api.views import Entry, Event, OpenQuestion, Overview, Paused, Status, Trouble, Worker
-from squid_bot.box.status import read_box
-from squid_bot.box.verdict import red_reason
+from squid_bot.box.status import read_box, red_reason
 from squid_bot.clock import local_time, start_of_day
 from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER, running_loops, silent_since
 from squid_bot.fleet.repository import Repository

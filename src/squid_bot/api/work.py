@@ -13,7 +13,7 @@ from squid_bot.store.pulls import Dependencies, Withheld
 from squid_bot.store.subjects import Kind, Subject
 
 if TYPE_CHECKING:
-    from squid_bot.triage.flakes.records import Learned
+    from squid_bot.triage.flakes import Learned
     from squid_bot.triage.model import Digest
 
 
@@ -44,7 +44,7 @@ class Issues:
         return was_open
 
     def retry(self, number: int) -> None:
-        from squid_bot.promoter.questions import RETRY, topic_of  # slow to import
+        from squid_bot.promoter.items import RETRY, topic_of  # slow to import
 
         forge, store = self._repository.forge, self._repository.store
         if forge.issue(number).state != "open":
@@ -94,7 +94,7 @@ class Pulls:
 
     def report(self, number: int) -> str:
         """The digest of a pull request, or of an issue's, for reading."""
-        from squid_bot.triage.render import render
+        from squid_bot.triage.model import render
 
         item = self._repository.store.item_for(number)
         if item and item.pr is None:
@@ -107,7 +107,7 @@ class Pulls:
         return self._repository.flake_history.refresh()
 
     def file_flakes(self, learned: "Learned") -> list[tuple[int, str]]:
-        from squid_bot.triage.flakes.cleanup_issues import file_issues
+        from squid_bot.triage.flakes import file_issues
 
         return list(file_issues(learned, self._repository.forge, self._repository.store))
 

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from squid_bot.box import priority, tree
-from squid_bot.box.claims import Claim, Say
 from squid_bot.box.sensors import GB, MB, Memory, Sensors
-from squid_bot.box.slots import HEAVY, Pool
+from squid_bot.box.slots import HEAVY, Claim, Pool, Say
+from squid_bot.box.status import about_to_run_out, judge, red_reason
 from squid_bot.box.tickets import holding
-from squid_bot.box.verdict import about_to_run_out, judge, red_reason
 from squid_bot.config.source import from_environment, spellings, whole_number
 from squid_bot.config.supervisor import HostSettings
 
@@ -29,6 +28,11 @@ TOOL_VARIABLES = (
 FASTEST_GROWTH = 4 * GB  # a second. Memory is read again before a job this greedy could use up what is left
 WATCH_SECONDS = (0.01, 0.25)
 SESSION_SCAN_SECONDS = (0.1, 2.0)
+
+_SYSTEMD_RUN = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--property=CPUWeight=10")
+# Newer versions expand `$NAME` in the command unless told not to. Older ones neither do that nor know the option.
+_VARIANTS = (("--expand-environment=no",), ())
+_ANSWER_SECONDS = 2
 
 
 class HeavyJob:
@@ -129,3 +133,25 @@ def heavy_slot(settings: HostSettings, label: str, say: Say = _to_stderr) -> Ite
         if watcher.is_alive():
             watcher.join()
         job.claim.release()
+
+
+def in_scope(command: list[str]) -> list[str]:
+    """The command, put in a systemd scope of its own if a user manager answers.
+
+    systemd-oomd and `OOMPolicy=stop` end whole units. Without a scope, the unit is the terminal or service that the
+    agent also lives in. The command, put in a scope if a user manager answers.
+    """
+    runtime = from_environment("XDG_RUNTIME_DIR")
+    if from_environment("SQUID_BOT_NO_SCOPE") or not runtime or not os.path.isdir(f"{runtime[1]}/systemd"):
+        return command
+    import subprocess
+
+    variants = _VARIANTS if any("$" in word for word in command) else _VARIANTS[1:]
+    for prefix in ([*_SYSTEMD_RUN, *variant, "--"] for variant in variants):
+        try:
+            trial = subprocess.run([*prefix, "true"], input=b"", capture_output=True, timeout=_ANSWER_SECONDS)
+        except (OSError, subprocess.TimeoutExpired):
+            break
+        if trial.returncode == 0:
+            return [*prefix, *command]
+    return command

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from squid_bot.box import kernel
-from squid_bot.box.cgroups import Cgroups
+from squid_bot.box.kernel import Cgroups
 
 GB = 1 << 30
 MB = 1 << 20

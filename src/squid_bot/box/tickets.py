@@ -1,8 +1,10 @@
-"""Who holds or awaits a lock. Each has a file in the queue folder, and a flock on it proves its owner alive.
+"""Who holds or awaits a lock. Each has a file in the queue folder, and a flock(2) on it proves its owner alive.
 
-Nothing here depends on process ids, so owners may be in different PID namespaces.
+Nothing here depends on process ids, so owners may be in different PID namespaces. No file is ever truncated, or reached
+through a symbolic link.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -11,10 +13,77 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from squid_bot.box import lock_files
+_SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
 
 SILENT_SECONDS = 5  # a waiter that has not stirred for this long is suspended, and is passed until it wakes
 _BELL = ".bell"
+
+
+def take(path: str) -> int | None:
+    """A descriptor that holds the file, or None if someone else does."""
+    while True:
+        descriptor = _open(path)
+        if not _lock_past_onlookers(descriptor):
+            os.close(descriptor)
+            return None
+        if is_at(descriptor, path):  # else it was deleted meanwhile, and the lock would exclude nobody
+            return descriptor
+        os.close(descriptor)
+
+
+def is_held(path: str) -> bool:
+    """A file that cannot be opened cannot be had either, so it counts as held."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | _SAFELY)
+    except OSError as error:
+        return error.errno not in (errno.ENOENT, errno.ENOTDIR)
+    try:
+        return not try_lock(descriptor, fcntl.LOCK_SH)
+    finally:
+        os.close(descriptor)
+
+
+def check_usable(path: str) -> None:
+    os.close(_open(path))
+
+
+def is_at(descriptor: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.lstat(path))
+    except FileNotFoundError:
+        return False
+
+
+def try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def release(descriptor: int) -> None:
+    """Unlocks first, because a forked child may still have a copy of the descriptor."""
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)
+
+
+def _open(path: str) -> int:
+    if os.path.islink(path):
+        raise OSError(errno.ELOOP, "it is a symbolic link; remove it", path)
+    return os.open(path, os.O_RDWR | os.O_CREAT | _SAFELY, 0o600)
+
+
+def _lock_past_onlookers(descriptor: int) -> bool:
+    """Holders lock exclusively. A shared lock is only `is_held` having a look, which is over in a moment."""
+    for _ in range(200):
+        if try_lock(descriptor, fcntl.LOCK_EX):
+            return True
+        if not try_lock(descriptor, fcntl.LOCK_SH):
+            return False
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        time.sleep(0.001)
+    return False
 
 
 class Ticket(NamedTuple):
@@ -65,8 +134,8 @@ class TicketQueue:
         except OSError:
             return None
         try:
-            if lock_files.try_lock(descriptor, fcntl.LOCK_SH):
-                if lock_files.is_at(descriptor, path):
+            if try_lock(descriptor, fcntl.LOCK_SH):
+                if is_at(descriptor, path):
                     _remove(path)
                 return None
             status = os.fstat(descriptor)
@@ -94,11 +163,11 @@ class TicketFile:
 
     def post(self) -> None:
         """Puts the ticket in the queue, or back in its place if it has been deleted."""
-        if self._descriptor is not None and lock_files.is_at(self._descriptor, self._path):
+        if self._descriptor is not None and is_at(self._descriptor, self._path):
             return
         self._close()
         while self._descriptor is None:
-            self._descriptor = lock_files.take(self._path)
+            self._descriptor = take(self._path)
         self.update(self.ticket)
 
     def update(self, ticket: Ticket) -> None:

@@ -7,6 +7,7 @@ the front or its process group. Both hold the claim and adopt orphans, so if eit
 command's whole tree, and only then is the claim free. The command never holds it, so a daemon left behind cannot.
 """
 
+import errno
 import os
 import select
 import signal
@@ -15,9 +16,8 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from squid_bot.box import priority, tree
-from squid_bot.box.claims import Claim, Say
-from squid_bot.box.programs import become
-from squid_bot.errors import SquidError
+from squid_bot.box.slots import Claim, Say
+from squid_bot.errors import CommandNotExecutable, CommandNotFound, SquidError
 
 GRACE_SECONDS = 2.0
 FIRST_WATCH_SECONDS = 0.02
@@ -25,6 +25,32 @@ ENDING = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP}
 PASSED_ON = {*ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
 KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 JOB_CONTROL = {signal.SIGTSTP, signal.SIGCONT}
+
+
+def find_program(name: str) -> str:
+    """Finds a wrapper's command as a shell would."""
+    candidates = [name] if "/" in name else [os.path.join(folder or ".", name) for folder in os.get_exec_path()]
+    for path in candidates:
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    if any(map(os.path.exists if "/" in name else os.path.isfile, candidates)):
+        raise CommandNotExecutable(f"{name}: not an executable file")
+    hint = "; give the command as separate words, or use sh -c '...'" if " " in name else ""
+    raise CommandNotFound(f"{name}: command not found{hint}")
+
+
+def become(command: list[str]) -> NoReturn:
+    path = find_program(command[0])
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execv(path, command)
+    except FileNotFoundError:
+        raise CommandNotFound(f"{command[0]}: the interpreter on its first line was not found") from None
+    except OSError as error:
+        if error.errno == errno.ENOEXEC:  # a script with no #! line
+            os.execv("/bin/sh", ["sh", path, *command[1:]])
+        raise CommandNotExecutable(f"{command[0]}: {error.strerror}") from None
 
 
 class Launch(NamedTuple):

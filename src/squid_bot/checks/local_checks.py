@@ -11,7 +11,7 @@ from squid_bot.checks.check_jobs import CheckJobs
 from squid_bot.clock import DAY, Clock
 from squid_bot.config import schema
 from squid_bot.errors import NotFound, Refused
-from squid_bot.forge.local.branches import Branches
+from squid_bot.forge.local.forge import Branches
 from squid_bot.forge.local.records import JobLog, LocalPull, LocalRecords, LocalRun
 from squid_bot.forge.model import BASE_HISTORY, Check, CheckState, CommitChecks, JobDetails, WorkflowRun
 from squid_bot.git.command import GitError

@@ -118,7 +118,7 @@ class Trials:
             self._store.ledger.add("verified", None, f"verify {verdict or attempt.verdict} on {trial.subject}")
 
     def _attempt(self, trial: Trial, outcomes: Mapping[str, tuple[StepResult | None, Path]]) -> TrialResult:
-        from squid_bot.triage.log_file import digest_log  # slow to import, and `status` does not need it
+        from squid_bot.triage.classify import digest_log  # slow to import, and `status` does not need it
 
         bad = {name: (result, log) for name, (result, log) in outcomes.items() if not (result and result.ok)}
         failures = [(digest_log(log, name, self._config), result) for name, (result, log) in bad.items()]

@@ -1,1 +1,1 @@
-"""One module a command: parse, call, print."""
+"""The commands, by topic: parse, call, print."""

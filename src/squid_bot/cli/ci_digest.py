@@ -12,10 +12,9 @@ from squid_bot.config.load import load_config
 from squid_bot.config.source import find_config
 from squid_bot.errors import UsageError
 from squid_bot.text import one_line
+from squid_bot.triage.classify import failure_in, read_file
 from squid_bot.triage.findings import Unreadable
-from squid_bot.triage.log_file import failure_in, read_file
-from squid_bot.triage.model import Digest
-from squid_bot.triage.render import render
+from squid_bot.triage.model import Digest, render
 
 
 @click.command("ci-digest", cls=Command)

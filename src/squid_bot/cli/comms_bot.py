@@ -17,7 +17,7 @@ from squid_bot.text import counted
 if TYPE_CHECKING:
     from squid_bot.api.operator import Operator
     from squid_bot.fleet.news import News
-    from squid_bot.phone.channel import Channel
+    from squid_bot.phone.service import Channel
 
 MOST_BUTTONS = 3
 LOOK_SECONDS = 0.5
@@ -84,7 +84,7 @@ def run_channel(once: bool, dry_run: bool) -> None:
 
 
 def _channel(operator: "Operator") -> "Channel":
-    from squid_bot.phone.channel import Channel
+    from squid_bot.phone.service import Channel
 
     if not operator.config.comms.in_use:
         raise UsageError("[comms] has neither a server nor a hook; `comms-bot setup` makes a server")
@@ -97,9 +97,9 @@ def _require_link(channel: "Channel") -> None:
 
 
 def _say_plan(channel: "Channel") -> None:
-    from squid_bot.phone.alerts import present
+    from squid_bot.phone.letters import present
     from squid_bot.phone.link import Unsafe
-    from squid_bot.phone.probe import faults_of
+    from squid_bot.phone.ntfy import faults_of
 
     if channel.link and (faults := faults_of(channel.link.server)):
         raise Unsafe(faults)
@@ -157,11 +157,11 @@ def _say_answer_when_given(operator: "Operator", question_id: int) -> None:
 def digest(send: bool, as_json: bool) -> None:
     """Show what has happened since the last digest."""
     from squid_bot.phone import service
-    from squid_bot.phone.mailbag import Mailbag
+    from squid_bot.phone.letters import LetterQueue
     from squid_bot.phone.recap import Recaps
 
     operator = open_operator()
-    channel, digests = _channel(operator) if send else None, Recaps(operator, Mailbag(operator))
+    channel, digests = _channel(operator) if send else None, Recaps(operator, LetterQueue(operator))
     composed = digests.compose()
     say_either(as_json, composed, composed.text())
     if channel:

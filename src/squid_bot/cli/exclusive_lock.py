@@ -2,10 +2,8 @@
 
 from argparse import Namespace
 
-from squid_bot.box.claims import LOOK_SECONDS, Claim
-from squid_bot.box.programs import become, find_program
-from squid_bot.box.slots import DEFAULT_LOCK, named_lock
-from squid_bot.box.wrapper import Launch, run_wrapped
+from squid_bot.box.slots import DEFAULT_LOCK, LOOK_SECONDS, Claim, named_lock
+from squid_bot.box.wrapper import Launch, become, find_program, run_wrapped
 from squid_bot.cli.host_tool import Parser, settings_here
 
 

@@ -5,7 +5,7 @@ import click
 from squid_bot.cli.common import Command, json_option, open_operator, run
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.text import one_line
-from squid_bot.triage.flakes.records import Learned
+from squid_bot.triage.flakes import Learned
 
 
 @click.command("flake-history", cls=Command)

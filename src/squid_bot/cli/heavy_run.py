@@ -3,10 +3,8 @@
 from argparse import Namespace
 from functools import partial
 
-from squid_bot.box.heavy import HeavyJob
-from squid_bot.box.programs import become, find_program
-from squid_bot.box.scope import in_scope
-from squid_bot.box.wrapper import Launch, run_wrapped
+from squid_bot.box.heavy import HeavyJob, in_scope
+from squid_bot.box.wrapper import Launch, become, find_program, run_wrapped
 from squid_bot.cli.host_tool import Parser, settings_here, show_notice
 
 

@@ -1,17 +1,18 @@
-"""`squid-bot inbox`."""
+"""The commands about what is waiting, and for whom: `inbox`, `answer` and `why`."""
 
 from textwrap import indent
 
 import click
 
 from squid_bot.api.views import OpenQuestion
-from squid_bot.cli.common import Command, json_option, open_operator
-from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_operator
+from squid_bot.cli.output import say, say_event, say_json, say_table
+from squid_bot.text import one_line
 
 
 @click.command("inbox", cls=Command)
 @json_option
-def command(as_json: bool) -> None:
+def inbox_command(as_json: bool) -> None:
     """List the questions that wait for you."""
     questions = open_operator().inbox.views()
     if as_json:
@@ -32,3 +33,36 @@ def say_question(question: OpenQuestion) -> None:
     say_table(
         [(f"squid-bot answer {question.id} {key}", f"# {effect}") for key, effect in question.effects.items()], "  "
     )
+
+
+@click.command("answer", cls=Command)
+@click.argument("question_id", metavar="ID", type=NUMBER)
+@click.argument("choice", nargs=-1, required=True)
+@click.option("--note", default="", type=Text(4000, required=False), help="Words for the agent's next brief.")
+def answer_command(question_id: int, choice: tuple[str, ...], note: str) -> None:
+    """Answer a question from the inbox. An agent's question also takes your own words as CHOICE."""
+    inbox = open_operator().inbox
+    say(inbox.promise(inbox.answer(question_id, " ".join(choice), note)))
+
+
+@click.command("why", cls=Command)
+@click.argument("number", type=NUMBER)
+@json_option
+def why_command(number: int, as_json: bool) -> None:
+    """Say why an issue or pull request is not moving, and what happens next."""
+    why = open_operator().why(number)
+    if as_json:
+        say_json(why)
+        return
+    say(f"#{why.number} {one_line(why.title)}", bold=True)
+    say(f"{why.state}: {why.reason}")
+    say(f"next: {why.next}")
+    if why.digest and not any(why.digest in question.context for question in why.questions):
+        say(f"\n{why.digest}")
+    for question in why.questions:
+        say()
+        say_question(question)
+    if why.events:
+        say("\nLatest events", bold=True)
+    for event in why.events:
+        say_event(event, "  %b %d %H:%M:%S")

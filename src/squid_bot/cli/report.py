@@ -1,7 +1,8 @@
-"""`squid-bot report`."""
+"""The commands that show the whole fleet: `report` for its history, and `top` live."""
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,7 +33,7 @@ MAX_REQUESTS = 900  # the token of a workflow has 1,000 an hour
 @click.option("--bot-branch-prefixes", metavar="A/,B/", default="", help="Of this fleet's branches.")
 @click.option("--max-requests", default=MAX_REQUESTS, show_default=True, type=click.IntRange(10), help="To GitHub.")
 @json_option
-def command(
+def report_command(
     out: Path | None,
     days: int,
     weekly: bool,
@@ -46,7 +47,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Write the dashboard and its metrics: what was merged, what it cost, and what held it up."""
-    from squid_bot.report.branch import DashboardBranch  # `--help` needs neither
+    from squid_bot.report.archive import DashboardBranch  # `--help` needs neither
     from squid_bot.report.reporter import Reporter, Request
 
     if repo:
@@ -82,9 +83,9 @@ def _progress() -> Iterator["Track"]:
 
 
 def _describe(report: "Report", days: int, web_address: str | None, branch: str | None) -> None:
-    from squid_bot.report.dates import days_ending
-    from squid_bot.report.headlines import fleet_headlines, forge_headlines
-    from squid_bot.report.span import Span
+    from squid_bot.report.figures import Span
+    from squid_bot.report.model import days_ending
+    from squid_bot.report.summaries import fleet_headlines, forge_headlines
 
     span = Span(report.metrics, days_ending(report.today, days))
     say_table([*forge_headlines(span), *fleet_headlines(span)])
@@ -95,3 +96,18 @@ def _describe(report: "Report", days: int, web_address: str | None, branch: str 
         say(f"Published {web_address}/raw/{branch}/dashboard.svg")
     elif branch:
         say(f"Published to the branch {branch}")
+
+
+@click.command("top", cls=Command)
+def top_command() -> int | None:
+    """Watch the fleet live. Keys open logs and digests, answer questions, pause and resume."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("top needs a terminal; `squid-bot status` prints the same once, and has --json")
+    from squid_bot.top.app import Top  # Textual is slow to import
+    from squid_bot.top.source import Source
+
+    operator = open_operator()
+    operator.inbox.open()  # a damaged store is an error here, before the screen is taken
+    app = Top(Source(operator))
+    app.run()
+    return app.return_code

@@ -12,14 +12,11 @@ import click
 from squid_bot.cli.common import Group, dry_run_option, json_option
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import Refused, UsageError
-from squid_bot.sync.audit import warnings_about
 from squid_bot.sync.bridge import Bridge, File
-from squid_bot.sync.carry import FileStep
+from squid_bot.sync.carry import FileStep, Resolution
 from squid_bot.sync.config import find_config
-from squid_bot.sync.merge import Resolution
-from squid_bot.sync.model import SIDES, Side
-from squid_bot.sync.patches import as_committed, host_patch, translated_difference
-from squid_bot.sync.status import IN_SYNC, standing
+from squid_bot.sync.sides import SIDES, Side
+from squid_bot.sync.status import IN_SYNC, as_committed, host_patch, standing, translated_difference, warnings_about
 from squid_bot.sync.transfer import apply, check_room, one_at_a_time, plan
 from squid_bot.text import counted, one_line, printable
 

@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from squid_bot import __version__
 from squid_bot.agents.outcome import Outcome
 from squid_bot.agents.runner import Checkpoint, RunReport, RunState
-from squid_bot.cluster import presence
+from squid_bot.cluster import connection
 from squid_bot.cluster.connection import RPC_TIMEOUT, connect, unreachable
 from squid_bot.cluster.shared_refs import SharedRefs
 from squid_bot.cluster.wire import RUN_WORKFLOW, Beat, Names, Order, Result
@@ -118,7 +118,7 @@ class RemoteRunner:
 
     def _call(self, action: Callable[[Client], Awaitable[T]]) -> T:
         async def connected() -> T:
-            self._client = self._client or await connect(self._settings, presence.COORDINATOR)
+            self._client = self._client or await connect(self._settings, connection.COORDINATOR)
             return await action(self._client)
 
         try:
@@ -161,8 +161,8 @@ class RemoteRunner:
         return None
 
     async def _hosts(self, client: Client) -> list[Host]:
-        members = await presence.members(client, self._names, self._settings.heartbeat_timeout_seconds)
-        return [host for name, host in members.items() if name != presence.COORDINATOR]
+        members = await connection.members(client, self._names, self._settings.heartbeat_timeout_seconds)
+        return [host for name, host in members.items() if name != connection.COORDINATOR]
 
     async def _watch(self, key: object, waiting: Callable[[], Awaitable[object]]) -> None:
         """Rings the bell when that ends, however it ends."""
@@ -180,7 +180,7 @@ class RemoteRunner:
         lasts, known, announced_at = self._settings.heartbeat_timeout_seconds, None, float("-inf")
         while True:
             if self._loop.time() >= announced_at + lasts / 3:
-                await presence.announce(client, self._names, Host(presence.COORDINATOR, __version__), lasts)
+                await connection.announce(client, self._names, Host(connection.COORDINATOR, __version__), lasts)
                 announced_at = self._loop.time()
             current = [replace(host, seen_at=0) for host in await self._hosts(client)]
             if current != known:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import signal
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,22 +16,57 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
-from temporalio.worker import FixedSizeSlotSupplier, UnsandboxedWorkflowRunner, Worker, WorkerTuner
+from temporalio.worker import (
+    CustomSlotSupplier,
+    FixedSizeSlotSupplier,
+    SlotMarkUsedContext,
+    SlotPermit,
+    SlotReleaseContext,
+    SlotReserveContext,
+    UnsandboxedWorkflowRunner,
+    Worker,
+    WorkerTuner,
+)
 
 from squid_bot import __version__
-from squid_bot.cluster import presence
-from squid_bot.cluster.attempt import Attempt
+from squid_bot.cluster import connection
 from squid_bot.cluster.connection import connect, unreachable
-from squid_bot.cluster.slots import GreenSlots
 from squid_bot.cluster.wire import ATTEMPT_ACTIVITY, HANDED_BACK, Names, Order, Result
-from squid_bot.cluster.worker_box import WorkerBox
+from squid_bot.cluster.worker_box import Attempt, WorkerBox
 from squid_bot.cluster.workflow import RunWorkflow
 from squid_bot.config.schema import Temporal
 from squid_bot.errors import ServiceError, SquidError
 from squid_bot.store.launching import Host
 
+WAIT_SECONDS = 0.05
+
 LOOK_SECONDS = 1
 REST_AFTER_FAILURE_SECONDS = 30
+
+
+class GreenSlots(CustomSlotSupplier):
+    """Lets a worker ask for work only while it has room and its box is GREEN.
+
+    A slot is reserved before the poll that fills it, so the attempt looks at the box again.
+    """
+
+    def __init__(self, capacity: int, is_green: Callable[[], bool]) -> None:
+        self._free = threading.Semaphore(capacity)  # Temporal gives slots back from its own threads
+        self._is_green = is_green
+
+    async def reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit:
+        while not (permit := self.try_reserve_slot(ctx)):
+            await asyncio.sleep(WAIT_SECONDS)
+        return permit
+
+    def try_reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit | None:
+        return SlotPermit() if self._is_green() and self._free.acquire(blocking=False) else None
+
+    def mark_slot_used(self, ctx: SlotMarkUsedContext) -> None:
+        """Reserved and used are the same here."""
+
+    def release_slot(self, ctx: SlotReleaseContext) -> None:
+        self._free.release()
 
 
 @dataclass
@@ -58,7 +94,7 @@ class FleetWorker:
             await stopped.wait()
             present.cancel()
         with suppress(RPCError):
-            await presence.announce(client, self.names, Host(self.station.host, __version__, "GONE"), 1)
+            await connection.announce(client, self.names, Host(self.station.host, __version__, "GONE"), 1)
 
     def _worker(self, client: Client) -> Worker:
         slots, few = GreenSlots(self.capacity, lambda: self.station.box.verdict == "GREEN"), FixedSizeSlotSupplier(4)
@@ -135,15 +171,15 @@ class FleetWorker:
             )
             if host != announced or time.monotonic() >= announced_at + lasts / 3:
                 try:
-                    await presence.announce(client, self.names, host, lasts)
-                    self._check_version(await presence.members(client, self.names, lasts))
+                    await connection.announce(client, self.names, host, lasts)
+                    self._check_version(await connection.members(client, self.names, lasts))
                     announced, announced_at = host, time.monotonic()
                 except (RPCError, ServiceError) as error:
                     self._complain(str(unreachable(self.settings, error)))
             await asyncio.sleep(LOOK_SECONDS)
 
     def _check_version(self, members: dict[str, Host]) -> None:
-        theirs = members[presence.COORDINATOR].version if presence.COORDINATOR in members else __version__
+        theirs = members[connection.COORDINATOR].version if connection.COORDINATOR in members else __version__
         differs = f"the coordinator runs squid-bot {theirs} and this is {__version__}, so no work comes"
         self._complain(differs if theirs != __version__ else None)
 

@@ -1,29 +1,126 @@
-"""A worker's own box: its config, folders and load. Every command that it runs comes from here."""
+"""A worker's own box, and one attempt at a run on it. Every command that it runs comes from its own config.
+
+An attempt uses the same agent code as on one machine, with checkpoints to the remote.
+"""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from dataclasses import replace as with_changes
 from pathlib import Path
+from threading import Event
 
+import msgspec
 from msgspec.structs import replace
 
+from squid_bot.agents import handoffs
 from squid_bot.agents.catalog import SCRIBE
 from squid_bot.agents.local_runner import LocalRunner
+from squid_bot.agents.outbox import LAST_HANDOFF, Left
 from squid_bot.agents.run_folder import RunFolder
+from squid_bot.agents.runner import RED_NOTICE, saved_ref
 from squid_bot.box.status import BoxStatus, read_box
 from squid_bot.clock import DAY
-from squid_bot.cluster.attempt import Attempt
-from squid_bot.cluster.shared_refs import SharedRefs
-from squid_bot.cluster.wire import Order
+from squid_bot.cluster.shared_refs import CheckpointNotes, Saved, SharedRefs
+from squid_bot.cluster.wire import PAPERS, Beat, Order, Result
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.config.supervisor import load_host_settings
-from squid_bot.errors import UsageError
+from squid_bot.errors import SquidError, UsageError
 from squid_bot.files import remove_tree
 from squid_bot.git.clone import Clone
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.job import Job
+from squid_bot.redaction import redact
+from squid_bot.store.work import Handoff, Run
+
+WATCH_SECONDS = 0.1
+LAST_PUSH_PAUSES = (1, 2, 4, 8, 15, *[30] * 60)
+
+
+@dataclass
+class Attempt:
+    order: Order
+    number: int
+    host: str
+    runner: LocalRunner
+    folder: RunFolder
+    refs: SharedRefs
+    box_is_red: Callable[[], bool]
+    stopping: Event = field(default_factory=Event)
+    _saved: tuple[str, dict[str, str]] | None = None
+
+    def beat(self) -> str:
+        written = self.folder.output.stat().st_size if self.folder.output.exists() else 0
+        return msgspec.json.encode(Beat(self.host, self.number, written, self._saved is not None)).decode()
+
+    def run(self) -> Result:
+        """Blocks until the agent has ended and its files are on the remote."""
+        shared = self.order.run
+        self.refs.get_start(shared)
+        earlier = self.refs.latest(shared, before=self.number)
+        # A session and a worktree belong to the box that made them. What carries over is the files and the handoff.
+        task = replace(shared.task, continues=None, tree=earlier.tree if earlier else shared.task.tree)
+        local = replace(shared, id=int(self.folder.path.name), task=task, resumes=None)
+        self.runner.start(local, self._papers(earlier))
+        self._watch(local)
+        report = self.runner.collect(local)
+        if report.objections:  # so its files stay on this box, and the next run begins where this one did
+            self.refs.clone.keep(saved_ref(local), report.tree)
+            report = replace(report, tree=task.tree or shared.start.tree, outcome=replace(report.outcome, spoiled=True))
+        commit = self._save_at_last(report.tree)
+        self.runner.release(local.issue)
+        outbox = {**(earlier.notes.outbox if earlier else {}), **report.outbox}
+        outcome = replace(report.outcome, cost=report.outcome.cost and replace(report.outcome.cost, cumulative=False))
+        return Result(self.number, commit, replace(report, outcome=outcome, outbox=outbox, host=self.host))
+
+    def _papers(self, earlier: Saved | None) -> dict[str, str]:
+        papers = {name: text for name, text in self.order.papers.items() if name in PAPERS}
+        if earlier is None:
+            return papers
+        written = Left.parse(earlier.notes.outbox).handoff or Handoff(by_agent=False, next_step="Read `git diff HEAD`.")
+        handoff = handoffs.render(replace(self.order.run, handoff=written))
+        note = f"This run began on {earlier.notes.host}, which was lost. Its files are in place as last saved."
+        brief = f"{papers['brief.md']}\n## Where this run left off\n\n{note}\n\n{handoff}"
+        return {**papers, "brief.md": brief, LAST_HANDOFF: handoff}
+
+    def _watch(self, local: Run) -> None:
+        due, was_red = time.monotonic() + self.order.checkpoint_seconds, False
+        while self.runner.state(local) == "running":
+            if self.stopping.is_set():
+                self.runner.stop(local)
+            elif (red := self.box_is_red()) != was_red or time.monotonic() >= due:
+                self.runner.notify(local, RED_NOTICE if red else None)
+                self._checkpoint(local)
+                due, was_red = time.monotonic() + self.order.checkpoint_seconds, red
+            time.sleep(WATCH_SECONDS)
+
+    def _checkpoint(self, local: Run) -> None:
+        with suppress(SquidError):  # the work is still here, and the next one may get through
+            checkpoint = self.runner.checkpoint(local)
+            if checkpoint is None or (checkpoint.tree, self._outbox()) == self._saved:
+                return
+            if not (self.runner.objections(local, checkpoint.tree) or self.runner.loose_end(local, checkpoint.tree)):
+                self._save(checkpoint.tree)
+
+    def _save_at_last(self, tree: str) -> str:
+        """The run is paid for, so its last push is tried for as long as the run is wanted, up to half an hour."""
+        for pause in LAST_PUSH_PAUSES:
+            with suppress(SquidError):
+                return self._save(tree)
+            if self.stopping.wait(pause):
+                break
+        return self._save(tree)
+
+    def _save(self, tree: str) -> str:
+        outbox = self._outbox()
+        commit = self.refs.put(self.order.run, self.number, tree, CheckpointNotes(self.host, outbox))
+        self._saved = (tree, outbox)
+        return commit
+
+    def _outbox(self) -> dict[str, str]:
+        return {name: redact(text) for name, text in self.folder.read_outbox().items()}
 
 
 @dataclass

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, field
 
-from squid_bot.config.section import Amount, Command, Name, Section
 from squid_bot.config.source import resolve_path
+from squid_bot.config.typed_toml import Amount, Command, Name, Section
 
 Url = Annotated[str, Meta(pattern=r"^https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?$")]
 Topic = Annotated[str, Meta(pattern=r"^[-_A-Za-z0-9]{1,60}$")]

@@ -8,9 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from squid_bot.config.schema import Config, RepositorySettings, Shepherd
-from squid_bot.config.section import Section
 from squid_bot.config.source import from_environment, resolve_path, whole_number
-from squid_bot.config.typed_toml import read_typed
+from squid_bot.config.typed_toml import Section, read_typed
 from squid_bot.errors import UsageError
 
 S = TypeVar("S", bound=Section)

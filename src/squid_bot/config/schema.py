@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from squid_bot.config.comms import Comms
-from squid_bot.config.section import Amount, Count, Name, PositiveAmount, PositiveCount, Section
-from squid_bot.config.section import Command as Command
+from squid_bot.config.typed_toml import Amount, Count, Name, PositiveAmount, PositiveCount, Section
+from squid_bot.config.typed_toml import Command as Command
 
 Review = Literal["agent", "owner", "checks"]
 MergeMethod = Literal["squash", "merge", "rebase"]

@@ -2,16 +2,27 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
-from msgspec import inspect
+from msgspec import Meta, Struct, inspect
 
 from squid_bot.config.key_paths import KeyPath, dotted, error_at, plain, unknown_key
 from squid_bot.config.source import parse_toml, read_text
 from squid_bot.errors import UsageError
 
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+PositiveCount = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(ge=0)]
+PositiveAmount = Annotated[float, Meta(gt=0)]
+Command = Name | Annotated[tuple[str, ...], Meta(min_length=1)]
+
 T = TypeVar("T")
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
 
 
 def read_typed(path: Path, shape: type[T], aliases: Mapping[str, str] | None = None) -> T:

@@ -13,7 +13,7 @@ from squid_bot.fleet.turns import CHECKS, READING, RepositoryTurns
 from squid_bot.forge.protocol import Denied
 from squid_bot.git.clone import lock_of
 from squid_bot.outlook import Outlook
-from squid_bot.store.damage import Unusable
+from squid_bot.store.database import Unusable
 from squid_bot.store.ledger import Event
 from squid_bot.store.subjects import Kind, Subject
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from squid_bot.fleet.repository import Repository
-from squid_bot.forge.reading import Reading
+from squid_bot.forge.model import Reading
 from squid_bot.store.subjects import Kind, Subject
 
 

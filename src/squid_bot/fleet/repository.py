@@ -21,15 +21,12 @@ from squid_bot.config.supervisor import load_host_settings
 from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.gate import Box
 from squid_bot.forge.github.address import Address
-from squid_bot.forge.history import History
-from squid_bot.forge.local.branches import Branches
-from squid_bot.forge.local.forge import LocalForge
-from squid_bot.forge.local.history import LocalHistory
+from squid_bot.forge.local.forge import Branches, LocalForge, LocalHistory
 from squid_bot.forge.local.records import LocalRecords
-from squid_bot.forge.protocol import Forge
+from squid_bot.forge.protocol import Forge, History
 from squid_bot.git.checkout import Checkout, committer
 from squid_bot.git.clone import Clone, Remote
-from squid_bot.git.private_repository import OWNERS_CHECKOUT
+from squid_bot.git.worktree import OWNERS_CHECKOUT
 from squid_bot.jobs.bell import Bell
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.handed_over import HandedOver
@@ -43,7 +40,7 @@ if TYPE_CHECKING:
     from squid_bot.fleet.launch import Launcher
     from squid_bot.integrase.turns import Integrase
     from squid_bot.promoter.turn import Promoter
-    from squid_bot.triage.flakes.history import FlakeHistory
+    from squid_bot.triage.flakes import FlakeHistory
 
 
 class Repository:
@@ -158,14 +155,14 @@ class Repository:
 
     def history(self, max_requests: float = math.inf) -> History:
         if self.github:
-            from squid_bot.forge.github.history import GitHubHistory
+            from squid_bot.forge.github.actions import GitHubHistory
 
             return GitHubHistory(self.github, self.clock, max_requests)
         return LocalHistory(self.store.database, self.forge.base_branch)
 
     @cached_property
     def flake_history(self) -> "FlakeHistory":
-        from squid_bot.triage.flakes.history import FlakeHistory
+        from squid_bot.triage.flakes import FlakeHistory
 
         return FlakeHistory(self.forge, self.store, self.config, self.clock)
 

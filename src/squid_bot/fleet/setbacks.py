@@ -13,7 +13,7 @@ from squid_bot.errors import NoRoom, ServiceError, SquidError
 from squid_bot.files import NO_ROOM_ERRORS
 from squid_bot.forge.protocol import Rationed
 from squid_bot.redaction import redact
-from squid_bot.store.damage import UnreadableRecord, Unusable
+from squid_bot.store.database import UnreadableRecord, Unusable
 from squid_bot.store.questions import DROP, Choice
 from squid_bot.store.store import Store
 from squid_bot.store.subjects import Kind, Setback, Subject

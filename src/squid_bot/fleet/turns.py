@@ -13,7 +13,7 @@ from squid_bot.fleet.reader import ForgeReader
 from squid_bot.fleet.repository import Repository
 from squid_bot.fleet.scheduler import Scheduler
 from squid_bot.fleet.setbacks import Setbacks
-from squid_bot.forge.reading import Reading
+from squid_bot.forge.model import Reading
 from squid_bot.outlook import Outlook
 from squid_bot.store.ledger import Event
 from squid_bot.store.states import IssueState

@@ -1,5 +1,8 @@
 """What a forge holds, in GitHub's shape. None always means unknown, and is read as neither good nor bad."""
 
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct, field
@@ -9,6 +12,8 @@ CheckState = Literal["pending", "success", "failure", "skipped", "cancelled", "b
 ItemState = Literal["open", "closed", "merged"]
 DISPATCH_EVENT = "workflow_dispatch"
 BASE_HISTORY = 4  # the base's tip, and the three commits before it
+
+_FIX_COMMAND = re.compile(r"\s*/squid\s+fix\b[:\s]*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class Label(Struct, frozen=True):
@@ -175,3 +180,32 @@ class JobDetails(Struct, frozen=True):
 
     annotations: tuple[Annotation, ...] = ()
     steps: tuple[JobStep, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The forge at one time, which every subject's turn shares."""
+
+    serial: int
+    issues: Mapping[int, Issue]  # those that are queued
+    snapshot: Snapshot
+    issues_fault: Exception | None = None  # why `issues` is empty. That stops no merge
+    merges: int = 0  # the merge lock's count as it began
+
+
+def new_requests(comments: Iterable[Comment], notes: Sequence[ReviewNote], handled: Sequence[str]) -> dict[str, str]:
+    """Writers' requests for changes that no run has been given yet, by an id. Strangers' words are left out."""
+    commands = ((comment, _FIX_COMMAND.match(comment.body)) for comment in comments if comment.by_writer)
+    asked = ((comment, command[1].strip() or "see to the open threads") for comment, command in commands if command)
+    requests = {f"comment-{comment.id}": f"{comment.author} asks: {words}" for comment, words in asked}
+    reviews = (note for note in notes if note.by_writer and note.requests_changes)
+    requests |= {f"review-{note.id}": f"{note.author} asks for changes: {note.body.strip()}" for note in reviews}
+    return {key: text for key, text in requests.items() if key not in handled}
+
+
+def open_threads(notes: Iterable[ReviewNote]) -> list[str]:
+    threads = (note for note in notes if note.by_writer and not note.requests_changes)
+    return [
+        f"{note.author} on {note.path or 'the change'}{f':{note.line}' if note.line else ''}: {note.body}"
+        for note in threads
+    ]

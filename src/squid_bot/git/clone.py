@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -31,6 +31,8 @@ _OUTAGE = re.compile(
 READ_ATTEMPTS = 3
 QUICK_SECONDS = 30
 LARGEST_TEXT = 100 << 20
+
+MOST_REMEMBERED = 256
 
 
 class Unreachable(ServiceError):
@@ -263,3 +265,35 @@ class Clone(Objects):
 def _commit_tree(git: Git, tree: str, parents: Sequence[str], message: str, *options: str) -> str:
     lineage = (word for parent in parents for word in ("-p", parent))
     return git("commit-tree", *options, *lineage, tree, stdin=message.replace("\0", "") + "\n")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How a branch fits onto main as main is today, which may have lost commits since the branch began."""
+
+    merged: Merged  # the branch's own changes, applied to main
+    dropped: str | None = None  # the newest commit that main has lost and the branch still holds
+    behind: bool = False  # main has commits that the branch lacks
+
+
+class Fits:
+    def __init__(self, clone: Clone) -> None:
+        self._clone = clone
+        self._apart = lru_cache(maxsize=MOST_REMEMBERED)(self._commits_apart)
+        self._transplant = lru_cache(maxsize=MOST_REMEMBERED)(clone.transplant)
+
+    def of(self, head: str, main: str, once_on_main: Container[str]) -> Fit:
+        """A plain merge would bring a dropped commit back, so then only what came after it is applied."""
+        ahead, behind = self._apart(head, main)
+        dropped = next((commit for commit in ahead if commit in once_on_main), None)
+        merged = self._transplant(head, dropped, main) if dropped else self._clone.merge(main, head)
+        return Fit(merged, dropped, behind)
+
+    def _commits_apart(self, head: str, main: str) -> tuple[list[str], bool]:
+        """The commits that only the branch has, newest first, and whether main has any of its own."""
+        self._clone.bring(main)
+        self._clone.bring(head)
+        if self._clone.commit_at(head).parents == (main,):
+            return [head], False
+        lines = self._clone.git("rev-list", "--topo-order", "--left-right", f"{main}...{head}").split()
+        return [line[1:] for line in lines if line[0] == ">"], any(line[0] == "<" for line in lines)

@@ -1,15 +1,229 @@
 """A folder of files that hangs off the fleet's clone. Nothing in it is trusted, its `.git` file included."""
 
-from collections.abc import Iterable
-from pathlib import Path
+import filecmp
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
 
 from squid_bot.files import discard, read_if_there, remove_tree
 from squid_bot.git.clone import Clone
 from squid_bot.git.command import Git
-from squid_bot.git.private_repository import PrivateRepository, index_entries
-from squid_bot.git.snapshot import take_snapshot
+from squid_bot.git.conventions import Conventions
+from squid_bot.git.objects import GITLINK
+
+OWNERS_CHECKOUT = "squid-bot.checkout"  # the setting by which a command in a worktree finds its fleet
+_FLEET_BRANCHES = "refs/remotes/origin/squid/"
 
 TRASH = "trash"  # beside the worktrees, for what could not be deleted
+
+
+@dataclass(frozen=True)
+class IndexEntry:
+    mode: str
+    blob: str
+    sparse: bool = False  # left out of the folder on purpose
+
+    @property
+    def is_gitlink(self) -> bool:
+        return self.mode == GITLINK
+
+
+class PrivateRepository:
+    """The repository that git commands inside a worktree meet.
+
+    Each worktree has its own, which only borrows the clone's objects. So a stash, a branch or a setting that one agent
+    makes reaches neither another agent nor the fleet.
+    """
+
+    def __init__(self, clone: Clone, path: Path, folder: Path) -> None:
+        self._clone = clone
+        self.path = path
+        self.git = Git(folder, (f"--git-dir={path}", f"--work-tree={folder}"))
+
+    def exists(self) -> bool:
+        return (self.path / "index").exists()
+
+    def create(self, head: str, index: Path, settings: Mapping[str, str]) -> None:
+        """Written as files, since this is done for every run and every trial."""
+        clone = self._clone
+        shutil.copytree(clone.path / "info", self.path / "info", ignore=shutil.ignore_patterns("refs", ".*"))
+        refs = clone.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/remotes", "refs/tags").splitlines()
+        files = {
+            "HEAD": f"{head}\n",
+            "logs/HEAD": f"{'0' * len(head)} {head} {clone.identity} {int(time.time())} +0000\n",
+            "packed-refs": "".join(f"{ref}\n" for ref in refs if _FLEET_BRANCHES not in ref),
+            "objects/info/alternates": str(clone.path / "objects"),
+            "config": self._config(settings),
+        }
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(os.fsencode(text))
+        (self.path / "refs").mkdir()
+        for borrowed in filter(Path.exists, (clone.path / "shallow", index)):
+            shutil.copy2(borrowed, self.path)
+        (self.git.cwd / ".git").write_bytes(b"gitdir: " + bytes(self.path) + b"\n")
+
+    def _config(self, settings: Mapping[str, str]) -> str:
+        # The sandbox hides a filter's keys, and `git status` must still work there.
+        config = {name: "false" if name.endswith(".required") else value for name, value in settings.items()}
+        config |= {"core.logAllRefUpdates": "true", "lfs.storage": str(self._clone.path / "lfs")}
+        config |= {OWNERS_CHECKOUT: str(self._clone.conventions().root)}
+        if (object_format := self._clone.remote.object_format) != "sha1":
+            config |= {"core.repositoryFormatVersion": "1", "extensions.objectFormat": object_format}
+        return "".join(_config_entry(name, value) for name, value in config.items())
+
+    def has_history(self) -> bool:
+        """Whether anyone has committed, stashed, branched or moved HEAD in it."""
+        has_moved = read_if_there(self.path / "logs/HEAD").count(b"\n") != 1
+        is_detached = not read_if_there(self.path / "HEAD").startswith(b"ref:")
+        has_more = any(self.path.glob("refs/*")) or (self.path / "worktrees").exists()
+        return self.exists() and (has_moved or has_more or not is_detached)
+
+
+def index_entries(git: Git, env: Mapping[str, str] | None = None) -> dict[str, IndexEntry]:
+    entries = {}
+    for line in filter(None, git("ls-files", "-t", "--stage", "-z", env=env).split("\0")):
+        fields, path = line.split("\t", 1)
+        tag, mode, blob, _stage = fields.split()
+        entries[path] = IndexEntry(mode, blob, sparse=tag == "S")
+    return entries
+
+
+def _config_entry(name: str, value: str) -> str:
+    section, _, rest = name.partition(".")
+    subsection, _, key = rest.rpartition(".")
+    heading = f"{section} {_quoted(subsection)}" if subsection else section
+    return f"[{heading}]\n\t{key} = {_quoted(value)}\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+Entries = Mapping[str, IndexEntry]
+
+
+def take_snapshot(
+    git: Git,
+    index: Path,
+    conventions: Conventions,
+    staged: Entries | None,
+    leave_out: Iterable[str],
+    unedited: Iterable[str],
+) -> str:
+    """Turns a worktree's files into a tree.
+
+    Content comes from the files alone, through the owner's filters. The agent's index only says which paths to track.
+    `index` is as the fleet checked the files out, and `staged` as the agent has them.
+    """
+    git = git.with_settings(conventions.settings())
+    checked_out = index_entries(git)
+    staged = checked_out if staged is None else staged
+    with tempfile.TemporaryDirectory(dir=index.parent) as scratch:
+        # Without this, git would store a file in the clear when its filter failed.
+        must_succeed = {f"filter.{name}.required": "true" for name in conventions.cleaning_filters}
+        on_a_copy = replace(git, env={**git.env, "GIT_INDEX_FILE": str(shutil.copy2(index, scratch))})
+        draft = _Draft(on_a_copy.with_settings(must_succeed), checked_out, staged)
+        draft.update_tracked_files(unedited)
+        draft.restore_untouched_files(git, Path(scratch, "as-checked-out"))
+        draft.add_new_files(set(map(PurePath, leave_out)))
+        draft.renormalize()
+        return draft.git("write-tree")
+
+
+class _Draft:
+    """A copy of the index, on its way from the files as they were checked out to the files as they stand."""
+
+    def __init__(self, git: Git, checked_out: Entries, staged: Entries) -> None:
+        self.git = git
+        self._folder = git.cwd
+        self._checked_out = checked_out
+        self._staged = staged
+        self._gitlinks = {path: entry for path, entry in staged.items() if self._is_gitlink(path, entry)}
+        # git would look into a submodule's folder, and obey any repository that the agent had put there.
+        self._pathspecs = [".", *(f":(exclude,literal){path}" for path in self._gitlinks)]
+
+    def _is_gitlink(self, path: str, entry: IndexEntry) -> bool:
+        return entry.is_gitlink and (path in self._checked_out or (self._folder / path / ".git").exists())
+
+    def update_tracked_files(self, unedited: Iterable[str]) -> None:
+        self._update_index("--force-remove", self._checked_out.keys() - self._staged.keys())
+        self._set_entries(self._gitlinks)
+        sparse = [path for path, entry in self._staged.items() if entry.sparse and not self._exists(path)]
+        self._update_index("--skip-worktree", {*unedited, *sparse} & self._checked_out.keys() & self._staged.keys())
+        if self._checked_out.keys() & self._staged.keys() - self._gitlinks.keys():
+            self.git("add", "--update", "--", *self._pathspecs)
+
+    def restore_untouched_files(self, original: Git, scratch: Path) -> None:
+        """git calls a file changed if the attributes are newer than its last commit, or its filter adds a salt."""
+        changed = [path for path, now in index_entries(self.git).items() if self._has_new_content(path, now)]
+        if not changed:
+            return
+        scratch.mkdir()
+        original.in_folder(scratch).attempt("checkout-index", "-z", "--stdin", stdin=_terminated(changed))
+        untouched, _, _ = filecmp.cmpfiles(self._folder, scratch, changed, shallow=False)
+        self._set_entries({path: self._checked_out[path] for path in untouched})
+
+    def _has_new_content(self, path: str, now: IndexEntry) -> bool:
+        before = self._checked_out.get(path, now)
+        return now.mode.startswith("100") and before.mode == now.mode and before.blob != now.blob
+
+    def add_new_files(self, leave_out: set[PurePath]) -> None:
+        # Those that are ignored count only if the agent added them by force.
+        forced = [path for path in self._staged.keys() - self._checked_out.keys() if self._is_file(path)]
+        wanted = [path for path in forced if not _is_within(path, leave_out)] + self._untracked_files(leave_out)
+        self._update_index("--add --replace", set(wanted))
+
+    def _untracked_files(self, leave_out: set[PurePath]) -> list[str]:
+        """git lists a folder with a `.git` of its own as one entry, unless the index has something inside it."""
+        others = self.git.entries("ls-files", "-z", "--others", "--exclude-standard", "--", *self._pathspecs)
+        listed = [path for path in others if not _is_within(path, leave_out)]
+        decoys = [f"{path}.squid-bot-decoy" for path in listed if path.endswith("/")]
+        if not decoys:
+            return listed
+        self._set_entries(dict.fromkeys(decoys, IndexEntry("100644", self.git("hash-object", "-w", "--stdin"))))
+        found = self._untracked_files(leave_out)
+        self._update_index("--force-remove", decoys)
+        return found
+
+    def renormalize(self) -> None:
+        """An agent that changes the attributes may stage files under the new ones without touching them."""
+        restaged = [path for path, entry in self._staged.items() if entry != self._checked_out.get(path)]
+        if any(PurePath(path).name == ".gitattributes" for path in restaged):
+            tracked = index_entries(self.git)
+            paths = [f":(literal){path}" for path in restaged if path in tracked and self._is_file(path)]
+            if paths:
+                from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+                self.git("add", "--renormalize", *from_stdin, stdin=_terminated(paths))
+
+    def _exists(self, path: str) -> bool:
+        return os.path.lexists(self._folder / path)
+
+    def _is_file(self, path: str) -> bool:
+        """Or a link. A path that leads through a link is neither."""
+        place = self._folder / path
+        is_direct = place.parent.resolve() == self._folder.resolve() / PurePath(path).parent
+        return is_direct and (place.is_symlink() or place.is_file())
+
+    def _set_entries(self, entries: Entries) -> None:
+        self._update_index("--index-info", [f"{entry.mode} {entry.blob}\t{path}" for path, entry in entries.items()])
+
+    def _update_index(self, options: str, lines: Iterable[str]) -> None:
+        if stdin := _terminated(lines):
+            source = () if options == "--index-info" else ("--stdin",)
+            self.git("update-index", "-z", *options.split(), *source, stdin=stdin)
+
+
+def _is_within(path: str, places: set[PurePath]) -> bool:
+    return not places.isdisjoint([PurePath(path), *PurePath(path).parents])
+
+
+def _terminated(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\0" for line in lines)
 
 
 class Worktree:

@@ -1,15 +1,18 @@
 """Carries out a decision. The intent is stored before each write that must not happen twice."""
 
 import re
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
 from msgspec.structs import replace
 
 from squid_bot.forge import labels
 from squid_bot.forge.model import PullRequest
-from squid_bot.forge.protocol import Forge, Rationed
-from squid_bot.integrase.approval_rules import flaw_in_approval
+from squid_bot.forge.protocol import Forge, Rationed, Stale
+from squid_bot.integrase.check_rules import blamed, conflicting, failed_checks
 from squid_bot.integrase.decisions import (
     Decision,
     Dequeue,
@@ -23,19 +26,19 @@ from squid_bot.integrase.decisions import (
     Wait,
 )
 from squid_bot.integrase.facts import Facts
-from squid_bot.integrase.failure_rules import conflicting, failed_checks
-from squid_bot.integrase.screening_rules import blamed
+from squid_bot.integrase.policy import flaw_in_approval
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.states import PullState
 from squid_bot.store.store import Store
 from squid_bot.text import fenced, one_line
-from squid_bot.triage.model import Digest
-from squid_bot.triage.render import render, render_for_posting
+from squid_bot.triage.model import Digest, render, render_for_posting
 
 COMMENT_MARKER = "<!-- squid-bot:digest -->"
 COMMENT_LIMIT = 60_000
 _UNLOGGED = (Merge.state, PullState.SCREENED)  # the merge that follows at once is the news
 _SKIP_CI = re.compile(r"\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip)\]", re.IGNORECASE)
+
+COURTESY_SECONDS = 2
 
 
 class Effects:
@@ -156,3 +159,47 @@ def _blamed_on_main(pr: PullRequest, facts: Facts) -> tuple[int, ...]:
     digest = facts.digests.get(pr.number)
     failures = digest.failed if digest else ()
     return tuple(failure.job_id for failure in failures if failure.triage == "main" and failure.job_id)
+
+
+class Contended(Stale):
+    """Another pull request has merged since this one was read, or is merging now."""
+
+
+class MergeLock:
+    """One merge at a time in a repository. The lock is tried, and never awaited."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._approached_at: dict[int, float] = {}
+        self.count = 0  # goes up as a merge begins and as it ends, so a reading can tell whether it is out of date
+
+    @property
+    def is_about_to_be_taken(self) -> bool:
+        """Then other pull requests' turns hold back for a moment, rather than all read the forge for one merge."""
+        return any(time.monotonic() - at < COURTESY_SECONDS for at in list(self._approached_at.values()))
+
+    def is_current(self, count: int) -> bool:
+        return count == self.count and not self._lock.locked()
+
+    @contextmanager
+    def approached_by(self, number: int) -> Iterator[None]:
+        self._approached_at[number] = time.monotonic()
+        try:
+            yield
+        finally:
+            del self._approached_at[number]
+
+    @contextmanager
+    def held(self, count_when_read: int) -> Iterator[None]:
+        if not self._lock.acquire(blocking=False):
+            raise Contended("another pull request is merging")
+        try:
+            if self.count != count_when_read:
+                raise Contended("another pull request has merged")
+            self.count += 1
+            try:
+                yield
+            finally:
+                self.count += 1
+        finally:
+            self._lock.release()

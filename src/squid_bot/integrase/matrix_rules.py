@@ -3,9 +3,9 @@
 from squid_bot.clock import DAY, MINUTE
 from squid_bot.forge import labels
 from squid_bot.forge.model import DISPATCH_EVENT, PullRequest, WorkflowRun
+from squid_bot.integrase.check_rules import REQUEST_SECONDS
 from squid_bot.integrase.decisions import Dispatch, Wait
 from squid_bot.integrase.facts import Facts
-from squid_bot.integrase.failure_rules import REQUEST_SECONDS
 from squid_bot.store.states import PullState
 
 

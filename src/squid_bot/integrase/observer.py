@@ -11,18 +11,16 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
-from squid_bot.forge.change_requests import new_requests
-from squid_bot.forge.model import Base, CommitChecks, PullRequest, Snapshot
+from squid_bot.forge.model import Base, CommitChecks, PullRequest, Snapshot, new_requests
 from squid_bot.forge.protocol import Forge
-from squid_bot.git.clone import Clone
-from squid_bot.git.fit import Fits
+from squid_bot.git.clone import Clone, Fits
 from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
 from squid_bot.integrase.facts import DependencyState, Facts, has_verdict
 from squid_bot.integrase.lazy_digests import LazyDigests
+from squid_bot.integrase.main_health import main_history
 from squid_bot.integrase.policy import is_labelled
-from squid_bot.integrase.recovery.incident import main_history
-from squid_bot.integrase.screening.screener import Screener
+from squid_bot.integrase.screening import Screener
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.questions import APPROVAL, DROP
 from squid_bot.store.store import LIVE, Store

@@ -1,19 +1,109 @@
-"""When a pull request merges. Pure: the same facts always give the same decisions."""
+"""When a pull request merges, and who must want it to. Pure: the same facts always give the same decisions."""
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from squid_bot.clock import DAY, HOUR, MINUTE
+from squid_bot.config.schema import Shepherd
 from squid_bot.forge import labels
-from squid_bot.forge.model import PullRequest
-from squid_bot.integrase import approval_rules, check_rules, failure_rules, matrix_rules, screening_rules
+from squid_bot.forge.model import Base, CommitChecks, Label, PullRequest
+from squid_bot.integrase import check_rules, matrix_rules
 from squid_bot.integrase.decisions import Decision, Dequeue, Merge, Release, Wait
 from squid_bot.integrase.facts import Facts, fixes_main
-from squid_bot.store.pulls import Refusal
-from squid_bot.store.states import PullState
+from squid_bot.store.pulls import PullRecord, Refusal
+from squid_bot.store.states import IssueState, PullState
 from squid_bot.text import listing
 
 REFUSAL_RETRY_SECONDS = 6 * HOUR
 LOOK_AGAIN_SECONDS = 30  # for what ends without any sign that `poll` could notice
+
+
+def is_labelled(pr: PullRequest) -> bool:
+    return any(name.startswith(labels.PREFIX) for name in pr.labels)
+
+
+def held(pr: PullRequest, facts: Facts) -> Wait | None:
+    if labels.HOLD in pr.labels:
+        return Wait(PullState.HELD, f"held by the label {labels.HOLD}", patience=3 * DAY)
+    return None
+
+
+def unapproved(pr: PullRequest, facts: Facts) -> Wait | None:
+    """People's pull requests. The fleet's own are repaired before they are approved: see `unreviewed`."""
+    if pr.number not in facts.fleet and (flaw := flaw_in_approval(pr, facts)):
+        return Wait(PullState.UNAPPROVED, flaw, patience=DAY if labels.MERGE in pr.labels else None)
+    return None
+
+
+def unreviewed(pr: PullRequest, facts: Facts) -> Wait | None:
+    if pr.number in facts.fleet and (flaw := flaw_in_approval(pr, facts) or facts.objections.get(pr.number)):
+        return Wait(
+            PullState.UNREVIEWED, flaw, patience=None if facts.fleet[pr.number].state != IssueState.IN_PR else DAY
+        )
+    return None
+
+
+def flaw_in_approval(pr: PullRequest, facts: Facts) -> str | None:
+    """Why this very head is not approved."""
+    label, carried = pr.labels.get(labels.MERGE), facts.record(pr).inherits_approval
+    item = facts.fleet.get(pr.number)
+    if item and item.approved_head != pr.head and not (carried and item.approved_head == facts.record(pr).updated_from):
+        return "this head has not been reviewed yet"
+    if label is None:
+        return f"not labelled {labels.MERGE}"
+    if label.by_writer is None:
+        return f"cannot tell who set {labels.MERGE}; someone with write access should set it again"
+    if not label.by_writer:
+        return f"{labels.MERGE} was set by {label.by}, who has no write access"
+    pushed_at = pr.checks.first_seen_at
+    if pr.fork and not carried and (pushed_at is None or label.at is None or label.at <= pushed_at):
+        return f"this fork's head may be newer than {labels.MERGE}; look it over and set the label again"
+    return None
+
+
+def changes_requested(pr: PullRequest, facts: Facts) -> Wait | None:
+    if pr.review == "changes_requested":
+        return Wait(PullState.CHANGES_REQUESTED, "a reviewer asks for changes", patience=3 * DAY)
+    return None
+
+
+def review_missing(pr: PullRequest, facts: Facts) -> Wait | None:
+    if pr.review == "required":
+        return Wait(PullState.REVIEW_REQUIRED, "the repository requires an approving review", patience=12 * HOUR)
+    return None
+
+
+def unmet_dependency(pr: PullRequest, facts: Facts) -> Wait | None:
+    if cycle := _cycle_through(pr.number, facts):
+        return Wait(
+            PullState.DEPENDENCY_CYCLE, "these depend on each other: " + " → ".join(f"#{n}" for n in cycle), patience=0
+        )
+    for number in facts.dependencies.get(pr.number, ()):
+        match facts.dependency_states.get(number):
+            case "merged":
+                continue
+            case "closed":
+                return Wait(
+                    PullState.DEPENDENCY_CLOSED, f"depends on #{number}, which was closed without merging", patience=0
+                )
+            case "missing":
+                return Wait(PullState.DEPENDENCY_CLOSED, f"depends on #{number}, which does not exist", patience=0)
+        return Wait(PullState.DEPENDENCY, f"depends on #{number}, which has not merged", patience=3 * DAY)
+    return None
+
+
+def _cycle_through(start: int, facts: Facts) -> list[int]:
+    paths, seen = [[start]], set()
+    while paths:
+        path = paths.pop()
+        for number in facts.dependencies.get(path[-1], ()):
+            if number == start:
+                return [*path, start]
+            if number not in seen:
+                seen.add(number)
+                paths.append([*path, number])
+    return []
 
 
 def wrongly_enqueued(pr: PullRequest, facts: Facts) -> Dequeue | None:
@@ -21,8 +111,8 @@ def wrongly_enqueued(pr: PullRequest, facts: Facts) -> Dequeue | None:
     if not (pr.enqueued and facts.record(pr).was_enqueued) or pr.checks.unreadable:
         return None
     rules = (
-        *(approval_rules.held, approval_rules.unapproved, approval_rules.unreviewed),
-        *(approval_rules.changes_requested, approval_rules.unmet_dependency, red_main),
+        *(held, unapproved, unreviewed),
+        *(changes_requested, unmet_dependency, red_main),
     )
     return next((Dequeue(objection.reason) for rule in rules if (objection := rule(pr, facts))), None)
 
@@ -94,28 +184,28 @@ def mergeability_unknown(pr: PullRequest, facts: Facts) -> Wait | None:
 RULES: tuple[Callable[[PullRequest, Facts], Decision | None], ...] = (
     wrongly_enqueued,
     wrong_base,
-    approval_rules.held,
+    held,
     unreadable,
     matrix_rules.not_started,
-    approval_rules.unapproved,
+    unapproved,
     enqueued,
-    failure_rules.conflicting,
-    failure_rules.failed_checks,
-    screening_rules.blamed,
+    check_rules.conflicting,
+    check_rules.failed_checks,
+    check_rules.blamed,
     check_rules.running_checks,
-    approval_rules.unreviewed,
+    unreviewed,
     check_rules.draft,
     check_rules.nothing_required,
     check_rules.unproven_checks,
     matrix_rules.unproven,
-    approval_rules.changes_requested,
-    approval_rules.review_missing,
-    approval_rules.unmet_dependency,
+    changes_requested,
+    review_missing,
+    unmet_dependency,
     red_main,
     unreadable_main,
     too_many_unverified,
     blocked_by_forge,
-    screening_rules.unscreened,
+    check_rules.unscreened,
     mergeability_unknown,
 )
 
@@ -157,5 +247,14 @@ def is_in_flight(pr: PullRequest, state: PullState) -> bool:
     return not pr.draft and pr.ready_at is not None and is_checked
 
 
-def is_labelled(pr: PullRequest) -> bool:
-    return any(name.startswith(labels.PREFIX) for name in pr.labels)
+def refusal_of(pr: PullRequest, settings: Shepherd, base: Base, now: float) -> str | None:
+    """What the policy would have said about a pull request that has already merged.
+
+    Had it been labelled, with main green: main's state at the time can no longer be read.
+    """
+    labelled = {labels.MERGE: Label(by_writer=True, at=now)}
+    as_it_was = replace(pr, state="open", labels=labelled, mergeable=True, obstacle=None, enqueued=False)
+    record = PullRecord(pr.number, pr.title, pr.head, head_seen_at=0)
+    facts = Facts(now, settings, replace(base, commits=(CommitChecks(base.tip),)), {pr.number: record})
+    decision = decide(replace(as_it_was, ready_at=None), facts)
+    return None if isinstance(decision, Merge) else decision.reason

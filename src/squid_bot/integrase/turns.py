@@ -10,25 +10,20 @@ from squid_bot.checks.trials import Trials, verify_commands
 from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import Refused, SquidError
-from squid_bot.forge.model import PullRequest
+from squid_bot.forge.model import PullRequest, Reading
 from squid_bot.forge.protocol import Denied, Forge, Stale
-from squid_bot.forge.reading import Reading
 from squid_bot.git.clone import Clone
-from squid_bot.integrase.deadlines import Deadlines
 from squid_bot.integrase.decisions import Decision, Merge, NeedsFix, Release, Wait
-from squid_bot.integrase.effects import Effects, record_after
+from squid_bot.integrase.effects import Contended, Effects, MergeLock, record_after
 from squid_bot.integrase.facts import Facts, fixes_main
 from squid_bot.integrase.fixers import Fixers
 from squid_bot.integrase.lazy_digests import LazyDigests
-from squid_bot.integrase.merge_lock import Contended, MergeLock
+from squid_bot.integrase.main_health import MainWatch
+from squid_bot.integrase.main_repair import CulpritFinder, MainReruns, Remedies
 from squid_bot.integrase.observer import PullObserver
 from squid_bot.integrase.policy import after_refusal, decide, is_in_flight, is_labelled, plan
-from squid_bot.integrase.records import KEEP_RECORDS, PullRecords
-from squid_bot.integrase.recovery.culprit import CulpritFinder
-from squid_bot.integrase.recovery.remedies import Remedies
-from squid_bot.integrase.recovery.reruns import MainReruns
-from squid_bot.integrase.recovery.watch import MainWatch
-from squid_bot.integrase.screening.screener import Screener
+from squid_bot.integrase.records import KEEP_RECORDS, Deadlines, PullRecords
+from squid_bot.integrase.screening import Screener
 from squid_bot.outlook import Outlook
 from squid_bot.store.pulls import PullRecord, Refusal
 from squid_bot.store.states import PullState

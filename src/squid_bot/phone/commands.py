@@ -9,7 +9,7 @@ from squid_bot.api.views import Cause, IssueState, Overview, PullState
 from squid_bot.clock import HOUR, duration
 from squid_bot.config.source import whole_number
 from squid_bot.errors import Refused
-from squid_bot.phone.mailbag import REPLY, Letter, Mailbag
+from squid_bot.phone.letters import REPLY, Letter, LetterQueue
 from squid_bot.phone.ntfy import Message
 from squid_bot.phone.questions import PhoneQuestions
 from squid_bot.text import counted, listing, one_line, plain
@@ -26,7 +26,7 @@ _SWITCHES = ("pause", "resume", "workers")
 
 
 class Commands:
-    def __init__(self, operator: Operator, outbox: Mailbag, questions: PhoneQuestions) -> None:
+    def __init__(self, operator: Operator, outbox: LetterQueue, questions: PhoneQuestions) -> None:
         self._operator = operator
         self._outbox = outbox
         self._questions = questions

@@ -1,23 +1,54 @@
-"""Whether the server can be used now: reachable, not rate-limiting, and proven private."""
+"""Whether the server can be used now (reachable, not rate-limiting, proven private), and how far it has been read."""
 
 import threading
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from squid_bot.api.history import Notebook
 from squid_bot.api.operator import Operator
-from squid_bot.clock import MINUTE
+from squid_bot.clock import HOUR, MINUTE
 from squid_bot.errors import Refused, SquidError
-from squid_bot.phone.alerts import SERVER_TROUBLE, Alert
-from squid_bot.phone.cursors import Cursors
-from squid_bot.phone.ntfy import Ntfy, RateLimited, WrongToken
-from squid_bot.phone.probe import faults_of
-from squid_bot.phone.tokens import Tokens
+from squid_bot.phone.letters import SERVER_TROUBLE, Alert
+from squid_bot.phone.ntfy import Message, Ntfy, RateLimited, Tokens, WrongToken, faults_of
 from squid_bot.text import listing
+
+OVERLAP_SECONDS = HOUR  # read again each time, in case the server's clock stepped back
 
 PROBE_SECONDS = 10 * MINUTE
 LONGEST_BACKOFF_SECONDS = 2 * MINUTE  # in which ntfy's default limit refills enough for a whole probe
 OUTAGE_PATIENCE_SECONDS = 15 * MINUTE
+
+
+class TopicCursor(Struct, frozen=True):
+    """A time, not a message's id: given an id that has expired, the server replays its whole cache."""
+
+    topic: str
+    since: int
+    handled: dict[str, int] = field(default_factory=dict)  # the ids from then on, with their times
+
+
+class Cursors:
+    def __init__(self, notebook: Notebook) -> None:
+        self._table = notebook.table("cursor", TopicCursor, key=lambda cursor: cursor.topic)
+
+    def since(self, topic: str) -> int | None:
+        cursor = self._table.get(topic)
+        return cursor.since if cursor else None
+
+    def start_at(self, topic: str, instant: int) -> None:
+        self._table.put(TopicCursor(topic, instant))
+
+    def is_new(self, topic: str, message: Message) -> bool:
+        cursor = self._table.get(topic)
+        return cursor is not None and message.time >= cursor.since and message.id not in cursor.handled
+
+    def advance(self, topic: str, message: Message) -> None:
+        """Call in the transaction that makes the message's effect, so that it happens once."""
+        cursor = self._table.get(topic) or TopicCursor(topic, message.time)
+        since = max(cursor.since, message.time - OVERLAP_SECONDS)
+        handled = {**cursor.handled, message.id: message.time}
+        self._table.put(TopicCursor(topic, since, {key: time for key, time in handled.items() if time >= since}))
 
 
 class Unsafe(Refused):

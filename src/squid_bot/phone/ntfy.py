@@ -1,18 +1,22 @@
-"""The ntfy server's HTTP interface."""
+"""The ntfy server: its tokens, its HTTP interface, and whether it is private. No message ever quotes a token."""
 
+import re
 import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Literal
+from itertools import product
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import httpx
 import msgspec
 
-from squid_bot.config.comms import Comms
-from squid_bot.errors import Refused, ServiceError
-from squid_bot.phone.mailbag import Button, Letter
-from squid_bot.phone.tokens import Tokens
+from squid_bot.config.comms import Comms, SecretPaths
+from squid_bot.config.source import from_environment, read_text
+from squid_bot.errors import Refused, ServiceError, UsageError
+from squid_bot.phone.letters import Button, Letter
 from squid_bot.text import one_line, within
 
 Account = Literal["anonymous", "box", "button"]
@@ -23,6 +27,33 @@ REQUEST_BYTES = 8000  # the server takes twice the message limit, and JSON's esc
 TIMEOUT = httpx.Timeout(10, connect=5)
 STREAM_TIMEOUT = httpx.Timeout(100, connect=5)  # two of the server's keepalives
 INVALID_PRIORITY = 40007
+
+# The box comes first, so that a wrong token of its own costs one request.
+ACCOUNTS: tuple[Account, ...] = ("box", "anonymous", "button")
+RIGHTS: tuple[Right, ...] = ("read", "write")
+_NAMES = {"anonymous": "anyone", "box": "the box", "button": "a button"}
+
+
+@dataclass(frozen=True, repr=False)
+class Tokens:
+    box: str
+    button: str
+
+    @classmethod
+    def read(cls, paths: SecretPaths) -> "Tokens":
+        return cls(
+            _token("SQUID_BOT_NTFY_TOKEN", paths.token), _token("SQUID_BOT_NTFY_BUTTON_TOKEN", paths.button_token)
+        )
+
+
+def _token(variable: str, path: Path) -> str:
+    found = from_environment(variable)
+    if not found and not path.exists():
+        raise UsageError(f"no ntfy token in {path} or {variable}; `comms-bot setup` makes one")
+    origin, token = found or (str(path), read_text(str(path)).strip())
+    if not re.fullmatch(r"[!-~]+", token):
+        raise UsageError(f"{origin} must hold one ntfy token and nothing else")
+    return token
 
 
 class RateLimited(ServiceError):
@@ -156,3 +187,48 @@ def _problem(response: httpx.Response) -> _Problem:
 
 def _described(response: httpx.Response) -> str:
     return f"{response.status_code} {one_line(_problem(response).error, 120) or response.reason_phrase}"
+
+
+class Rights(NamedTuple):
+    account: Account
+    right: Right
+    topic: str
+
+
+def granted(settings: Comms) -> tuple[Rights, ...]:
+    """All that anyone but the owner may do."""
+    return (
+        Rights("box", "write", settings.alerts_topic),
+        Rights("box", "read", settings.commands_topic),
+        Rights("box", "read", settings.answers_topic),
+        Rights("button", "write", settings.answers_topic),
+    )
+
+
+def faults_of(server: Ntfy) -> list[str]:
+    """Each right that is not as it should be. Messages name no sender, so rights are the only proof of one."""
+    settings = server.settings
+    topics = (settings.commands_topic, settings.alerts_topic, settings.answers_topic)
+    harmless = ("box", "read", settings.alerts_topic)
+    return _faults(server, (Rights(*access) for access in product(ACCOUNTS, RIGHTS, topics) if access != harmless))
+
+
+def faults_bearing_on(server: Ntfy, topic: str) -> list[str]:
+    """Only those that would let someone forge a message there. Cheap enough to ask before obeying each."""
+    accesses = [Rights(account, "write", topic) for account in ACCOUNTS]
+    if topic == server.settings.answers_topic:  # whoever can read a question has its buttons
+        accesses += [Rights(account, "read", server.settings.alerts_topic) for account in ACCOUNTS if account != "box"]
+    return _faults(server, accesses)
+
+
+def _faults(server: Ntfy, accesses: Iterable[Rights]) -> list[str]:
+    wanted, faults = granted(server.settings), []
+    for access in accesses:
+        allowed = server.allows(*access)
+        if allowed != (access in wanted):  # a server whose accounts have no tier now and then mixes two logins up
+            allowed = server.allows(*access)
+        if allowed is None:
+            return [f"it does not answer as ntfy does when {_NAMES[access.account]} tries to {access.right}"]
+        if allowed != (access in wanted):
+            faults.append(f"{_NAMES[access.account]} {'can' if allowed else 'cannot'} {access.right} {access.topic}")
+    return faults

@@ -8,14 +8,19 @@ from msgspec.structs import replace
 from squid_bot.api.operator import Operator
 from squid_bot.api.views import Question
 from squid_bot.clock import HOUR, duration
-from squid_bot.errors import Refused
-from squid_bot.phone.mailbag import LOUD, NORMAL, QUIET, REPLY, Button, Letter, Mailbag
+from squid_bot.errors import NotFound, Refused
+from squid_bot.phone.letters import LOUD, NORMAL, QUIET, REPLY, Button, Letter, LetterQueue
 from squid_bot.text import one_line, within
 
 TITLE_CHARACTERS = 160
 CONTEXT_BYTES = 1000  # `squid-bot inbox` has the rest
 MOST_BUTTONS = 3  # ntfy shows no more; any other choice is typed
 PAUSE = "pause"
+
+MARKER = "<!-- squid-bot:decision -->"
+AWAITED = "An owner decision is awaited."
+MADE = "The owner decision was made."
+LAPSED = "An owner decision is no longer needed."
 
 
 class _Sent(Struct, frozen=True):
@@ -32,7 +37,7 @@ class _Wake(Struct, frozen=True):
 
 
 class PhoneQuestions:
-    def __init__(self, operator: Operator, outbox: Mailbag) -> None:
+    def __init__(self, operator: Operator, outbox: LetterQueue) -> None:
         self._operator = operator
         self._outbox = outbox
         self._wake = operator.notebook.cell("wake", _Wake)
@@ -157,3 +162,41 @@ def _ending(question: Question, priority: int) -> Letter:
         title = f"“{label}” was not applied" if label else "no answer is needed"
         message = f"It no longer stands: {question.outcome}"
     return Letter(REPLY, f"Question {question.id}: {title}", message, priority, _thread(question))
+
+
+class _Note(Struct, frozen=True):
+    number: int
+    question: int  # the latest
+    says: str = ""
+
+
+class Notes:
+    """Tells the forge's readers that the owner's decision is awaited, and then that it was made.
+
+    Never what it is. One comment on each issue or pull request, which is edited.
+    """
+
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+        self._notes = operator.notebook.table("decision-note", _Note, key=lambda note: note.number)
+
+    def follow(self) -> None:
+        awaited = {question.number: question.id for question in self._operator.inbox.open() if question.number}
+        for number, question_id in awaited.items():
+            note = self._notes.get(number) or _Note(number, 0)
+            if note.question != question_id:
+                self._notes.put(replace(note, question=question_id))
+        for note in self._notes.all():
+            if note.number not in awaited:
+                question = self._operator.inbox.get(note.question)
+                self._write(note.number, MADE if question and question.answer else LAPSED)
+                self._notes.delete(note.number)
+            elif note.says != AWAITED:
+                self._write(note.number, AWAITED)
+                self._notes.put(replace(note, says=AWAITED))
+
+    def _write(self, number: int, words: str) -> None:
+        try:
+            self._operator.pulls.keep_note(number, MARKER, words)
+        except (NotFound, Refused) as refusal:  # deleted or locked, which no retry cures
+            self._operator.notebook.log_fault(f"#{number} took no note about the owner's decision: {refusal}", number)

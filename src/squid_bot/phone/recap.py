@@ -11,7 +11,7 @@ from squid_bot.clock import DAY, duration
 from squid_bot.config.comms import Comms
 from squid_bot.config.schema import Command
 from squid_bot.errors import Refused
-from squid_bot.phone.mailbag import Letter, Mailbag
+from squid_bot.phone.letters import Letter, LetterQueue
 from squid_bot.phone.programs import output_of
 from squid_bot.text import counted, listing, one_line
 
@@ -42,7 +42,7 @@ class _Last(Struct, frozen=True):
 
 
 class Recaps:
-    def __init__(self, operator: Operator, outbox: Mailbag) -> None:
+    def __init__(self, operator: Operator, outbox: LetterQueue) -> None:
         self._operator = operator
         self._outbox = outbox
         self._last = operator.notebook.cell("last-digest", _Last)

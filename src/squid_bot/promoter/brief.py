@@ -10,7 +10,7 @@ from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
-from squid_bot.promoter.review_diff import for_review
+from squid_bot.promoter.history import for_review
 from squid_bot.redaction import redact
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run

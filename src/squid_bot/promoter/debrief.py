@@ -15,7 +15,7 @@ from squid_bot.config.schema import Config
 from squid_bot.promoter import agents
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.judging import is_failure
-from squid_bot.promoter.lessons import Lessons
+from squid_bot.promoter.publisher import Lessons
 from squid_bot.redaction import redact
 from squid_bot.store.launching import AgentStanding
 from squid_bot.store.scorecard import RUN_ENDED

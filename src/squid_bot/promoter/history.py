@@ -1,16 +1,22 @@
-"""The promoter's git work: where a run starts, what it changed, and saving that."""
+"""The promoter's git work: where a run starts, what it changed, saving that, and showing it to a reviewer."""
+
+import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from squid_bot.agents.runner import leftover_ref, saved_ref
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
-from squid_bot.git.clone import Clone, Merged
-from squid_bot.git.fit import Fit, Fits
+from squid_bot.git.clone import Clone, Fit, Fits, Merged
+from squid_bot.git.objects import Change
 from squid_bot.promoter.judging import Edit
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run, Start
-from squid_bot.text import one_line
+from squid_bot.text import clean, counted, fenced, one_line, within
+
+DIFF_BYTES = 120_000
+_CUT_NOTE = "A diff that ends in … was cut. Read those files in this folder, and ask if that is not enough."
 
 
 class EditHistory:
@@ -115,3 +121,30 @@ class EditHistory:
 
     def is_tip(self, pr: PullRequest) -> bool:
         return self._clone.remote_tip(pr.branch) == pr.head
+
+
+def for_review(changes: Sequence[Change], diff: str) -> str:
+    """Fits a change into a reviewer's brief, so that no file is passed over in silence."""
+    names = "\n".join(f"{_fate(change)}: {one_line(clean(change.path))}" for change in changes)
+    patches = re.split(r"^(?=diff --git )", clean(diff), flags=re.MULTILINE)
+    limit = _fair_share([len(patch.encode()) for patch in patches])
+    shown = [within(patch, limit) for patch in patches]
+    whole = "\n".join(patch.removesuffix("\n") for patch in shown if patch)
+    note = _CUT_NOTE if shown != patches else ""
+    parts = (f"It touches {counted(len(changes), 'file')}:", fenced(names), fenced(whole), note)
+    return "\n\n".join(filter(None, parts))
+
+
+def _fate(change: Change) -> str:
+    return "deleted" if change.after is None else "added" if change.before is None else "changed"
+
+
+def _fair_share(sizes: Sequence[int]) -> int:
+    """The most bytes that one file may take. Small files are shown whole, and the large ones share the rest."""
+    room = DIFF_BYTES
+    for position, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - position)
+        if size > share:
+            return max(share, 8)
+        room -= size
+    return DIFF_BYTES

@@ -1,5 +1,9 @@
-"""Moves items from one state to the next, with the ledger's line in the same transaction."""
+"""Makes a record of each labelled issue, and moves it from state to state.
 
+The ledger's line is written in the same transaction. Questions come from fixed templates, so asking spends no tokens.
+"""
+
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -8,17 +12,27 @@ from squid_bot.clock import Clock, duration
 from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import NotFound
 from squid_bot.forge import labels
+from squid_bot.forge.labels import dependencies_in
+from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
-from squid_bot.promoter import questions
+from squid_bot.promoter import queue
 from squid_bot.promoter.decisions import Ask, Queue
-from squid_bot.promoter.policy import GO_AHEAD
-from squid_bot.promoter.questions import topic_of
+from squid_bot.promoter.history import EditHistory
+from squid_bot.promoter.policy import GO_AHEAD, SENT_BACK
 from squid_bot.promoter.queue import WORKING_LABEL
-from squid_bot.store.questions import GO_ON, OPTION, Question
+from squid_bot.redaction import redact
+from squid_bot.store.questions import APPROVAL, DROP, GO_ON, OPTION, Choice, Question
 from squid_bot.store.states import IssueState
-from squid_bot.store.store import Store
+from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import IssueRecord
-from squid_bot.text import within
+from squid_bot.text import one_line, within
+
+_UNDONE = "(which was closed without being done)"
+
+RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
+PAUSE = Choice("pause", "Pause", "stop launching anything, and ask this again")
+APPROVE = Choice(APPROVAL, "Approve", "let the PR merge once its checks pass")
+SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your note if you add one")
 
 
 class Items:
@@ -65,7 +79,7 @@ class Items:
     def ask(self, item: IssueRecord, step: Ask, last_words: str = "") -> None:
         if step.lost_its_pull_request:
             item = replace(item, pr=None, branch=None, seen_head=None, approved_head=None, labelled=False)
-        question, context, choices = questions.wording(item, step, last_words)
+        question, context, choices = wording(item, step, last_words)
         with self._store.transaction():
             changes = {"state": IssueState.ASKING, "task": step.task, "reason": step.reason}
             self.move(item, "stuck", f"waits for you: {step.reason}", **changes)
@@ -74,14 +88,14 @@ class Items:
     def apply_answer(self, item: IssueRecord, question: Question) -> None:
         """Any answer but "drop"."""
         key = question.answer.key if question.answer else ""
-        if key == questions.APPROVE.key:
+        if key == APPROVE.key:
             self._label_for_merging(item)
         with self._store.transaction():
             self._store.questions.mark_applied(question, f"#{item.issue}: {question.answer and question.answer.effect}")
-            if key == questions.PAUSE.key:
+            if key == PAUSE.key:
                 self._store.controls.pause()
                 self._store.questions.ask_again(question)
-            elif key == questions.APPROVE.key:
+            elif key == APPROVE.key:
                 message = f"PR #{item.pr} approved by the owner"
                 self.await_checks(_approved(item), "approved", message)
             elif question.answer == GO_AHEAD:
@@ -133,3 +147,86 @@ def _notes_from(question: Question) -> list[str]:
     if asked_by_agent:
         return [f"Asked “{question.question}”, the owner answered:\n{words or 'Use your own judgement.'}"]
     return [f"The owner says:\n{words}"] if words else []
+
+
+class Intake:
+    """Makes a record of each labelled issue. It writes nothing, so `status` uses it too."""
+
+    def __init__(self, tiers: Sequence[str], forge: Forge, store: Store, history: EditHistory, clock: Clock) -> None:
+        self._tiers = tiers
+        self._forge = forge
+        self._store = store
+        self._history = history
+        self._clock = clock
+
+    def record_of(self, number: int, issues: Mapping[int, Issue]) -> IssueRecord | None:
+        """Its live record brought up to date, or a new one if it has just been queued."""
+        item, issue = self._store.items.get(number), issues.get(number)
+        if item is None or not item.live:
+            if issue is None or issue.assignees or (item and not self._is_really_queued(number)):
+                return None
+            item = IssueRecord(number, issue.title, issue.body, 0, self._clock.now(), queue.role_of(issue))
+        return self._updated(item, issue, issues) if issue else item
+
+    def _is_really_queued(self, number: int) -> bool:
+        """A listing can lag behind the end of an item, so one that has had its turn is read by itself."""
+        issue = self._forge.issue(number)
+        return issue.state == "open" and any(label in issue.labels for label in self._tiers)
+
+    def _updated(self, item: IssueRecord, issue: Issue, issues: Mapping[int, Issue]) -> IssueRecord:
+        item = replace(item, tier=queue.tier_of(issue, self._tiers))
+        if item.run is None:
+            wanted = (number for number in dependencies_in(issue.body) if number not in item.waived)
+            unmet = {number: words for number in wanted if (words := self._as_unmet(number, issues))}
+            undone = tuple(number for number, words in unmet.items() if _UNDONE in words)
+            reason = queue.obstacle(issue, self._tiers, unmet) if item.state == IssueState.QUEUED else item.reason
+            item = replace(item, awaits=tuple(unmet), undone=undone, reason=reason)
+        trusted = queue.has_approved_text(issue, self._tiers)
+        return replace(item, title=issue.title, body=issue.body) if trusted else item
+
+    def _as_unmet(self, number: int, queued: Container[int]) -> str | None:
+        """None for an issue that was done, or a merged pull request."""
+        try:
+            state = (
+                "open" if number in queued or number in self._store.items.keys(LIVE) else self._forge.state_of(number)
+            )
+        except NotFound:
+            return f"#{number} (which does not exist)"
+        if state != "closed":
+            return f"#{number}" if state == "open" else None
+        try:
+            issue = self._forge.issue(number)
+        except NotFound:
+            return f"#{number} (which was closed without merging)"
+        return None if self._was_done(issue) else f"#{number} {_UNDONE}"
+
+    def _was_done(self, closed: Issue) -> bool:
+        """GitHub's button says "completed" unless told otherwise, so that counts only if the fleet never took it on."""
+        item = self._store.items.get(closed.number)
+        merged = {*closed.merged_prs, *([item.pr] if item and item.pr and item.state == IssueState.MERGED else [])}
+        if not merged:
+            return item is None and closed.closed_as_done
+        commits = (self._forge.pull_request(number).merge_commit for number in merged - self._store.reverted_pulls())
+        return any(commit is None or self._history.main_still_has(commit) for commit in commits)
+
+
+def topic_of(issue: int) -> str:
+    return f"promoter:{issue}"
+
+
+def wording(item: IssueRecord, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choice, ...]]:
+    """The question, its context and its choices."""
+    title = f"“{one_line(item.title, 80)}”"
+    if own := ask.agents_own:
+        labels = [one_line(redact(option), 80) for option in own.options[:3]]
+        options = [Choice(f"{OPTION}{n}", label, f"tell the agent: {label}") for n, label in enumerate(labels, 1)]
+        context = f"From the agent on issue #{item.issue} {title}.\n{within(own.context, 1500)}"
+        return one_line(redact(own.question), 300), redact(context).strip(), (*(options or [GO_ON]), DROP)
+    if item.undone:
+        return f"Issue #{item.issue} {title} has lost a dependency. Go ahead, or drop it?", ask.reason, (GO_AHEAD, DROP)
+    details = ask.task.report or ask.task.feedback.removeprefix(SENT_BACK)
+    context = "\n".join(filter(None, [ask.reason, within(details, 3000), last_words]))
+    if ask.may_approve:
+        context += f"\n`squid-bot pr diff {item.pr}` shows the change."
+        return f"May PR #{item.pr} {title} merge?", context, (APPROVE, SEND_BACK, DROP)
+    return f"Issue #{item.issue} {title} is stuck. Try again, or drop it?", context, (RETRY, DROP, PAUSE)

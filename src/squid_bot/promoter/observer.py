@@ -12,12 +12,11 @@ from squid_bot.config.schema import Config, Review
 from squid_bot.errors import NotFound
 from squid_bot.evidence.protection import Protection
 from squid_bot.forge import labels
-from squid_bot.forge.change_requests import new_requests, open_threads
-from squid_bot.forge.model import Issue, PullRequest, Snapshot
+from squid_bot.forge.model import Issue, PullRequest, Snapshot, new_requests, open_threads
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.history import EditHistory
+from squid_bot.promoter.items import topic_of
 from squid_bot.promoter.policy import IssueFacts
-from squid_bot.promoter.questions import topic_of
 from squid_bot.store.questions import DROP, Question
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store

@@ -9,7 +9,7 @@ from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.schema import PromoterSettings, Review
 from squid_bot.forge.labels import MERGE
 from squid_bot.forge.model import Issue, PullRequest
-from squid_bot.git.fit import Fit
+from squid_bot.git.clone import Fit
 from squid_bot.promoter import decisions
 from squid_bot.promoter.decisions import Ask, Decision, Queue, Stay
 from squid_bot.store.pulls import PullRecord

@@ -1,19 +1,36 @@
-"""Takes a finished edit to a draft pull request. Each step can be repeated after a crash."""
+"""Takes a finished edit to a draft pull request, and lessons to an issue. Each step can be repeated after a crash."""
 
+import re
+from collections.abc import Iterable
 from itertools import count
 
 from msgspec.structs import replace
 
-from squid_bot.config.schema import PullRequestStyle
-from squid_bot.errors import SquidError
+from squid_bot.agents.lessons import LessonInbox, as_bullets, bullets_in, newest_within
+from squid_bot.config.schema import PromoterSettings, PullRequestStyle
+from squid_bot.errors import Refused, SquidError
 from squid_bot.forge import labels
+from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
-from squid_bot.promoter.description import describe
+from squid_bot.promoter.queue import LESSONS_LABEL
+from squid_bot.redaction import for_strangers
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run, Start
+from squid_bot.text import one_line, printable, within
 
 _SUBJECTS = {"fix": "Fix the failed checks", "resolve": "Resolve conflicts", "redo": "Make the edit afresh"}
+
+_UNSEEN = "\u200b"
+_MENTION = re.compile(r"(?<![\w`])@(?=\w)")
+# What a forge, or integrase, would take as an order.
+_KEYWORD = re.compile(
+    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|depends\s{1,9}on)(?=[\s:]{1,9}(?:#\d|[\w.-]{1,99}/[\w.-]{1,99}#\d|https?://))",
+    re.IGNORECASE,
+)
+
+PROPOSE_AT = 5
+MOST_FROM_ONE_RUN = 5
 
 
 class Overtaken(SquidError):
@@ -98,3 +115,61 @@ class Publisher:
     def _open_draft(self, branch: str, title: str, body: str) -> int:
         existing = self._forge.find_pull_request(branch)
         return existing.number if existing else self._forge.open_draft(branch, title, body)
+
+
+def inert(text: str) -> str:
+    """An agent's words, which leak no secret, notify nobody and close no issue."""
+    text = for_strangers(printable(text))
+    return _MENTION.sub(f"@{_UNSEEN}", _KEYWORD.sub(lambda found: found[0] + _UNSEEN, text))
+
+
+def describe(item: IssueRecord, agent: str, style: PullRequestStyle) -> tuple[str, str]:
+    proposed_title, _, proposed_body = inert(item.proposal).strip().partition("\n")
+    values = {
+        "title": proposed_title.lstrip("# ").strip() or item.title,
+        "issue_title": item.title,
+        "issue": item.issue,
+    }
+    title = re.sub(r"\{(\w+)\}", lambda field: str(values[field[1]]), style.title)
+    parts = (f"Closes #{item.issue}", within(proposed_body.strip(), 20_000), f"Edited by {agent}, run by squid-bot.")
+    return one_line(title, 200), "\n\n".join(filter(None, parts))
+
+
+class Lessons:
+    """Gathers the agents' lessons, and proposes them for the repository's rules through an ordinary issue and PR."""
+
+    def __init__(self, settings: PromoterSettings, forge: Forge, clone: Clone, inbox: LessonInbox) -> None:
+        self._settings = settings
+        self._forge = forge
+        self._clone = clone
+        self.inbox = inbox
+
+    def learn(self, lessons: list[str], base: str) -> list[str]:
+        """Returns those that neither the inbox nor the rules already had."""
+        if not lessons:
+            return []
+        rules = self._clone.read(base, self._settings.rules_file) or ""
+        return self.inbox.add(map(inert, lessons[:MOST_FROM_ONE_RUN]), rules)
+
+    def propose_if_due(self, queued: Iterable[Issue], live: Iterable[IssueRecord]) -> bool:
+        on_their_way = any(LESSONS_LABEL in it.labels for it in queued) or any(it.role == "lessons" for it in live)
+        return not on_their_way and len(self.inbox.read()) >= PROPOSE_AT and bool(self._open_issue())
+
+    def propose(self) -> int:
+        """Returns the number of the issue that carries them."""
+        if pending := [issue for issue in self._forge.issues(self._settings.tiers) if LESSONS_LABEL in issue.labels]:
+            raise Refused(f"lessons are already on their way in issue #{pending[0].number}")
+        if not self.inbox.read():
+            raise Refused("there are no lessons to promote")
+        return self._open_issue()
+
+    def _open_issue(self) -> int:
+        settings = self._settings
+        body = as_bullets(newest_within(self.inbox.read(), settings.max_lessons_bytes))
+        title = f"Add the agents' lessons to {settings.rules_file}"
+        return self._forge.create_issue(title, body, (LESSONS_LABEL, settings.tiers[-1]))
+
+    def settle(self, item: IssueRecord) -> None:
+        """Merged or declined, they have had their hearing, and the issue keeps their text."""
+        if item.role == "lessons":
+            self.inbox.remove(bullets_in(item.body))

@@ -8,21 +8,18 @@ from squid_bot.clock import Clock
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.evidence.protection import Protection
-from squid_bot.forge.model import Snapshot
+from squid_bot.forge.model import Reading, Snapshot
 from squid_bot.forge.protocol import Forge
-from squid_bot.forge.reading import Reading
 from squid_bot.git.clone import Clone
 from squid_bot.outlook import Outlook
 from squid_bot.promoter import decisions
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.debrief import Debrief
 from squid_bot.promoter.history import EditHistory
-from squid_bot.promoter.intake import Intake
-from squid_bot.promoter.items import Items
-from squid_bot.promoter.lessons import Lessons
+from squid_bot.promoter.items import Intake, Items
 from squid_bot.promoter.observer import IssueObserver
 from squid_bot.promoter.policy import IssueFacts, decide
-from squid_bot.promoter.publisher import Publisher
+from squid_bot.promoter.publisher import Lessons, Publisher
 from squid_bot.promoter.queue import in_order, may_launch
 from squid_bot.promoter.runs import Runs
 from squid_bot.store.questions import DROP

@@ -1,6 +1,9 @@
-"""The contents of `metrics.json`. None means not known. Every added field needs a default, so that old files open."""
+"""The contents of `metrics.json`. None means not known. Every added field needs a default, so that old files open.
 
-from datetime import date, datetime
+Reports count in UTC days, so that the box and the action agree.
+"""
+
+from datetime import date, datetime, timedelta, timezone
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -118,3 +121,24 @@ class Metrics(Struct, kw_only=True):
     def day(self, when: date) -> Day:
         """Adds it if it is new."""
         return self.days.setdefault(when, Day())
+
+
+def moment(instant: float) -> datetime:
+    return datetime.fromtimestamp(int(instant), timezone.utc)
+
+
+def date_of(instant: float) -> date:
+    return moment(instant).date()
+
+
+def start_of(day: date) -> float:
+    return datetime(day.year, day.month, day.day, tzinfo=timezone.utc).timestamp()
+
+
+def days_ending(last: date, count: int) -> list[date]:
+    """Oldest first."""
+    return [last - timedelta(back) for back in reversed(range(count))]
+
+
+def short(day: date) -> str:
+    return f"{day:%b} {day.day}"

@@ -1,24 +1,25 @@
 """One report, from the earlier metrics to the files."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import fmean
 
 from msgspec.structs import replace
 
-from squid_bot.api.history import History, OverBudget, Past, Rationed
+from squid_bot.api.history import RUN_ENDED, History, OverBudget, Past, Rationed, Sample, by_signal
+from squid_bot.clock import DAY, HOUR
 from squid_bot.errors import Refused, ServiceError, UsageError
 from squid_bot.files import write_atomically
 from squid_bot.report import archive
-from squid_bot.report.archive import DASHBOARD, METRICS, WEEKLY
-from squid_bot.report.branch import DashboardBranch
+from squid_bot.report.archive import DASHBOARD, METRICS, WEEKLY, DashboardBranch
 from squid_bot.report.collector import Collector, Track
-from squid_bot.report.dates import date_of, days_ending, moment
-from squid_bot.report.fleet_days import add_fleet_days
-from squid_bot.report.model import Metrics
-from squid_bot.report.weekly import DAYS_NEEDED, weekly_report
+from squid_bot.report.model import FleetDay, Metrics, date_of, days_ending, moment, start_of
+from squid_bot.report.summaries import DAYS_NEEDED, weekly_report
 
 # How a file shows that an earlier report wrote it. metrics.json is known by being read.
 _OUR_MARKS = {DASHBOARD: b"<dc:title>Dashboard of ", WEEKLY: b"\n**The limit that cost most:**"}
@@ -104,7 +105,7 @@ class Reporter:
         return None
 
     def _files(self, metrics: Metrics) -> dict[str, bytes]:
-        from squid_bot.report.dashboard.page import draw  # matplotlib is optional, and slow to import
+        from squid_bot.report.dashboard import draw  # matplotlib is optional, and slow to import
 
         files = {METRICS: archive.encode(metrics), DASHBOARD: draw(metrics, self._window[-self._request.days :])}
         return files | ({WEEKLY: weekly_report(metrics, self._window[-1]).encode()} if self._weekly else {})
@@ -114,3 +115,53 @@ class Reporter:
         write_atomically(path, content)
         path.chmod(0o644)  # it is meant to be served
         return path
+
+
+def add_fleet_days(metrics: Metrics, past: Past, window: Sequence[date], now: float) -> None:
+    """Adds what only the box knows. Only numbers and the fleet's own words for causes are taken from the store.
+
+    A day of which this store knows nothing stays as it is, since another machine may have filled it in.
+    """
+    since = start_of(window[0])
+    events = {
+        kind: Counter(date_of(event.at) for event in past.events(kind, since))
+        for kind in (RUN_ENDED, "issue-merged", "repair", "reverted")
+    }
+    worked: dict[date, float] = defaultdict(float)
+    for hour, seconds in past.seconds_worked(since, now).items():
+        worked[date_of(hour)] += seconds / HOUR
+    pressure = defaultdict(list)
+    for sample in past.hourly_pressure(since):
+        pressure[date_of(sample.at)].append(sample)
+    spells = list(_red_spells(past, now))
+    for when in window:
+        start = start_of(when)
+        red = sum(max(0, min(end, start + DAY) - max(begin, start)) for begin, end in spells)
+        if red or when in worked or when in pressure or any(when in days for days in events.values()):
+            fleet = _scored(past, start, pressure[when])
+            fleet.worked_hours, fleet.main_red_hours = round(worked[when], 4), round(red / HOUR, 4)
+            fleet.repairs, fleet.reverts = events["repair"][when], events["reverted"][when]
+            metrics.day(when).fleet, metrics.day(when).reading.fleet_at = fleet, now
+
+
+def _scored(past: Past, start: float, pressure: Sequence[Sample]) -> FleetDay:
+    card, signals = past.scorecard(start, start + DAY), by_signal(pressure)
+    return FleetDay(
+        merges=card.merges,
+        runs=card.runs,
+        agent_hours=round(card.agent_hours, 4),
+        idle_hours={cause: round(hours, 4) for cause, hours in card.idle_hours.items()},
+        spend_usd=card.spend_usd,
+        spend_is_estimated=card.spend_is_estimated,
+        runs_of_unknown_cost=card.runs_of_unknown_cost,
+        pressure_mean={signal: round(fmean(hours), 2) for signal, hours in signals.items()},
+        pressure_worst_hour={signal: max(hours) for signal, hours in signals.items()},
+    )
+
+
+def _red_spells(past: Past, now: float) -> Iterator[tuple[float, float]]:
+    recoveries = past.events("main-green")
+    yield from ((event.at - (event.data.get("seconds") or 0), event.at) for event in recoveries)
+    last_recovery = recoveries[-1].id if recoveries else 0
+    if unmended := [event for event in past.events("main-red") if event.id > last_recovery]:
+        yield unmended[0].at, now

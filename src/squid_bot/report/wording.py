@@ -4,35 +4,35 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from squid_bot.clock import HOUR, MINUTE
-from squid_bot.report.estimates import Estimate
+from squid_bot.report.figures import Estimate
 
 Unit = Callable[[float], str]
 UNKNOWN = "n/a"
 
 
-class Cause(NamedTuple):
+class IdleCause(NamedTuple):
     name: str
     remedy: str = ""
 
 
 _CAUSES = {
-    "no-work": Cause("empty queue", "Queue more issues."),
-    "backlog": Cause("PR backlog", "Speed up the checks, or raise `max_open_prs`."),
-    "day-budget": Cause("daily budget", "Raise `max_day_usd`, or use a cheaper agent."),
-    "usage-limit": Cause("usage limit", "Add a second agent, or a larger plan."),
-    "max-usage": Cause("usage share", "Raise `max_usage`, or add a second agent."),
-    "box-red": Cause("box RED", "`box-status` names what overloads the machine."),
-    "box-yellow": Cause("box YELLOW", "Raise `heavy_slots` if there are cores to spare, or add a machine."),
-    "ramp": Cause("launch spacing", "Lower `ramp_seconds`."),
-    "paused": Cause("paused", "`promoter-bot resume` ends a pause."),
-    "stop-file": Cause("stop file", "Remove the stop file."),
-    "failures": Cause("failing runs", "`squid-bot logs` shows why they failed."),
-    "logged-out": Cause("agent logged out", "`squid-bot doctor` checks each login."),
+    "no-work": IdleCause("empty queue", "Queue more issues."),
+    "backlog": IdleCause("PR backlog", "Speed up the checks, or raise `max_open_prs`."),
+    "day-budget": IdleCause("daily budget", "Raise `max_day_usd`, or use a cheaper agent."),
+    "usage-limit": IdleCause("usage limit", "Add a second agent, or a larger plan."),
+    "max-usage": IdleCause("usage share", "Raise `max_usage`, or add a second agent."),
+    "box-red": IdleCause("box RED", "`box-status` names what overloads the machine."),
+    "box-yellow": IdleCause("box YELLOW", "Raise `heavy_slots` if there are cores to spare, or add a machine."),
+    "ramp": IdleCause("launch spacing", "Lower `ramp_seconds`."),
+    "paused": IdleCause("paused", "`promoter-bot resume` ends a pause."),
+    "stop-file": IdleCause("stop file", "Remove the stop file."),
+    "failures": IdleCause("failing runs", "`squid-bot logs` shows why they failed."),
+    "logged-out": IdleCause("agent logged out", "`squid-bot doctor` checks each login."),
 }
 
 
-def cause(key: str) -> Cause:
-    return _CAUSES.get(key) or Cause(key.replace("-", " "))
+def cause(key: str) -> IdleCause:
+    return _CAUSES.get(key) or IdleCause(key.replace("-", " "))
 
 
 def number(value: float) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from squid_bot.errors import Refused
 from squid_bot.files import is_locked
 from squid_bot.fleet.repository import Repository
-from squid_bot.store import damage
+from squid_bot.store import database
 from squid_bot.store.salvage import salvage
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE, Store
@@ -38,7 +38,7 @@ def recover(repository: Repository) -> Recovered:
     fresh.database.close()
     # The file itself is replaced last and in one step, so that a kill never leaves the fleet with no database.
     (folder / path.name).hardlink_to(path)
-    notes = filter(Path.exists, (damage.suspicion_of(path), damage.unreadable_list(path)))
+    notes = filter(Path.exists, (database.suspicion_of(path), database.unreadable_list(path)))
     for companion in (*path.parent.glob(f"{glob.escape(path.name)}-*"), *notes):
         companion.rename(folder / companion.name)
     fresh.database.path.replace(path)
@@ -46,11 +46,11 @@ def recover(repository: Repository) -> Recovered:
 
 
 def _is_damaged(repository: Repository) -> bool:
-    if damage.undecodable_records(repository.database_path):
+    if database.undecodable_records(repository.database_path):
         return True
     try:
         repository.store.database.check(thoroughly=True)
-    except damage.Damaged:
+    except database.Damaged:
         return True
     return False
 

@@ -1,19 +1,87 @@
-"""The SQLite file: connections, transactions and numbered migrations."""
+"""The SQLite file: connections, transactions and numbered migrations.
+
+A database that cannot be trusted or understood is refused, and not one byte of it is changed.
+"""
 
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
 
 from squid_bot.errors import NoRoom, SquidError, UsageError
-from squid_bot.files import is_nearly_full, locked
-from squid_bot.store import damage
+from squid_bot.files import is_nearly_full, locked, read_if_there
+from squid_bot.text import decoded
+
+# SQLite reports these as faults of the operation, though they are the file's.
+_SIGNS = ("Could not decode to UTF-8", "no such table", "no such column", "unsupported file format")
+# The last connection to close copies the write-ahead log into the file, unless it is read-only. These never close.
+_last_connections: list[sqlite3.Connection] = []
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 BUSY_SECONDS = 60
+
+
+class Unusable(UsageError):
+    """The database is damaged, or is not one that this version can read. Trying again does not help."""
+
+
+class Damaged(Unusable):
+    pass
+
+
+class UnreadableRecord(UsageError):
+    """One record is sound JSON of the wrong shape. Only its own subject is held up."""
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return type(error) is sqlite3.DatabaseError or str(error).startswith(_SIGNS)
+
+
+def suspicion_of(path: Path) -> Path:
+    """While this file exists, each command checks the whole database before it writes to any part."""
+    return path.with_name(f"{path.name}.suspect")
+
+
+def unreadable_list(path: Path) -> Path:
+    """Only a record's reader can tell that it has the wrong shape, so `recover` learns of those from this file."""
+    return path.with_name(f"{path.name}.unreadable")
+
+
+def undecodable_records(path: Path) -> set[str]:
+    return set(filter(None, decoded(read_if_there(unreadable_list(path))).split("\n")))
+
+
+def note_undecodable(path: Path, record: str) -> None:
+    if record not in undecodable_records(path):
+        with suppress(OSError), unreadable_list(path).open("a", encoding="utf-8") as file:
+            file.write(f"{record}\n")
+
+
+def damaged(path: Path, cause: object) -> Damaged:
+    with suppress(OSError):
+        suspicion_of(path).touch()
+    return Damaged(
+        f"{path} is damaged ({str(cause)[:120]}) and was left as it is.\n"
+        "Run `squid-bot recover` to rebuild it from what can still be read; branches and saved work are safe in git."
+    )
+
+
+def newer(path: Path) -> Unusable:
+    return Unusable(f"{path} was written by a newer squid-bot and was left as it is. Upgrade squid-bot.")
+
+
+def foreign(path: Path) -> Unusable:
+    return Unusable(f"{path} is not a database of squid-bot's and was left as it is. Choose another state_path.")
+
+
+def keep_unchanged(path: Path) -> None:
+    with suppress(sqlite3.Error):
+        reader = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, check_same_thread=False)
+        _last_connections.append(reader)
+        reader.execute("PRAGMA user_version")
 
 
 class Database:
@@ -22,7 +90,7 @@ class Database:
     def __init__(self, path: Path, repository: str) -> None:
         self.path = path
         self._local = threading.local()
-        self.unreadable: dict[str, damage.UnreadableRecord] = {}  # the last that was met, of each kind of record
+        self.unreadable: dict[str, UnreadableRecord] = {}  # the last that was met, of each kind of record
         self._refusal: str | None = None
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -77,7 +145,7 @@ class Database:
     def require_usable(self) -> None:
         """Raises if any process has found damage that is still there, or a newer squid-bot has taken it over."""
         self._version()
-        if (suspicion := damage.suspicion_of(self.path)).exists():
+        if (suspicion := suspicion_of(self.path)).exists():
             self.check(thoroughly=True)
             suspicion.unlink(missing_ok=True)
 
@@ -92,22 +160,22 @@ class Database:
                 self.refuse_as_damaged(f"a row of {table} is garbled")
 
     def refuse_as_damaged(self, cause: object) -> NoReturn:
-        self._refuse(damage.damaged(self.path, cause))
+        self._refuse(damaged(self.path, cause))
 
     def close(self) -> None:
         """Closes the calling thread's connection."""
         if connection := vars(self._local).pop("connection", None):
             connection.close()
 
-    def _refuse(self, refusal: damage.Unusable) -> NoReturn:
+    def _refuse(self, refusal: Unusable) -> NoReturn:
         """For good, so that a caller which carries on after an error cannot write."""
         self._refusal = str(refusal)
-        damage.keep_unchanged(self.path)
+        keep_unchanged(self.path)
         self.close()
         raise refusal from None
 
     def _explain(self, error: sqlite3.Error | UnicodeDecodeError) -> NoReturn:
-        if isinstance(error, UnicodeDecodeError) or damage.is_damage(error):
+        if isinstance(error, UnicodeDecodeError) or is_damage(error):
             self.refuse_as_damaged(error)
         if isinstance(error, sqlite3.OperationalError) and ("is full" in str(error) or is_nearly_full(self.path)):
             raise NoRoom(self.path) from error
@@ -121,7 +189,7 @@ class Database:
     @property
     def _connection(self) -> sqlite3.Connection:
         if self._refusal:
-            raise damage.Unusable(self._refusal)
+            raise Unusable(self._refusal)
         if not hasattr(self._local, "connection"):
             self._local.connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
         connection: sqlite3.Connection = self._local.connection
@@ -130,7 +198,7 @@ class Database:
     def _version(self) -> int:
         version = int(self.execute("PRAGMA user_version")[0][0])
         if version > len(MIGRATIONS):
-            self._refuse(damage.newer(self.path))
+            self._refuse(newer(self.path))
         return version
 
     def _migrate(self) -> None:
@@ -138,7 +206,7 @@ class Database:
             return
         with locked(self.path.with_suffix(".migrating")):
             if self._version() < 1 and self.execute("SELECT 1 FROM sqlite_master"):
-                self._refuse(damage.foreign(self.path))
+                self._refuse(foreign(self.path))
             self.check()
             self.execute("PRAGMA journal_mode = WAL")
             for version in range(self._version(), len(MIGRATIONS)):

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from squid_bot.store import damage
+from squid_bot.store import database
 from squid_bot.store.database import MIGRATIONS, Database
 
 BATCH = 500
@@ -27,12 +27,12 @@ Row = tuple[Any, ...]
 
 def salvage(source: Path, target: Database) -> dict[str, int]:
     """How many rows of each table were saved."""
-    undecodable = damage.undecodable_records(source)
+    undecodable = database.undecodable_records(source)
     with closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as old, target.transaction():
         with suppress(*_UNREADABLE):
             old.execute("PRAGMA writable_schema = ON")  # makes SQLite read a file that is shorter than it should be
             if old.execute("PRAGMA user_version").fetchone()[0] > len(MIGRATIONS):
-                raise damage.newer(source)
+                raise database.newer(source)
         for table in ("records", "ledger", "counters"):
             for row in _readable_rows(old, table):
                 if table == "counters" or (_is_json(row[-1]) and row[-1] not in undecodable):

@@ -6,8 +6,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from squid_bot.store.damage import UnreadableRecord, note_undecodable
-from squid_bot.store.database import Database
+from squid_bot.store.database import Database, UnreadableRecord, note_undecodable
 
 T = TypeVar("T")
 Key = int | str

@@ -1,7 +1,8 @@
 """sync.toml: where the upstream is, which files correspond, and how each side spells things."""
 
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
@@ -9,14 +10,15 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from squid_bot.config.section import Name, Section
 from squid_bot.config.source import from_environment, resolve_path
-from squid_bot.config.typed_toml import read_typed
+from squid_bot.config.typed_toml import Name, Section, read_typed
 from squid_bot.errors import UsageError
-from squid_bot.sync.model import SIDES, Both, Side
+from squid_bot.sync.sides import OTHER, SIDES, Both, Side, Tree, Version
 
 FILE_NAME = "sync.toml"
 UPSTREAM_VARIABLE = "GITGALAXY_ROOT"
+
+_LINE = re.compile(rb"[^\r\n]+")
 
 
 class Mapping(Section, frozen=True):
@@ -121,3 +123,107 @@ def _inside(path: str, origin: Path) -> str:
     if "\\" in path or "\0" in path:
         raise UsageError(f"{origin}: {path} is not a path here; separate folders with /")
     return normal + "/" * path.endswith("/")
+
+
+Pairs = dict[Both[str], Mapping]
+
+
+def pair_files(mappings: Sequence[Mapping], trees: Both[Tree], remembered: Iterable[Both[str]]) -> Pairs:
+    """Every mapped file that either side has, or had at the last sync."""
+    pairs: Pairs = {}
+    for path in _listed(mappings, trees.upstream, "upstream"):
+        pairs |= _pairs_of(mappings, "upstream", path)
+    for paths in remembered:
+        if mapping := _pairs_of(mappings, "upstream", paths.upstream).get(paths):
+            pairs[paths] = mapping
+    for path in _listed(mappings, trees.local, "local") - {paths.local for paths in pairs}:
+        # Of several folders that feed one, the first takes its new files.
+        for paths, mapping in list(_pairs_of(mappings, "local", path).items())[:1]:
+            if way_back := _pairs_of(mappings, "upstream", paths.upstream):
+                pairs |= {paths: mapping, **way_back}
+    _refuse_shared_files(pairs, trees)
+    return pairs
+
+
+def _listed(mappings: Sequence[Mapping], tree: Tree, side: Side) -> set[str]:
+    paths: set[str] = set()
+    for mapping in mappings:
+        path = mapping.path(side)
+        place = tree.locate(path)
+        if place.exists() and place.is_dir() != mapping.is_folder:
+            kind, fix = ("a folder", "end") if place.is_dir() else ("a file", "do not end")
+            raise UsageError(f"{place} is {kind}; {fix} its mapping's paths with /")
+        paths.update(tree.files_under(path) if mapping.is_folder else [path])
+    return paths
+
+
+def _pairs_of(mappings: Sequence[Mapping], side: Side, path: str) -> Pairs:
+    """By the mappings that name the path most exactly."""
+    covering = [mapping for mapping in mappings if mapping.covers(side, path)]
+    longest = max((len(mapping.path(side)) for mapping in covering), default=0)
+    closest = [mapping for mapping in covering if len(mapping.path(side)) == longest]
+    return {paths: mapping for mapping in closest if (paths := mapping.pair(side, path))}
+
+
+def _refuse_shared_files(pairs: Pairs, trees: Both[Tree]) -> None:
+    owners: dict[Path, Both[str]] = {}
+    for paths in sorted(pairs):
+        for side in SIDES:
+            place = trees[side].locate(paths[side])
+            if (rival := owners.get(place)) == paths:
+                raise UsageError(f"{place} is mapped to itself; point `upstream` at the other repository")
+            if rival:
+                raise UsageError(
+                    f"two sources for one target, {place}: {rival.upstream} = {rival.local} and "
+                    f"{paths.upstream} = {paths.local}; map one elsewhere, or `exclude` it"
+                )
+            owners[place] = paths
+
+
+class Translator:
+    """Literal replacements in one pass, so that none sees another's output. The longest match wins, then the first."""
+
+    def __init__(self, rewrites: Iterable[Both[str]], source: Side) -> None:
+        self._rules: dict[bytes, tuple[bytes, Both[str]]] = {}
+        for rewrite in rewrites:
+            for ending in ("\n", "\r\n"):
+                old, new = (rewrite[side].replace("\n", ending).encode() for side in (source, OTHER[source]))
+                self._rules.setdefault(old, (new, rewrite))
+        texts = sorted(self._rules, key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, texts)) or b"(?!)")
+
+    def __call__(self, version: Version | None) -> Version | None:
+        return Version(self.text(version.content), version.kind) if version and version.is_text else version
+
+    def text(self, content: bytes) -> bytes:
+        return self._pattern.sub(lambda match: self._rules[match[0]][0], content)
+
+    def used_on(self, content: bytes) -> set[Both[str]]:
+        return {self._rules[found][1] for found in self._pattern.findall(content)}
+
+
+class Respeller:
+    """Gives translated lines the spelling that the target really has.
+
+    Where a rewrite does not reverse, a line that nobody touched translates into something the target never said.
+    A merge would take that for an edit, and conflict with a change beside it.
+    """
+
+    def __init__(self, rewrites: Iterable[Both[str]], source: Side, synced: Both[Version | None]) -> None:
+        forth, back = Translator(rewrites, source), Translator(rewrites, OTHER[source])
+        sources, targets = _lines(synced[source]), _lines(synced[OTHER[source]])
+        origins = {back.text(line): line for line in sorted(targets)}
+        self._real = {
+            translated: origins[line]
+            for line in sorted(sources & origins.keys())
+            if (translated := forth.text(line)) not in targets
+        }
+
+    def __call__(self, version: Version | None) -> Version | None:
+        if not (self._real and version and version.is_text):
+            return version
+        return Version(_LINE.sub(lambda line: self._real.get(line[0], line[0]), version.content), version.kind)
+
+
+def _lines(version: Version | None) -> set[bytes]:
+    return set(_LINE.findall(version.content)) if version and version.is_text else set()

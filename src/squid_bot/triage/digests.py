@@ -11,11 +11,11 @@ from squid_bot.forge.labels import FIXES_MAIN
 from squid_bot.forge.model import Base, Check, CommitChecks, PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.store.store import Store
-from squid_bot.triage import job_facts
+from squid_bot.triage import failed_jobs
 from squid_bot.triage.classify import Verdict, as_flaky_tests, as_real, fails_alike, failure_of
+from squid_bot.triage.failed_jobs import JobReading, JobReadings
 from squid_bot.triage.findings import Findings
-from squid_bot.triage.flakes.records import learned_flakes
-from squid_bot.triage.job_readings import JobReading, JobReadings
+from squid_bot.triage.flakes import learned_flakes
 from squid_bot.triage.model import MERGE_CHECK, Digest, Failure
 
 
@@ -37,23 +37,23 @@ class Digests:
 
     def _failures(self, commit: CommitChecks, base: Base | None) -> tuple[Failure, ...]:
         readings = [(check, self._readings.of(check)) for check in commit.checks if check.failed]
-        failed = [(check, reading, job_facts.combined(check, reading)) for check, reading in readings]
+        failed = [(check, reading, failed_jobs.combined(check, reading)) for check, reading in readings]
         # Only a failure that stays in the digest, and that the merge policy heeds, may stand for another.
         is_ignored = self._config.shepherd.lists_as_ignored
-        causes = [c for c, _, found in failed if not job_facts.sums_up(c, found) and not is_ignored(c.name)]
+        causes = [c for c, _, found in failed if not failed_jobs.sums_up(c, found) and not is_ignored(c.name)]
         return tuple(
             self._failure(check, reading, found, commit, base)
             for check, reading, found in failed
-            if not any(job_facts.follows_from(check, found, cause) for cause in causes if cause is not check)
+            if not any(failed_jobs.follows_from(check, found, cause) for cause in causes if cause is not check)
         )
 
     def _failure(
         self, check: Check, reading: JobReading, found: Findings, commit: CommitChecks, base: Base | None
     ) -> Failure:
-        stuck = job_facts.needs_owner(check, reading)
+        stuck = failed_jobs.needs_owner(check, reading)
         verdict = (
             stuck
-            or job_facts.as_environmental(check, reading, found)
+            or failed_jobs.as_environmental(check, reading, found)
             or self._as_not_its_fault(check, found, commit, base)
             or (as_real(found) if reading.has_log or found.timed_out else ("real", "it failed, and has no log to read"))
         )
@@ -82,7 +82,7 @@ class Digests:
     def _as_inherited(self, check: Check, found: Findings, commit: CommitChecks, base: Base) -> Verdict | None:
         run = commit.run_of(check)
         for sha, theirs in _failures_on(base, check.name, run.created_at if run else check.created_at):
-            if fails_alike(found, job_facts.combined(theirs, self._readings.of(theirs))):
+            if fails_alike(found, failed_jobs.combined(theirs, self._readings.of(theirs))):
                 what = "tests fail" if found.tests else "errors occur"
                 return "main", f"the same {what} on {base.name} at {sha[:8]}"
         return None

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from squid_bot.triage.logs.output import Output
+from squid_bot.triage.key_lines import is_boilerplate, weight
+from squid_bot.triage.output import Output
 from squid_bot.triage.parsers.report import Problem
-from squid_bot.triage.telling import is_boilerplate, weight
 
 LOOK_BACK = 150  # lines from the end of a step
 

@@ -1,22 +1,21 @@
-"""What one job's log shows, apart from anything that the forge or the config knows."""
+"""What one job's log shows, apart from anything that the forge knows, and the command that shows it again."""
 
 import re
+import shlex
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from squid_bot.errors import UsageError
-from squid_bot.triage import repro
 from squid_bot.triage.environment import RUNNER_FAILED, Symptom, environmental_cause, ran_out_of_time
-from squid_bot.triage.logs.cleaning import clean_blocks
-from squid_bot.triage.logs.output import Output
-from squid_bot.triage.logs.steps import LoggedJob, LoggedStep, read_job
+from squid_bot.triage.key_lines import complains, is_boilerplate, key_lines
+from squid_bot.triage.logs import LoggedJob, LoggedStep, clean_blocks, read_job
+from squid_bot.triage.model import clipped, safe, shape
+from squid_bot.triage.output import Output
 from squid_bot.triage.parsers import PARSERS
-from squid_bot.triage.parsers.report import Problem, ToolReport
-from squid_bot.triage.telling import complains, is_boilerplate, telling_lines
-from squid_bot.triage.wording import clipped, safe, shape
+from squid_bot.triage.parsers.report import Problem, ToolReport, as_argument
 
 MAX_ERRORS = 12
 LINE_BYTES = 400
@@ -28,6 +27,10 @@ _API_ERROR = re.compile(r'\s*(?:\{\s*"message":.*"documentation_url"|(?:<\?xml[^
 _SHELL_ONLY = re.compile(
     r"\s*(?:$|#|(?:echo|printf|exit|if|elif|then|else|fi|for|do|done|jq|false|test|set)\b|\[|\w+=)"
 )
+
+MAX_BYTES = 1200
+PLACEHOLDER = "{tests}"
+_INNER_SHELL = re.compile(r"\b(?:ba|da|z)?sh(?: -\w+)* -\w*c $")
 
 
 class Unreadable(UsageError):
@@ -125,7 +128,7 @@ def _errors(reading: _Reading, leads: bool) -> list[str]:
     output, problems = reading.output, reading.problems
     errors = _folded(problems)
     if not errors:
-        return list(map(_shown, telling_lines(output, UNKNOWN_TOOL_BUDGET if leads else ASIDE_BUDGET)))
+        return list(map(_shown, key_lines(output, UNKNOWN_TOOL_BUDGET if leads else ASIDE_BUDGET)))
     if any(problem.test for problem in problems):
         return errors + [line for line in output.lines[-20:] if ran_out_of_time([line])][:1]
     return errors + [_shown(line) for line in _beside(output, problems) if not _is_said(line, problems)]
@@ -134,9 +137,9 @@ def _errors(reading: _Reading, leads: bool) -> list[str]:
 def _beside(output: Output, problems: Sequence[Problem]) -> list[str]:
     """A compiler's errors may not be what stopped the step, and a build tool's last word may not say why it stopped."""
     if specific := [problem.line for problem in problems if not problem.is_summary]:
-        return telling_lines(output, ASIDE_BUDGET, range(max(specific) + 1, len(output.lines)), sure_only=True)
+        return key_lines(output, ASIDE_BUDGET, range(max(specific) + 1, len(output.lines)), sure_only=True)
     summary = problems[0].line
-    return telling_lines(output, 2 * ASIDE_BUDGET, range(max(0, summary - LEAD_UP), summary), sure_only=True)
+    return key_lines(output, 2 * ASIDE_BUDGET, range(max(0, summary - LEAD_UP), summary), sure_only=True)
 
 
 def _is_said(line: str, problems: Sequence[Problem]) -> bool:
@@ -182,8 +185,8 @@ def _infra(readings: list[_Reading]) -> Symptom | None:
 
 
 def _repro(reading: _Reading) -> tuple[str | None, int]:
-    commands = [found for report in reading.reports if (found := repro.command_for_tests(reading.output, report))]
-    whole_step = repro.command_for_step(reading.output)
+    commands = [found for report in reading.reports if (found := command_for_tests(reading.output, report))]
+    whole_step = command_for_step(reading.output)
     if len(commands) == 1 or (commands and not whole_step):
         return commands[0]
     return whole_step, 0  # no tests failed, or those of several runners did
@@ -195,7 +198,7 @@ def _signature(reading: _Reading) -> list[str]:
     parts = [f"{test or shape(place or '')} {shape(message)}" for test, place, message in distinct]
     if any(not problem.is_summary for problem in problems):
         return parts
-    lines = telling_lines(reading.output, 20 * UNKNOWN_TOOL_BUDGET)
+    lines = key_lines(reading.output, 20 * UNKNOWN_TOOL_BUDGET)
     return parts + [shape(line) for line in lines if not is_boilerplate(line)]
 
 
@@ -203,3 +206,51 @@ def _runs_no_tool(step: LoggedStep) -> bool:
     if step.action:
         return "alls-green" in step.action
     return bool(step.script) and all(map(_SHELL_ONLY.match, (step.script or "").splitlines()))
+
+
+def command_for_tests(output: Output, report: ToolReport) -> tuple[str, int] | None:
+    """A command for the failed tests, or for as many of the first as fit, and how many it leaves out."""
+    selectors = list(dict.fromkeys(problem.selector for problem in report.problems if problem.selector))
+    if report.repro is None:
+        return None
+    for count in (len(selectors), 10, 5, 3, 1):
+        if 0 < count <= len(selectors):
+            command = _in_folder(output.folder(report.folder), report.repro(selectors[:count]))
+            if len(command.encode()) <= MAX_BYTES:
+                return command, len(selectors) - count
+    return None
+
+
+def command_for_step(output: Output) -> str | None:
+    """A script that is too long is left out, since half a script is worse than none."""
+    lines = [line for line in (output.script or "").splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    script = "\n".join(lines)
+    return script if 0 < len(script.encode()) <= MAX_BYTES else None
+
+
+def command_by_rule(rules: Mapping[str, str], check: str, tests: Sequence[str]) -> str | None:
+    """From the first of `[repro.rules]` that matches the check's name."""
+    template = next((command for pattern, command in rules.items() if re.search(pattern, check)), None)
+    if template is None:
+        return None
+    names = list(map(as_argument, tests))
+    return re.sub(re.escape(PLACEHOLDER), lambda found: _filling(template, found.start(), names), template)
+
+
+def _filling(template: str, position: int, tests: list[str]) -> str:
+    """A word for each test where the placeholder stands alone, and one word for all where it is part of another."""
+    before = template[:position]
+    closed = re.match(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*""", before)
+    outside, quoted = (closed[0], before[closed.end() :]) if closed else ("", before)
+    quote = quoted[:1].strip("\\")  # the one that is still open
+    if quote and _INNER_SHELL.search(outside):
+        return f"{quote}{shlex.quote(_filling(quoted[1:], len(quoted), tests))}{quote}"
+    if not quote and not before[-1:].strip():
+        return shlex.join(tests)
+    # make expands a variable, and then hands it to a second shell.
+    value = shlex.join(tests).replace("$", "$$") if re.search(r"\bmake\b", before) else " ".join(tests)
+    return f"{quote}{shlex.quote(value)}{quote}"
+
+
+def _in_folder(folder: str | None, command: str) -> str:
+    return f"cd {shlex.quote(folder)} && {command}" if folder else command

@@ -14,10 +14,9 @@ from squid_bot.forge.github import queries
 from squid_bot.forge.github.actions import Actions
 from squid_bot.forge.github.address import Address
 from squid_bot.forge.github.client import Client
-from squid_bot.forge.github.people import People, login_of
 from squid_bot.forge.github.reader import Reader
 from squid_bot.forge.github.replies import Json, Unavailable, instant
-from squid_bot.forge.github.tracker import GitHubTracker, about
+from squid_bot.forge.github.tracker import GitHubTracker, People, about, login_of
 from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.model import PullRequest, ReviewNote, Snapshot
 from squid_bot.forge.protocol import Denied, Stale

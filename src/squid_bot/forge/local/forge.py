@@ -1,8 +1,8 @@
-"""The local forge's pull requests and merges."""
+"""The local forge's branches, pull requests and merges, and their history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -10,22 +10,72 @@ from msgspec.structs import replace
 
 from squid_bot.clock import Clock
 from squid_bot.config.schema import MergeMethod
-from squid_bot.errors import NotFound, Refused
+from squid_bot.errors import NotFound, Refused, SquidError, UsageError
 from squid_bot.files import is_locked, locked
 from squid_bot.forge.labels import closed_by
-from squid_bot.forge.local.branches import Branches
-from squid_bot.forge.local.records import LocalPull, LocalRecords
-from squid_bot.forge.local.tracker import OWNER, LocalTracker
-from squid_bot.forge.model import (
-    BASE_HISTORY,
-    Base,
-    CommitChecks,
-    PullRequest,
-    ReviewNote,
-    Snapshot,
-)
-from squid_bot.forge.protocol import Ci, Stale
+from squid_bot.forge.local.records import OWNER, LocalPull, LocalRecords, LocalRun, LocalTracker
+from squid_bot.forge.model import BASE_HISTORY, Base, Check, CommitChecks, PullRequest, ReviewNote, Snapshot
+from squid_bot.forge.protocol import Ci, ForgeOverview, MergedPull, PastRun, Stale
+from squid_bot.git.checkout import Checkout
+from squid_bot.git.clone import Clone, lock_of
 from squid_bot.git.command import GitError
+from squid_bot.store.database import Database
+from squid_bot.text import listing
+
+
+class Branches:
+    """The git side: the owner's repository holds the branches, and the fleet's clone does the work."""
+
+    def __init__(self, checkout: Checkout, clone: Clone, base: str) -> None:
+        self.checkout = checkout
+        self.clone = clone
+        self.base = base
+
+    def tips(self) -> dict[str, str]:
+        """Each branch's tip. The base's commits are in the clone afterwards."""
+        tips = self.checkout.branches()
+        if self.base not in tips:
+            raise UsageError(f"{self.checkout.root} has no branch {self.base!r}; correct [repository] base")
+        self.clone.bring(tips[self.base])
+        return tips
+
+    def why_busy(self) -> str | None:
+        return self.checkout.why_busy(self.base)
+
+    def uncommitted(self) -> list[str]:
+        """The owner's unsaved work where the base is checked out."""
+        folder = self.checkout.folder_on(self.base)
+        return self.checkout.uncommitted(folder) if folder else []
+
+    def obstacle(self, base_tip: str, tree: str, uncommitted: list[str]) -> str | None:
+        """Why the base cannot be moved to this tree now."""
+        changed = self.clone.changed_paths(base_tip, tree) if uncommitted else []
+        touched = [path for path in changed if any(self._collides(path, theirs) for theirs in uncommitted)]
+        return (
+            f"merging would touch your uncommitted work in {listing(touched)}; commit or stash it"
+            if touched
+            else self.why_busy()
+        )
+
+    def _collides(self, path: str, uncommitted: str) -> bool:
+        if uncommitted.endswith("/") and path.startswith(uncommitted):  # in an untracked folder
+            return ((self.checkout.folder_on(self.base) or self.checkout.root) / path).exists()
+        return path == uncommitted
+
+    def advance_base(self, base_tip: str, commit: str) -> None:
+        """What the owner is doing in the checkout passes, so it is a fault to try again after, and no verdict."""
+        if reason := self.obstacle(base_tip, commit, self.uncommitted()):
+            raise SquidError(reason)
+        self._require_base_at(base_tip)
+        try:
+            self.checkout.fast_forward(self.base, commit, self.clone.path, lock_of(self.clone.path))
+        except GitError as error:
+            self._require_base_at(base_tip)
+            raise SquidError(f"cannot fast-forward {self.base} in {self.checkout.root}: {error}") from None
+
+    def _require_base_at(self, tip: str) -> None:
+        if self.checkout.branches().get(self.base) != tip:
+            raise Stale(f"{self.base} moved")
 
 
 class OwnCi(Ci, Protocol):
@@ -229,3 +279,40 @@ class LocalForge(LocalTracker):
             merged_at=pull.merged_at,
             merge_commit=pull.merge_commit if state == "merged" else None,
         )
+
+
+class LocalHistory:
+    requests = None
+
+    def __init__(self, database: Database, base_branch: str) -> None:
+        self._records = LocalRecords(database)
+        self._base_branch = base_branch
+
+    def overview(self) -> ForgeOverview:
+        return ForgeOverview(self._base_branch, len(self._records.pulls.on("open")))
+
+    def merged(self, since: float = 0) -> Iterator[MergedPull]:
+        pulls = [
+            MergedPull(pull.number, pull.title, pull.branch, pull.head, pull.merged_at, pull.merged_at, OWNER)
+            for pull in self._records.pulls.on("merged")
+            if pull.merged_at is not None and pull.merged_at >= since
+        ]
+        return iter(sorted(pulls, key=lambda pull: pull.merged_at, reverse=True))
+
+    def runs(self, since: float, until: float) -> list[PastRun]:
+        return [_past_run(record) for record in self._runs.values() if since <= record.run.created_at < until]
+
+    def jobs(self, run_id: int) -> list[Check]:
+        return list(self._runs[run_id].jobs)
+
+    @cached_property
+    def _runs(self) -> dict[int, LocalRun]:
+        return {record.run.id: record for record in self._records.runs.all()}
+
+
+def _past_run(record: LocalRun) -> PastRun:
+    run = record.run
+    latest = [job for job in record.jobs if job.attempt == run.attempt]
+    started_at = min((job.created_at for job in latest if job.created_at), default=run.created_at)
+    ended_at = max((job.completed_at for job in latest if job.completed_at), default=started_at)
+    return PastRun(run.id, run.workflow, run.attempt, run.conclusion, run.created_at, started_at, ended_at)

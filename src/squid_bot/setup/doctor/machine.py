@@ -13,9 +13,7 @@ from squid_bot.fleet.preflight import uncommitted_script
 from squid_bot.fleet.repository import Repository
 from squid_bot.git.command import require_recent_git
 from squid_bot.jobs.commands import missing_program
-from squid_bot.phone.ntfy import Ntfy
-from squid_bot.phone.probe import faults_of
-from squid_bot.phone.tokens import Tokens
+from squid_bot.phone.ntfy import Ntfy, Tokens, faults_of
 from squid_bot.programs import TooSlow, run_program
 from squid_bot.setup.doctor.finding import Finding
 

@@ -14,9 +14,7 @@ from squid_bot.errors import Refused, ServiceError
 from squid_bot.fleet.repository import Repository
 from squid_bot.git import pre_commit
 from squid_bot.git.conventions import Conventions
-from squid_bot.setup.onboarding.habits import Habits, habits_of
-from squid_bot.setup.onboarding.toolchain import Toolchain, guess_toolchain
-from squid_bot.setup.recent import recently_merged
+from squid_bot.setup.habits import Habits, Toolchain, guess_toolchain, habits_of, recently_merged
 
 A_CHECK = '  [checks.test]\n  run = "make test"'
 CHEAP_DRAFTS = """\

@@ -1,28 +1,25 @@
-"""One module for each family of tools. Each has `parse(output) -> Report`, and finds nothing in another's output."""
+"""One module for each family of tools. A parser makes a `ToolReport`, and finds nothing in another tool's output."""
 
-from squid_bot.triage.parsers import (
-    bun,
-    cargo,
-    compilers,
-    ctest,
-    dotnet,
-    go,
-    gradle,
-    jest,
-    linters,
-    maven,
-    mocha,
-    node,
-    phpunit,
-    playwright,
-    pytest,
-    ruby,
-    unittest,
-    vitest,
-)
+from squid_bot.triage.parsers import cargo, diagnostics, go, javascript, jvm, other_runners, python
 
-_MODULES = (
-    *(pytest, unittest, jest, vitest, mocha, playwright, node, bun, go, cargo, ruby, phpunit, dotnet, ctest),
-    *(compilers, linters, maven, gradle),  # a build tool only repeats what the compiler said, so it comes later
+PARSERS = (
+    python.parse_pytest,
+    python.parse_unittest,
+    javascript.parse_jest,
+    javascript.parse_vitest,
+    javascript.parse_mocha,
+    javascript.parse_playwright,
+    javascript.parse_node,
+    javascript.parse_bun,
+    go.parse,
+    cargo.parse,
+    other_runners.parse_ruby,
+    other_runners.parse_phpunit,
+    other_runners.parse_dotnet,
+    other_runners.parse_ctest,
+    diagnostics.parse_compilers,
+    diagnostics.parse_linters,
+    # A build tool only repeats what the compiler said, so it comes later.
+    jvm.parse_maven,
+    jvm.parse_gradle,
 )
-PARSERS = tuple(module.parse for module in _MODULES)

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from squid_bot.triage.logs.output import Output
+from squid_bot.triage.output import Output
 from squid_bot.triage.parsers.report import Problem, ToolReport, every, gist, grouped, nearest_after
 
 _NEXTEST = r" *(?:TRY \d+ )?(?:FAIL|SIG[A-Z]+|TIMEOUT|ABORT) \[[ >\d.]+s\] (?:\([ \d/─]+\) )?(\S+) +(\S+)$"

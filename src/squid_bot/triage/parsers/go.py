@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from squid_bot.triage.logs.output import Output
-from squid_bot.triage.logs.paths import is_ours
-from squid_bot.triage.parsers import compilers
+from squid_bot.triage.output import Output, is_ours
+from squid_bot.triage.parsers import diagnostics
 from squid_bot.triage.parsers.report import (
     Problem,
     ToolReport,
@@ -28,7 +27,7 @@ def parse(output: Output) -> ToolReport:
     failed = _failed_tests(output, packages)
     problems = [*_with_ginkgo_specs(output, failed), *_panics(output, packages, failed)]
     if problems and "[build failed]" in output.text:
-        problems += compilers.go_errors(output)
+        problems += diagnostics.go_errors(output)
     flags = (output.option(r"-tags[= ][\w,]+") or "").split() + (output.option(r"(?<= )-race\b") or "").split()
     return ToolReport(problems, lambda tests: _repro(flags, tests))
 

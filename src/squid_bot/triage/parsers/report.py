@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from squid_bot.triage.logs.paths import is_ours
+from squid_bot.triage.output import is_ours
 
 T = TypeVar("T")
 

@@ -1,0 +1,142 @@
+"""The commands that get a repository ready, or mend one: `init`, `doctor`, `service`, `recover` and `demo`."""
+
+import shlex
+import shutil
+import sysconfig
+import tempfile
+from pathlib import Path
+from textwrap import indent
+
+import click
+
+from squid_bot.api.operator import Operator
+from squid_bot.cli.common import Command, Group, dry_run_option, json_option, open_repository
+from squid_bot.cli.inbox import say_question
+from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.cli.up import run_fleet
+from squid_bot.fleet.repository import Repository
+from squid_bot.jobs.sandbox import expand
+from squid_bot.setup.demo import CODEMOD, build_sample, queue_issues
+from squid_bot.setup.doctor.examine import examine
+from squid_bot.setup.doctor.finding import Finding
+from squid_bot.setup.onboarding import service
+from squid_bot.setup.onboarding.init import draft_config, write_config
+from squid_bot.setup.recovery import recover
+from squid_bot.text import counted
+
+_COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
+
+
+@click.command("init", cls=Command)
+@dry_run_option
+def init_command(dry_run: bool) -> None:
+    """Write a config from what the repository shows. An existing one is never overwritten."""
+    repository = open_repository()
+    draft = draft_config(repository)
+    if not dry_run:
+        write_config(repository, draft)
+    say(f"{'Would write' if dry_run else 'Wrote'} {draft.path}:\n", bold=True)
+    say(indent(draft.text.rstrip(), "  "))
+    for advice in draft.advice:
+        say(f"\n{advice}")
+    say('\nNext: `squid-bot doctor`, then `squid-bot issue add "..."` and `squid-bot up`.')
+
+
+@click.command("doctor", cls=Command)
+@click.option("--quick", is_flag=True, help="Do not run `setup` and the checks.")
+@json_option
+def doctor_command(quick: bool, as_json: bool) -> int:
+    """Check the set-up, and name the fix for each finding. Exit 1 on a fault."""
+    findings = []
+    for finding in examine(open_repository(), quick):
+        findings.append(finding)
+        if not as_json:
+            _say(finding)
+    if as_json:
+        say_json(findings)
+    return int(any(finding.status == "fault" for finding in findings))
+
+
+def _say(finding: Finding) -> None:
+    say(f"{finding.status:<8} {finding.subject}: {finding.detail}", _COLOURS[finding.status])
+    if finding.fix:
+        say(f"{'':<8} fix: {finding.fix}")
+
+
+@click.group("service", cls=Group)
+def service_command() -> None:
+    """Keep squid-bot running, with systemd."""
+
+
+@service_command.command()
+@click.option(
+    "--role",
+    "roles",
+    type=click.Choice(list(service.ROLES), case_sensitive=False),
+    multiple=True,
+    default=["fleet"],
+    help="What it runs: fleet `up` (the default), merger `integrase-bot run`, worker `worker`, phone `comms-bot run`.",
+)
+@dry_run_option
+def install(roles: tuple[str, ...], dry_run: bool) -> None:
+    """Write systemd user units for this repository. It does not start them."""
+    repository = open_repository()
+    for path, text in (service.unit_for(repository, role) for role in roles):
+        if dry_run:
+            say(f"# {path}\n{text}")
+            continue
+        checked = service.install(path, text)
+        say(f"Wrote {path}" + (", which systemd-analyze accepts." if checked else "."), bold=True)
+        steps = [
+            (f"systemctl --user daemon-reload && systemctl --user enable --now {path.name}", "# start it"),
+            ("loginctl enable-linger", "# keep it running after you log out"),
+            (f"journalctl --user --follow --unit {path.name}", "# watch it"),
+        ]
+        say_table(steps, indent="  ")
+        say(f"Tokens and keys that it needs go in {expand(service.ENVIRONMENT_FILE)}, with mode 0600.")
+
+
+@click.command("recover", cls=Command)
+def recover_command() -> None:
+    """Rebuild a damaged database from what can still be read of it."""
+    saved = recover(open_repository())
+    say(f"Saved {counted(saved.records, 'record')} and {counted(saved.events, 'event')} into a new database.")
+    say(f"The damaged one is kept in {saved.original}. See what is left with `squid-bot status`.")
+
+
+@click.command("demo", cls=Command)
+@click.option("--agent", default=CODEMOD, show_default=True, help="The agent.")
+@click.option("--dir", "folder", type=click.Path(path_type=Path), help="A new or empty folder for the sample.")
+def demo_command(agent: str, folder: Path | None) -> None:
+    """Build a sample repository and run the real loop on it."""
+    folder = (folder or Path(tempfile.mkdtemp(prefix="squid-bot-demo-"))).resolve()
+    repository = build_sample(folder, agent)
+    queue_issues(repository)
+    say(f"Built a sample project in {folder} and queued its issues.", bold=True)
+    if agent == CODEMOD:
+        say("So that the demo needs no account, its agent is not a model but a codemod: `ruff check --fix`")
+        say("for the rule that each issue names. The worktrees, checks, conflicts and merges are real.")
+    say()
+    run_fleet(repository, until_idle=True)
+    _close(repository, folder)
+
+
+def _close(repository: Repository, folder: Path) -> None:
+    questions = Operator(repository).inbox.views()
+    for question in questions:
+        say()
+        say_question(question)
+    say("\nThe log of main:", bold=True)
+    say(repository.clone.git("log", "--format=  %h %s", repository.clone.fetch("main")))
+    stuck = next((question.number for question in questions if question.number), 1)
+    say("\nWhat to try next:", bold=True)
+    if not shutil.which("squid-bot"):  # as after `make demo`
+        say(f'  PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"')
+    say(f"  cd {shlex.quote(str(folder))}")
+    suggestions = [
+        (f"squid-bot why {stuck}", "# where that issue stands, and what happens next"),
+        (f"squid-bot logs {stuck}", "# what the agent did"),
+        ("squid-bot issue add 'Annotate functions that return text (ANN201)'", "# queue your own"),
+        ("squid-bot up --until-idle", "# act on your answers and new issues"),
+    ]
+    say_table(suggestions, indent="  ")

@@ -1,1 +1,0 @@
-"""Gets a red main green again."""

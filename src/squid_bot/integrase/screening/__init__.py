@@ -1,1 +1,0 @@
-"""Tests main plus the waiting pull requests on this machine, before they merge."""

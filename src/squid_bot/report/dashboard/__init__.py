@@ -1,1 +1,0 @@
-"""`dashboard.svg`. Only this package imports matplotlib."""

@@ -1,1 +1,0 @@
-"""A sample repository, on which the real loop runs."""

@@ -1,1 +1,0 @@
-"""Which jobs and tests fail and then pass with no change."""

@@ -1,1 +1,0 @@
-"""From the bytes of a log to the text of the steps that failed."""
