@@ -3,15 +3,24 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from squid_bot.config.source import home
 
 
-@dataclass(frozen=True)
 class StatePaths:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.database = root / "state.db"
+        self.clone = root / "clone.git"
+        self.worktrees = root / "worktrees"
+        self.runs = root / "runs"
+        self.checks = root / "checks"
+        self.handoffs = root / "handoffs"
+        self.lessons = root / "lessons-inbox.md"
+        self.bell = root / "bell"
+        self.stop_file = root / "stop"
+        self.crash_file = root / "last-crash.txt"
 
     @classmethod
     def for_repository(cls, name: str, identity: str) -> "StatePaths":
@@ -19,46 +28,6 @@ class StatePaths:
         readable = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-.") or "repository"
         digest = hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]
         return cls(Path(home(), f"{readable}-{digest}"))
-
-    @property
-    def database(self) -> Path:
-        return self.root / "state.db"
-
-    @property
-    def clone(self) -> Path:
-        return self.root / "clone.git"
-
-    @property
-    def worktrees(self) -> Path:
-        return self.root / "worktrees"
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
-
-    @property
-    def checks(self) -> Path:
-        return self.root / "checks"
-
-    @property
-    def handoffs(self) -> Path:
-        return self.root / "handoffs"
-
-    @property
-    def lessons(self) -> Path:
-        return self.root / "lessons-inbox.md"
-
-    @property
-    def bell(self) -> Path:
-        return self.root / "bell"
-
-    @property
-    def stop_file(self) -> Path:
-        return self.root / "stop"
-
-    @property
-    def crash_file(self) -> Path:
-        return self.root / "last-crash.txt"
 
     def loop_lock(self, loop: str) -> Path:
         return self.root / f"{loop}.lock"
