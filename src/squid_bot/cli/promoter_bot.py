@@ -2,8 +2,7 @@
 
 import click
 
-from squid_bot.api.controls import MOST_WORKERS
-from squid_bot.api.operator import Operator
+from squid_bot.api.operator import MOST_WORKERS, Operator
 from squid_bot.api.views import Scorecard
 from squid_bot.cli import status
 from squid_bot.cli.common import Group, dry_run_option, json_option, open_operator, open_repository, run

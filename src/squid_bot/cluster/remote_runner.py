@@ -17,8 +17,7 @@ from squid_bot.agents.outcome import Outcome
 from squid_bot.agents.runner import Checkpoint, RunReport, RunState
 from squid_bot.cluster import connection
 from squid_bot.cluster.connection import RPC_TIMEOUT, connect, unreachable
-from squid_bot.cluster.shared_refs import SharedRefs
-from squid_bot.cluster.wire import RUN_WORKFLOW, Beat, Names, Order, Result
+from squid_bot.cluster.wire import RUN_WORKFLOW, Beat, Names, Order, Result, SharedRefs
 from squid_bot.config.schema import Config
 from squid_bot.errors import Refused, ServiceError
 from squid_bot.git.command import GitError

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import msgspec
-from temporalio import activity
+from temporalio import activity, workflow
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 from temporalio.service import RPCError
 from temporalio.worker import (
     CustomSlotSupplier,
@@ -31,17 +32,52 @@ from temporalio.worker import (
 from squid_bot import __version__
 from squid_bot.cluster import connection
 from squid_bot.cluster.connection import connect, unreachable
-from squid_bot.cluster.wire import ATTEMPT_ACTIVITY, HANDED_BACK, Names, Order, Result
+from squid_bot.cluster.wire import ATTEMPT_ACTIVITY, HANDED_BACK, RUN_WORKFLOW, Names, Order, Result
 from squid_bot.cluster.worker_box import Attempt, WorkerBox
-from squid_bot.cluster.workflow import RunWorkflow
 from squid_bot.config.schema import Temporal
 from squid_bot.errors import ServiceError, SquidError
 from squid_bot.store.launching import Host
+
+MOST_FAILURES = 5
+LONGEST_PAUSE_SECONDS = 60
 
 WAIT_SECONDS = 0.05
 
 LOOK_SECONDS = 1
 REST_AFTER_FAILURE_SECONDS = 30
+
+
+@workflow.defn(name=RUN_WORKFLOW)
+class RunWorkflow:
+    """Attempts on any box until one reaches the run's end. It must replay, so it does nothing else."""
+
+    @workflow.run
+    async def run(self, order: str, heartbeat_seconds: float) -> str:
+        # Counted here, because Temporal's own count of attempts would include those that were handed back.
+        attempt = failures = 0
+        while True:
+            attempt += 1
+            try:
+                return await _attempt(order, attempt, heartbeat_seconds)
+            except ActivityError as error:
+                handed_back = isinstance(error.cause, ApplicationError) and error.cause.type == HANDED_BACK
+                failures += not handed_back
+                if isinstance(error.cause, CancelledError) or failures >= MOST_FAILURES:
+                    raise
+            # A box that has failed at the run hands it back for a while, and meanwhile another can take it.
+            await asyncio.sleep(min(attempt, LONGEST_PAUSE_SECONDS))
+
+
+async def _attempt(order: str, attempt: int, heartbeat_seconds: float) -> str:
+    result: str = await workflow.execute_activity(
+        ATTEMPT_ACTIVITY,
+        args=[order, attempt],
+        start_to_close_timeout=timedelta(days=30),  # the worker keeps the run's own time limit
+        heartbeat_timeout=timedelta(seconds=heartbeat_seconds),
+        retry_policy=RetryPolicy(maximum_attempts=1),
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    )
+    return result
 
 
 class GreenSlots(CustomSlotSupplier):
@@ -73,7 +109,7 @@ class GreenSlots(CustomSlotSupplier):
 class FleetWorker:
     settings: Temporal
     names: Names
-    station: WorkerBox
+    box: WorkerBox
     capacity: int
     say: Callable[[str], None]
 
@@ -87,17 +123,17 @@ class FleetWorker:
         stopped = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-        client = await connect(self.settings, self.station.host)
-        self.say(f"{self.station.host} works for {self.names.fleet}: {self.capacity} at once, while this box is GREEN")
+        client = await connect(self.settings, self.box.host)
+        self.say(f"{self.box.host} works for {self.names.fleet}: {self.capacity} at once, while this box is GREEN")
         async with self._worker(client):
             present = asyncio.create_task(self._stay_present(client))
             await stopped.wait()
             present.cancel()
         with suppress(RPCError):
-            await connection.announce(client, self.names, Host(self.station.host, __version__, "GONE"), 1)
+            await connection.announce(client, self.names, Host(self.box.host, __version__, "GONE"), 1)
 
     def _worker(self, client: Client) -> Worker:
-        slots, few = GreenSlots(self.capacity, lambda: self.station.box.verdict == "GREEN"), FixedSizeSlotSupplier(4)
+        slots, few = GreenSlots(self.capacity, lambda: self.box.status.verdict == "GREEN"), FixedSizeSlotSupplier(4)
         return Worker(
             client,
             task_queue=self.names.run_queue(),
@@ -124,14 +160,14 @@ class FleetWorker:
             self.say(f"#{run.issue} handed back: {objection}")
             raise ApplicationError(objection, type=HANDED_BACK)
         self.say(f"#{run.issue} run {run.id}, attempt {number}: {run.agent} started")
-        attempt = self.station.attempt(order, number)
+        attempt = self.box.attempt(order, number)
         self._attempts[run.issue] = (attempt, asyncio.wrap_future(self._threads.submit(attempt.run)))
         try:
             result = await self._see_through(*self._attempts[run.issue])
         except (SquidError, OSError) as error:
             self.say(f"#{run.issue} failed here: {error}")
             self._failed_at[run.issue] = time.monotonic()
-            raise ApplicationError(f"on {self.station.host}: {error}") from None
+            raise ApplicationError(f"on {self.box.host}: {error}") from None
         finally:
             del self._attempts[run.issue]
         self.say(f"#{run.issue} run {run.id} ended: {result.report.outcome.kind}")
@@ -143,10 +179,10 @@ class FleetWorker:
             return "an earlier attempt is still ending here"
         if time.monotonic() < self._failed_at.get(order.run.issue, -math.inf) + REST_AFTER_FAILURE_SECONDS:
             return "it has just failed here"
-        if order.run.agent not in self.station.agents:
+        if order.run.agent not in self.box.agents:
             return f"this box's config names no agent {order.run.agent!r}"
-        box = self.station.look()
-        return None if box.verdict == "GREEN" else f"this box is {box.verdict}: {'; '.join(box.reasons)}"
+        status = self.box.look()
+        return None if status.verdict == "GREEN" else f"this box is {status.verdict}: {'; '.join(status.reasons)}"
 
     async def _see_through(self, attempt: Attempt, running: "asyncio.Future[Result]") -> Result:
         """Once cancelled, it still ends the agent and saves its files before it lets go."""
@@ -165,10 +201,8 @@ class FleetWorker:
     async def _stay_present(self, client: Client) -> None:
         lasts, announced, announced_at = self.settings.heartbeat_timeout_seconds, None, 0.0
         while True:
-            box = await asyncio.to_thread(self.station.look)
-            host = Host(
-                self.station.host, __version__, box.verdict, self.capacity, len(self._attempts), self.station.agents
-            )
+            status = await asyncio.to_thread(self.box.look)
+            host = Host(self.box.host, __version__, status.verdict, self.capacity, len(self._attempts), self.box.agents)
             if host != announced or time.monotonic() >= announced_at + lasts / 3:
                 try:
                     await connection.announce(client, self.names, host, lasts)

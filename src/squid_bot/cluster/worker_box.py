@@ -22,8 +22,7 @@ from squid_bot.agents.run_folder import RunFolder
 from squid_bot.agents.runner import RED_NOTICE, saved_ref
 from squid_bot.box.status import BoxStatus, read_box
 from squid_bot.clock import DAY
-from squid_bot.cluster.shared_refs import CheckpointNotes, Saved, SharedRefs
-from squid_bot.cluster.wire import PAPERS, Beat, Order, Result
+from squid_bot.cluster.wire import PAPERS, Beat, CheckpointNotes, Order, Result, Saved, SharedRefs
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.config.supervisor import load_host_settings
@@ -136,15 +135,15 @@ class WorkerBox:
     def __post_init__(self) -> None:
         self.agents = tuple(dict.fromkeys([*self.config.agent_names, *self.config.agents, SCRIBE]))
         self._host_settings = load_host_settings(self.config_path)
-        self.box = read_box(self._host_settings, [self.paths.root])
+        self.status = read_box(self._host_settings, [self.paths.root])
         self._last_run = max((int(folder.name) for folder in self.paths.runs.glob("[0-9]*")), default=0)
 
     def look(self) -> BoxStatus:
         """The thresholds are read anew, so that the box's owner can take it back without ending its runs."""
         with suppress(UsageError):  # caught in the middle of an edit
             self._host_settings = load_host_settings(self.config_path)
-        self.box = read_box(self._host_settings, [self.paths.root])
-        return self.box
+        self.status = read_box(self._host_settings, [self.paths.root])
+        return self.status
 
     def attempt(self, order: Order, number: int) -> Attempt:
         self._clear_old_runs()
@@ -154,7 +153,7 @@ class WorkerBox:
         environment = with_changes(self.environment, lifeline=self.lifeline)
         runner = LocalRunner(replace(self.config, promoter=caps), self.paths, self.clone, environment)
         folder, refs = RunFolder(self.paths, self._last_run), SharedRefs(self.clone)
-        return Attempt(order, number, self.host, runner, folder, refs, lambda: self.box.verdict == "RED")
+        return Attempt(order, number, self.host, runner, folder, refs, lambda: self.status.verdict == "RED")
 
     def _clear_old_runs(self) -> None:
         cutoff = time.time() - self.config.promoter.keep_logs_days * DAY

@@ -7,8 +7,7 @@ from importlib.util import find_spec
 
 from squid_bot import __version__
 from squid_bot.agents.runner import Runner
-from squid_bot.cluster.shared_refs import SharedRefs
-from squid_bot.cluster.wire import Names
+from squid_bot.cluster.wire import Names, SharedRefs
 from squid_bot.config.paths import StatePaths
 from squid_bot.errors import Refused, UsageError
 from squid_bot.files import is_locked, locked

@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 
-from squid_bot.api.controls import MOST_WORKERS, PAUSED
-from squid_bot.api.operator import Operator
+from squid_bot.api.operator import MOST_WORKERS, PAUSED, Operator
 from squid_bot.api.views import Cause, IssueState, Overview, PullState
 from squid_bot.clock import HOUR, duration
 from squid_bot.config.source import whole_number

@@ -1,12 +1,15 @@
-"""The append-only history. Each event has one readable line, which is what `up` prints."""
+"""The append-only history: events, each with the readable line that `up` prints, and the workers' time by the hour."""
 
 import threading
+from collections import Counter
 from typing import Any
 
 import msgspec
+from msgspec import Struct, field
 
 from squid_bot.clock import HOUR, Clock
 from squid_bot.store.database import Database
+from squid_bot.store.table import Table
 from squid_bot.text import one_line
 
 MESSAGE_LIMIT = 600
@@ -72,3 +75,28 @@ class Ledger:
             return [Event(row[0], row[1], row[2], row[3], row[4], msgspec.json.decode(row[5])) for row in rows]
         except (ValueError, TypeError, msgspec.DecodeError) as error:
             self._database.refuse_as_damaged(f"an event in the ledger: {error}")
+
+
+class Hour(Struct, frozen=True):
+    start: int
+    worked: float = 0  # worker-seconds
+    idle: dict[str, float] = field(default_factory=dict)  # worker-seconds, by cause
+
+
+class Timesheet:
+    def __init__(self, database: Database) -> None:
+        self._hours = Table(database, "hour", Hour, key=lambda hour: hour.start)
+
+    def book(self, since: float, until: float, working: int, idle: int, cause: str) -> None:
+        """Adds a stretch of time in which this many workers ran, and that many stood idle for one cause."""
+        while since < until:
+            start = int(since // HOUR * HOUR)
+            seconds = min(until, start + HOUR) - since
+            hour = self._hours.get(start) or Hour(start)
+            idled = Counter(hour.idle) + Counter({cause: idle * seconds})
+            self._hours.put(Hour(start, hour.worked + working * seconds, dict(idled)))
+            since += seconds
+
+    def between(self, since: float, until: float) -> list[Hour]:
+        """The hours that begin in this span."""
+        return [hour for hour in self._hours.since(int(since)) if hour.start < until]

@@ -5,12 +5,11 @@ from pathlib import Path
 from squid_bot.clock import Clock
 from squid_bot.store.database import Database
 from squid_bot.store.launching import AgentStanding, Controls, Gate, Hosts
-from squid_bot.store.ledger import Ledger
+from squid_bot.store.ledger import Ledger, Timesheet
 from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord, Withheld
 from squid_bot.store.questions import Questions
 from squid_bot.store.subjects import Setback
 from squid_bot.store.table import Cell, Table
-from squid_bot.store.timesheet import Timesheet
 from squid_bot.store.work import IssueRecord, Run
 
 REVERTED = "reverted"  # the ledger's event

@@ -109,7 +109,7 @@ class FileStep:
         return "delete" if self.version is None else "update" if self.file.now[self.target] else "create"
 
 
-def carry(file: File, source: Side, resolution: Resolution | None = None, doubt: str | None = None) -> FileStep:
+def carry(file: File, source: Side, resolution: Resolution | None = None, accident: str | None = None) -> FileStep:
     """Makes on the other side the change that `source` has had since the last sync."""
     target = OTHER[source]
     winner = None if resolution == "markers" else resolution
@@ -118,8 +118,8 @@ def carry(file: File, source: Side, resolution: Resolution | None = None, doubt:
         return stay
     if marked := [side for side in SIDES if has_markers(file.now[side])]:
         return replace(stay, conflict=f"conflict markers are still in the file {WHERE[marked[0]]}; resolve them")
-    if doubt and not winner:
-        return replace(stay, conflict=doubt)
+    if accident and not winner:
+        return replace(stay, conflict=accident)
     if sides_agree(file):
         return replace(stay, record=_record(file, source, file.now[target], file.now[target]))
 
@@ -132,7 +132,7 @@ def carry(file: File, source: Side, resolution: Resolution | None = None, doubt:
     synced = file.synced[target] if file.record else file.now[target]
     reusable = synced == file.now[target] and not merged.conflicted
     remembered = merged if reusable else merge(synced, before, after, target, winner or target)
-    version = file.now[target] if doubt and winner == target else merged.version
+    version = file.now[target] if accident and winner == target else merged.version
     return FileStep(file, target, version, _record(file, source, remembered.version, version))
 
 

@@ -30,7 +30,7 @@ def standing(bridge: Bridge, file: File) -> Standing:
     changed = [side for side in SIDES if has_changed(file, side)]
     if not changed or sides_agree(file) or (len(changed) == 2 and _same_change_on_both(file)):
         return Standing(IN_SYNC, None if sides_agree(file) else "with differences that are not carried")
-    conflicts = (carry(file, side, doubt=likely_accident(bridge, file, side)).conflict for side in changed)
+    conflicts = (carry(file, side, accident=likely_accident(bridge, file, side)).conflict for side in changed)
     state = "changed on both" if len(changed) == 2 else _one_sided(file, changed[0])
     return Standing(state, next(filter(None, conflicts), None))
 

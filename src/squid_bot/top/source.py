@@ -4,8 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from squid_bot.agents.outcome import Cost
-from squid_bot.api.controls import PAUSED
-from squid_bot.api.operator import Operator
+from squid_bot.api.operator import PAUSED, Operator
 from squid_bot.api.runs import heading
 from squid_bot.api.views import Status
 from squid_bot.clock import MINUTE

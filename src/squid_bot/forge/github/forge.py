@@ -115,7 +115,7 @@ class GitHubForge(GitHubTracker):
             self._client.mutate(queries.MARK_DRAFT if draft else queries.MARK_READY, id=pr["id"])
 
     def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
-        with self._client.for_merging(), _telling_stale():
+        with self._client.for_merging(), _stale_if_passing():
             with about(f"pull request #{number}"):
                 ref = f"refs/heads/{self.base_branch}"
                 repository = self._client.query(queries.BEFORE_MERGING, number=number, base=ref).whole()["repository"]
@@ -135,7 +135,7 @@ class GitHubForge(GitHubTracker):
             self._client.mutate(queries.DEQUEUE, id=self._query_pull(queries.PULL_HANDLE, number)["id"])
 
     def update_branch(self, number: int, head: str) -> None:
-        with _telling_stale():
+        with _stale_if_passing():
             self._client.write("PUT", f"pulls/{number}/update-branch", expected_head_sha=head)
 
     def is_branch_update(self, old_head: str, new_head: str) -> bool:
@@ -161,7 +161,7 @@ class GitHubForge(GitHubTracker):
 
 
 @contextmanager
-def _telling_stale() -> Iterator[None]:
+def _stale_if_passing() -> Iterator[None]:
     """Tells a refusal that a fresh reading resolves from one that lasts."""
     try:
         yield

@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 
-from squid_bot.triage.output import Output
+from squid_bot.triage.output import Output, is_ours
 from squid_bot.triage.parsers.report import (
     Problem,
     ToolReport,
@@ -14,8 +15,6 @@ from squid_bot.triage.parsers.report import (
     first_match,
     gist,
     grouped,
-    javascript_place,
-    javascript_places,
     nearest_before,
     up_to,
     with_slashes,
@@ -33,7 +32,7 @@ def parse_jest(output: Output) -> ToolReport:
     problems = []
     for number, found in output.grep("●", _JEST_TEST):
         lines = output.below(number, _JEST_END)
-        place = javascript_place(lines)
+        place = _own_frame(lines)
         file = nearest_before(files, number) or (place or "").rpartition(":")[0]
         name = "" if found[1] == _JEST_WHOLE_FILE else found[1]
         message = gist(up_to(r"\s*(?:(?:> *)?\d+ \||at .*:\d+)", lines), 6) or gist(lines)
@@ -62,13 +61,11 @@ def parse_vitest(output: Output) -> ToolReport:
             lines = output.below(number, rf"⎯{{3}}|{_VITEST_FAILED}")
         file, name = found[1], found[2] or ""
         test, selector = f"{file} > {name}" if name else file, (file, name.replace(" > ", " "))
-        problems.append(
-            Problem(number, gist(up_to(_VITEST_TRACE, lines), 5), javascript_place(lines), test, selector, lines)
-        )
+        problems.append(Problem(number, gist(up_to(_VITEST_TRACE, lines), 5), _own_frame(lines), test, selector, lines))
     problems.reverse()
     for number, _ in output.grep("⎯ Un", r"⎯+ (?:Unhandled (?:Rejection|Error)|Uncaught Exception) ⎯"):
         lines = output.below(number, "⎯{3}")
-        problems.append(Problem(number, gist(up_to(_VITEST_TRACE, lines), 2), javascript_place(lines)))
+        problems.append(Problem(number, gist(up_to(_VITEST_TRACE, lines), 2), _own_frame(lines)))
     folder = next((found[1] for _, found in output.grep("RUN", r" ?RUN +v[\w.-]+ (.+)")), None)
     return ToolReport(problems, _vitest_repro, folder)
 
@@ -101,7 +98,7 @@ def parse_mocha(output: Output) -> ToolReport:
 
 
 def _problem(number: int, titles: list[str], lines: list[str]) -> Problem:
-    places = javascript_places(lines)
+    places = _own_frames(lines)
     files = [place.rpartition(":")[0] for place in places if _MOCHA_TEST_FILE.search(place)]
     full_title, hook, _ = re.split(r'("(?:before|after) (?:all|each)" hook|$)', " ".join(titles), maxsplit=1)
     selector = (files[-1] if files else "", escaped(full_title) + ("" if hook else "$"))
@@ -130,7 +127,7 @@ def parse_playwright(output: Output) -> ToolReport:
             lines = output.below(details[key], r" {1,3}\d+(?:\) | failed)") if key in details else []
             message = gist(up_to(r"\s*(?:(?:> *)?\d+ \||at |Call log:)", lines), 5)
             selector = (as_argument(f"{file}:{line}"),)
-            problems.append(Problem(start, message, javascript_place(lines), file + SEPARATOR + title, selector))
+            problems.append(Problem(start, message, _own_frame(lines), file + SEPARATOR + title, selector))
     return ToolReport(problems, lambda tests: shlex.join(["npx", "playwright", "test", *(test for (test,) in tests)]))
 
 
@@ -155,7 +152,7 @@ def parse_bun(output: Output) -> ToolReport:
         file = nearest_before(files, number)
         selector = (file, found[1].replace(" > ", " ")) if file else ()
         # The summary names each test again, under no file.
-        problems.setdefault(found[1], Problem(number, message, javascript_place(lines), found[1], selector, lines))
+        problems.setdefault(found[1], Problem(number, message, _own_frame(lines), found[1], selector, lines))
     return ToolReport(list(problems.values()), _bun_repro)
 
 
@@ -187,7 +184,7 @@ def _from_spec(output: Output) -> list[Problem]:
             parents = _ancestors(output, tree.get(found[1], 0), "▶ ") if is_subtest else []
             selector = _selector(declared[1], found[1], parents) if declared else ()
             message = gist(up_to(r"\s+at ", lines))
-            problems.append(Problem(number, message, javascript_place(lines), found[1], selector, lines))
+            problems.append(Problem(number, message, _own_frame(lines), found[1], selector, lines))
     return problems
 
 
@@ -234,3 +231,13 @@ def _node_repro(tests: list[tuple[str, ...]]) -> str:
         ["node", "--test", *([f"--test-name-pattern={any_of(names)}"] if all(names) else []), file]
         for file, names in grouped((file, name) for file, *names in tests for name in names).items()
     )
+
+
+def _own_frames(lines: Iterable[str]) -> list[str]:
+    """The project's own frames in a stack trace, innermost first."""
+    frame = re.compile(r"\s*(?:at (?:[^()]*\(|async )?|❯ (?:\S+ (?=\S+$))?)([^()]+:\d+):\d+\)?(?: \{)?$")  # noqa: RUF001
+    return [found[1] for found in map(frame.match, lines) if found and is_ours(found[1].rpartition(":")[0])]
+
+
+def _own_frame(lines: Iterable[str]) -> str | None:
+    return next(iter(_own_frames(lines)), None)

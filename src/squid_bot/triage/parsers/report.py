@@ -6,8 +6,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from squid_bot.triage.output import is_ours
-
 T = TypeVar("T")
 
 
@@ -83,13 +81,3 @@ def every(commands: Iterable[Sequence[str]]) -> str:
     """One shell command that runs them all, and fails if any does."""
     lines = list(map(shlex.join, commands))
     return lines[0] if len(lines) == 1 else f"(s=0; {' '.join(f'{line} || s=1;' for line in lines)} exit $s)"
-
-
-def javascript_places(lines: Iterable[str]) -> list[str]:
-    """The project's own frames in a stack trace, innermost first."""
-    frame = re.compile(r"\s*(?:at (?:[^()]*\(|async )?|❯ (?:\S+ (?=\S+$))?)([^()]+:\d+):\d+\)?(?: \{)?$")  # noqa: RUF001
-    return [found[1] for found in map(frame.match, lines) if found and is_ours(found[1].rpartition(":")[0])]
-
-
-def javascript_place(lines: Iterable[str]) -> str | None:
-    return next(iter(javascript_places(lines)), None)
