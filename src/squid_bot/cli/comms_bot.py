@@ -97,7 +97,7 @@ def _require_link(channel: "Channel") -> None:
 
 
 def _say_plan(channel: "Channel") -> None:
-    from squid_bot.phone.letters import present
+    from squid_bot.phone.letters import current_alerts
     from squid_bot.phone.link import Unsafe
     from squid_bot.phone.ntfy import faults_of
 
@@ -105,7 +105,7 @@ def _say_plan(channel: "Channel") -> None:
         raise Unsafe(faults)
     rows = [
         *((f"question {question.id}", question.question) for question in channel.operator.inbox.open()),
-        *((f"alert {alert.kind}", alert.title) for alert in present(channel.operator)),
+        *((f"alert {alert.kind}", alert.title) for alert in current_alerts(channel.operator)),
         *((f"waits for the {envelope.route}", envelope.letter.title) for envelope in channel.outbox.waiting()),
     ]
     say_table(rows or [["Nothing to tell."]])

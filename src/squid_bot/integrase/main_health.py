@@ -12,7 +12,7 @@ from squid_bot.forge.model import Base, CommitChecks
 from squid_bot.forge.protocol import Forge
 from squid_bot.integrase.facts import Facts, ran_to_its_end, results_on
 from squid_bot.integrase.lazy_digests import LazyDigests
-from squid_bot.integrase.main_repair import CulpritFinder, MainReruns, Remedies, Sorted, sort_failures
+from squid_bot.integrase.main_repair import CulpritFinder, MainReruns, Remedies, SortedFailures, sort_failures
 from squid_bot.outlook import Outlook
 from squid_bot.store.states import IssueState, PullState
 from squid_bot.store.store import REVERTED, Store
@@ -134,7 +134,9 @@ class MainWatch:
         for commit in facts.base.commits:
             first_tries = (run.id for run in commit.runs if run.attempt == 1)
             if unconfirmed := {run_id: failures[run_id] for run_id in first_tries if run_id in failures}:
-                return Outlook.joined([Outlook(busy=True), self.reruns.tend(commit, Sorted((), unconfirmed, ()))])
+                return Outlook.joined(
+                    [Outlook(busy=True), self.reruns.tend(commit, SortedFailures((), unconfirmed, ()))]
+                )
         return None
 
     def _recheck_if_stuck(self, incident: Incident, digest: Digest) -> Outlook:

@@ -31,13 +31,13 @@ MOST_SUSPECTS = 200
 
 
 @dataclass(frozen=True)
-class Sorted:
+class SortedFailures:
     real: tuple[Failure, ...]
     to_rerun: dict[int, Failure]  # by workflow run
     hopeless: tuple[Failure, ...]  # the environment's fault, and no rerun is left or would help
 
 
-def sort_failures(commit: CommitChecks, failures: Sequence[Failure], forgiven: dict[int, int]) -> Sorted:
+def sort_failures(commit: CommitChecks, failures: Sequence[Failure], forgiven: dict[int, int]) -> SortedFailures:
     """Whether each failure on main is worth running again, rather than repairing."""
     real, to_rerun, hopeless = [], {}, []
     for failure in failures:
@@ -49,10 +49,10 @@ def sort_failures(commit: CommitChecks, failures: Sequence[Failure], forgiven: d
             hopeless.append(failure)
         elif failure.conclusion != "cancelled":  # which is no verdict on the code
             real.append(failure)
-    return Sorted(tuple(real), to_rerun, tuple(hopeless))
+    return SortedFailures(tuple(real), to_rerun, tuple(hopeless))
 
 
-class Requests(Struct, frozen=True):
+class RerunRequests(Struct, frozen=True):
     commit: str = ""
     made: dict[int, RerunRequest] = field(default_factory=dict)  # by workflow run
     forgiven: dict[int, int] = field(default_factory=dict)
@@ -66,12 +66,12 @@ class MainReruns:
         self._forge = forge
         self._store = store
         self._clock = clock
-        self._cell = Cell(store.database, "main_reruns", Requests)
+        self._cell = Cell(store.database, "main_reruns", RerunRequests)
 
     def forgiven(self, commit: CommitChecks) -> dict[int, int]:
         return self._requests(commit).forgiven
 
-    def tend(self, commit: CommitChecks, failures: Sorted) -> Outlook:
+    def tend(self, commit: CommitChecks, failures: SortedFailures) -> Outlook:
         self._ask_or_apply(commit, failures)
         outlooks = []
         for run in (run for run in commit.runs if run.id in failures.to_rerun and run.finished):
@@ -90,13 +90,13 @@ class MainReruns:
         if TOPIC in self._store.questions.live():
             self._store.questions.withdraw(TOPIC, "main no longer fails that way")
 
-    def _ask_or_apply(self, commit: CommitChecks, failures: Sorted) -> None:
+    def _ask_or_apply(self, commit: CommitChecks, failures: SortedFailures) -> None:
         question = self._store.questions.live().get(TOPIC)
         if not failures.hopeless:
             self.settle()
         elif question and question.answer:
             with self._store.transaction():
-                self._cell.put(Requests(commit.sha, forgiven={run.id: run.attempt - 1 for run in commit.runs}))
+                self._cell.put(RerunRequests(commit.sha, forgiven={run.id: run.attempt - 1 for run in commit.runs}))
                 self._store.questions.mark_applied(question, "main's checks get a fresh budget of reruns")
             for run_id in {failure.run_id for failure in failures.hopeless if failure.needs_owner and failure.run_id}:
                 self._forge.ci.rerun_failed(run_id)
@@ -104,13 +104,13 @@ class MainReruns:
             context = "\n".join(f"{failure.check}: {failure.reason}" for failure in failures.hopeless)
             self._store.questions.ask(TOPIC, "Main's checks cannot run. Try them again?", (RETRY,), context=context)
 
-    def _requests(self, commit: CommitChecks) -> Requests:
+    def _requests(self, commit: CommitChecks) -> RerunRequests:
         requests = self._cell.get()
-        return requests if requests.commit == commit.sha else Requests(commit.sha)
+        return requests if requests.commit == commit.sha else RerunRequests(commit.sha)
 
 
 @dataclass(frozen=True)
-class Search:
+class CulpritSearch:
     suspects: Sequence[str]  # oldest first; a single one is the culprit
     finished: bool = True
     failed_here: bool = False  # the culprit was seen to fail on this machine, twice
@@ -124,21 +124,21 @@ class CulpritFinder:
         self._trials = trials
         self._clone = clone
 
-    def search(self, green: str | None, red: str, failures: Sequence[Failure], seen_by_ci: bool) -> Search:
+    def search(self, green: str | None, red: str, failures: Sequence[Failure], seen_by_ci: bool) -> CulpritSearch:
         """Takes one step, and is called again until it has finished."""
         self._trials.collect()
         self._clone.bring(red)
         history = self._clone.history(red, MOST_SUSPECTS + 1)[::-1]
         if green not in history:
-            return Search(())
+            return CulpritSearch(())
         line = history[history.index(green) :]
         if self._trials.running():
-            return Search(line[1:], finished=False)
+            return CulpritSearch(line[1:], finished=False)
         # CI has judged both ends. A failure that only `verify` sees may be older than the green one.
         for commands in self._ways_to_test(failures) if len(line) > 2 or not seen_by_ci else ():
             if search := self._bisect(line, commands):
                 return search
-        return Search(line[1:] if seen_by_ci else ())
+        return CulpritSearch(line[1:] if seen_by_ci else ())
 
     def stop(self) -> None:
         self._trials.abandon()
@@ -153,19 +153,19 @@ class CulpritFinder:
         }
         return [narrow, self._verify] if narrow else [self._verify]
 
-    def _bisect(self, line: Sequence[str], commands: Commands) -> Search | None:
+    def _bisect(self, line: Sequence[str], commands: Commands) -> CulpritSearch | None:
         """None if these commands do not tell the green end from the red one."""
         good, bad = 0, len(line) - 1
         for position, expected in ((bad, "failed"), (good, "passed")):
             if (verdict := self._verdict(line[position], commands)) != expected:
-                return None if verdict else Search(line[1:], finished=False)
+                return None if verdict else CulpritSearch(line[1:], finished=False)
         while bad - good > 1:
             middle = (good + bad) // 2
             verdict = self._verdict(line[middle], commands)
             if verdict not in ("passed", "failed"):
-                return Search(line[good + 1 : bad + 1], finished=verdict is not None)
+                return CulpritSearch(line[good + 1 : bad + 1], finished=verdict is not None)
             good, bad = (middle, bad) if verdict == "passed" else (good, middle)
-        return Search([line[bad]], failed_here=True)
+        return CulpritSearch([line[bad]], failed_here=True)
 
     def _verdict(self, commit: str, commands: Commands) -> str | None:
         """None when it had to start a trial to find out. A single failure may be a flake, so it takes two."""

@@ -124,7 +124,7 @@ class _Standing(Struct, frozen=True):
     gone_since: float | None = None
 
 
-def present(operator: Operator) -> Iterator[Alert]:
+def current_alerts(operator: Operator) -> Iterator[Alert]:
     """What is wrong now."""
     fleet, now = operator.status.overview(), operator.clock.now()
     yield from _agents(fleet, now)

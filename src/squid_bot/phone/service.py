@@ -90,7 +90,7 @@ class Channel:
             self.outbox.post(Letter(REPLY, "Nothing was changed", str(refusal)))
 
     def raise_alerts(self) -> None:
-        self._alerts.follow([*letters.present(self.operator), *(self.link.alerts() if self.link else ())])
+        self._alerts.follow([*letters.current_alerts(self.operator), *(self.link.alerts() if self.link else ())])
 
     def write_notes(self) -> None:
         if self._notes:

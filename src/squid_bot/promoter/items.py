@@ -79,7 +79,7 @@ class Items:
     def ask(self, item: IssueRecord, step: Ask, last_words: str = "") -> None:
         if step.lost_its_pull_request:
             item = replace(item, pr=None, branch=None, seen_head=None, approved_head=None, labelled=False)
-        question, context, choices = wording(item, step, last_words)
+        question, context, choices = question_for(item, step, last_words)
         with self._store.transaction():
             changes = {"state": IssueState.ASKING, "task": step.task, "reason": step.reason}
             self.move(item, "stuck", f"waits for you: {step.reason}", **changes)
@@ -214,7 +214,7 @@ def topic_of(issue: int) -> str:
     return f"promoter:{issue}"
 
 
-def wording(item: IssueRecord, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choice, ...]]:
+def question_for(item: IssueRecord, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choice, ...]]:
     """The question, its context and its choices."""
     title = f"“{one_line(item.title, 80)}”"
     if own := ask.agents_own:
