@@ -9,9 +9,9 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
-from squid_bot.fleet.status import Entry, OpenQuestion, Status, Worker
-
 from squid_bot.agents.outcome import Cost
+from squid_bot.api import history
+from squid_bot.api.views import Entry, OpenQuestion, Status, Worker
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.report.reporter import Reporter, Request
 from squid_bot.store.pressure import PressureLog, Sample
@@ -43,7 +43,8 @@ def sample_dashboard(folder):
         for _ in range(3):
             github.open_pr()
         request = Request(github.slug, folder / "out", title="Sample data")
-        Reporter(request, history_on(github), store, now).run()
+        on_the_forge = history_on(github)
+        Reporter(request, on_the_forge, history.Past(SimpleNamespace(store=store, history=on_the_forge)), now).run()
     return (folder / "out" / "dashboard.svg").read_text()
 
 
@@ -89,7 +90,7 @@ def sample_view():
     ]
     effects = {"keep": "keep the old names working", "break": "remove the old names"}
     question = OpenQuestion(7, "#209: should the old config names keep working?", list(effects), effects, "", 209)
-    status = Status("acme/widgets", ["promoter", "integrase"], box, None, workers, queue, prs, [question])
+    status = Status("acme/widgets", ["promoter", "integrase"], box, None, workers, queue, prs, [question], (), [], None)
     costs = {run: Cost(usd, estimated=True) for run, usd in ((1, 0.41), (2, 1.87), (3, 0.06))}
     return View(status, 0, WORKERS, 18.4, costs)
 

@@ -9,8 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from squid_bot.fleet.phone import fleet_of
 
+from squid_bot.api.operator import Operator
 from squid_bot.clock import DAY, MINUTE, Clock
 from squid_bot.phone.letters import Button, Letter
 from squid_bot.phone.service import Channel, serving
@@ -73,16 +73,24 @@ def server(serve):
     return serve()
 
 
+def channel_of(repo):
+    """As a process that has just started would have it."""
+    project = repo.project(SkippingClock())
+    channel = Channel(Operator(project))
+    channel.store = project.store  # for the tests to look into
+    return channel
+
+
 @pytest.fixture
 def channel(repo, server):
-    channel = Channel(fleet_of(repo.project(SkippingClock())))
+    channel = channel_of(repo)
     channel.catch_up()
     return channel
 
 
 def exchange(channel, after=2 * MINUTE):
     """One round of the channel's steps, once any pause has passed."""
-    channel.fleet.clock.skip(after)
+    channel.operator.clock.skip(after)
     channel.catch_up()
     channel.questions.follow()
     channel.raise_alerts()
@@ -90,13 +98,13 @@ def exchange(channel, after=2 * MINUTE):
 
 
 def ask(channel, server):
-    channel.fleet.store.questions.ask("test:1", "Shall it?", CHOICES)
+    channel.store.questions.ask("test:1", "Shall it?", CHOICES)
     exchange(channel)
     return server.received()[-1]
 
 
 def is_paused(channel):
-    return channel.fleet.store.controls.get().paused
+    return channel.store.controls.get().paused
 
 
 def record_all_that_reaches(github):
@@ -212,7 +220,7 @@ def test_a_server_that_allows_anonymous_writes_is_not_obeyed_and_the_owner_is_to
     server.restart(OPEN_TO_ALL)
     server.post(COMMANDS, "pause").raise_for_status()
     server.tap(leaked, "Drop")
-    channel.fleet.store.questions.ask("test:2", "A private matter?", CHOICES)
+    channel.store.questions.ask("test:2", "A private matter?", CHOICES)
     for _ in range(3):
         exchange(channel)
 
@@ -229,10 +237,10 @@ def test_a_server_that_allows_anonymous_writes_is_not_obeyed_and_the_owner_is_to
     time.sleep(1)  # the server counts in seconds, and the one in which it was mended is still distrusted
     server.tap(leaked, "Drop")
     exchange(channel)
-    assert (is_paused(channel), len(channel.fleet.store.questions.open())) == (False, 2)
+    assert (is_paused(channel), len(channel.store.questions.open())) == (False, 2)
     server.tap([message for message in server.received() if message["title"] == leaked["title"]][1], "Drop")
     exchange(channel)
-    assert channel.fleet.store.questions.get(1).answer.key == "drop"
+    assert channel.store.questions.get(1).answer.key == "drop"
 
 
 def test_a_right_granted_since_the_last_probe_is_noticed_before_the_command_is_obeyed(server, channel):
@@ -247,7 +255,7 @@ def test_a_tap_is_not_obeyed_once_anyone_can_read_the_buttons(server, channel):
     server.grant("everyone", ALERTS, "read-only")
     server.tap(question, "Drop")
     exchange(channel, after=0)
-    assert channel.fleet.store.questions.get(1).state == "open"
+    assert channel.store.questions.get(1).state == "open"
     assert "anyone can read squid-alerts" in server.received()[-1]["message"]
 
 
@@ -295,16 +303,16 @@ def test_commands_from_before_the_first_start_are_not_obeyed(repo, server):
 def test_no_old_pause_runs_again_when_the_server_sends_it_again(repo, server, channel):
     server.type("pause")
     exchange(channel)
-    channel.fleet.store.controls.resume()
+    channel.store.controls.resume()
     server.restart()
-    exchange(Channel(fleet_of(repo.project(SkippingClock()))))
+    exchange(channel_of(repo))
     assert (is_paused(channel), server.titles()) == (False, ["Paused"])
 
 
 def test_an_alert_raised_offline_waits_in_the_outbox(repo, server, channel):
     server.stop()
     for _ in range(4):
-        channel.fleet.store.controls.count_run(failed=True)
+        channel.store.controls.count_run(failed=True)
     exchange(channel)
     offline = repo.run("run", "--once", program="comms-bot")
     assert (offline.returncode, "cannot reach ntfy" in offline.stderr) == (3, True)
@@ -325,7 +333,7 @@ def test_a_running_channel_outlives_a_restart_and_up_takes_over_from_it(repo, se
     server.wait_for("Workers: 4")
 
     start("squid-bot", "up")
-    eventually(channel.fleet.is_launching)
+    eventually(lambda: channel.operator.status.overview().is_launching)
     alone.terminate()
     assert alone.wait() == 0
     server.type("workers 5")
@@ -350,7 +358,7 @@ def test_a_wrong_token_is_not_tried_again_until_it_is_corrected(repo, server, ch
     message, right = ask(channel, server), server.tokens.box
     server.paths.token.write_text("tk_" + "x" * 29)
     server.tap(message, "Drop")
-    locked_out = Channel(fleet_of(repo.project(SkippingClock())))
+    locked_out = channel_of(repo)
     for _ in range(60):  # twice what would lock this address out
         exchange(locked_out, after=5)
     assert "does not know the box's token" in str(locked_out.link.fault)
@@ -362,7 +370,7 @@ def test_a_wrong_token_is_not_tried_again_until_it_is_corrected(repo, server, ch
 
 def test_a_wrong_button_token_is_told_and_no_dead_button_is_sent(repo, server, monkeypatch):
     monkeypatch.setenv("SQUID_BOT_NTFY_BUTTON_TOKEN", "tk_" + "x" * 29)
-    told = ask(Channel(fleet_of(repo.project(SkippingClock()))), server)
+    told = ask(channel_of(repo), server)
     assert (len(server.received()), "the button's token" in told["message"]) == (1, True)
 
 
