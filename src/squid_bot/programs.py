@@ -1,6 +1,7 @@
 """Runs another program within a time limit. A thread cannot be killed, so this is what ends a hang."""
 
 import atexit
+import ctypes
 import os
 import signal
 import subprocess
@@ -13,6 +14,8 @@ from typing import IO, NamedTuple
 from squid_bot.errors import SquidError
 
 USUAL_SECONDS = 60
+_CLOSE_ON_EXEC = 1
+_libc = ctypes.CDLL(None, use_errno=True)
 _disposable: set["subprocess.Popen[bytes]"] = set()
 
 
@@ -89,8 +92,10 @@ def _end_the_disposable() -> None:
 
 
 def _memory_file(content: bytes = b"") -> IO[bytes]:
-    """It works on a full disk."""
-    file = open(os.memfd_create("squid-bot"), "w+b")  # noqa: SIM115
+    """It works on a full disk. Some builds of Python, such as conda's, have no `os.memfd_create`."""
+    if (descriptor := _libc.memfd_create(b"squid-bot", _CLOSE_ON_EXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    file = open(descriptor, "w+b")  # noqa: SIM115
     file.write(content)
     file.seek(0)
     return file

@@ -64,7 +64,7 @@ class Sensors:
         )
 
     def cores(self) -> float:
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        allowed = len(os.sched_getaffinity(0))
         return min(allowed, self._cgroups.cpu_quota() or allowed)
 
     def memory(self) -> Memory | None:
