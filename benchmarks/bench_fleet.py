@@ -36,7 +36,7 @@ run = "pytest -q"
 
 def editing_spans(repo):
     project = repo.project()
-    steps = [RunFolder(project.paths, run.id).job.progress().step(AGENT_STEP) for run in project.store.runs.all()]
+    steps = [RunFolder.of(project.paths, run.id).job.progress().step(AGENT_STEP) for run in project.store.runs.all()]
     return sorted((step.started_at, step.ended_at) for step in steps)
 
 

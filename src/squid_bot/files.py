@@ -5,15 +5,19 @@ import fcntl
 import os
 import posixpath
 import shutil
+import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from squid_bot.text import decoded
+
 NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 NEARLY_FULL_BYTES = 1 << 20  # a writer that fails often gives back the little that it had taken
 MOST_LINKS_FOLLOWED = 40
+TAIL_BYTES = 16_000
 
 
 def is_nearly_full(path: Path) -> bool:
@@ -41,12 +45,31 @@ def read_if_there(path: Path) -> bytes:
     return b""
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def tail(path: Path) -> str:
+    """The end of a log."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            return decoded(file.read()).strip()
+    except FileNotFoundError:
+        return ""
+
+
+def read_untrusted(path: Path, most_bytes: int) -> bytes | None:
+    """A plain file that a job wrote. A link could point at something that the job may not read itself."""
+    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return file.read(most_bytes)
+    return None
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
     """Readers see the old content or the new, never a part."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
+            os.fchmod(descriptor, mode)
         os.replace(draft, path)
     except OSError:
         os.unlink(draft)

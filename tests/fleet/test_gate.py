@@ -2,6 +2,7 @@ import pytest
 
 from squid_bot.agents.outcome import Outcome, Window
 from squid_bot.config.schema import PromoterSettings
+from squid_bot.fleet.budget import Purse
 from squid_bot.fleet.gate import Box, Conditions, gate
 from squid_bot.promoter import agents
 from squid_bot.store.launching import AgentStanding, Control
@@ -25,7 +26,8 @@ def cause(**changes):
         ({"control": Control(failures_in_a_row=3)}, None),
         ({"control": Control(failures_in_a_row=4)}, "failures"),
         ({"box": Box("RED")}, "box-red"),
-        ({"spent_today": 50}, "day-budget"),
+        ({"purse": Purse(PromoterSettings(), spent=50)}, "day-budget"),
+        ({"purse": Purse(PromoterSettings(), spent=40, reserved=10), "running": 1}, "reserved"),
         ({"running": 2}, "full"),
         ({"running": 2, "control": Control(workers=3)}, None),
         ({"backlog": 10}, "backlog"),

@@ -112,6 +112,35 @@ def test_the_unit_keeps_the_shells_server_and_slots_but_no_token(repo, github, m
     assert ('"GG_HEAVY_SLOTS=3"' in unit, "GH_TOKEN" in unit) == (True, False)
 
 
+def test_the_service_gets_what_jobs_need_of_the_shell_from_a_private_file(repo, monkeypatch):
+    needed = {"ALL_PROXY": "socks5://localhost:1", "CLAUDE_CONFIG_DIR": "/a b", "DB_URL": 'a "$b" \\ `c`'}
+    for name, value in {**needed, "GH_TOKEN": "made-up", "UNRELATED": "x"}.items():
+        monkeypatch.setenv(name, value)
+    repo.configure(promoter="agent = 'claude'\npass_env = ['DB_*']")
+    repo.squid("service", "install")
+    (unit,), (file,) = (Path.home().glob(f".config/{it}/*") for it in ("systemd/user", "squid-bot"))
+    assert (f"EnvironmentFile=-{file}" in unit.read_text(), file.stat().st_mode & 0o077) == (True, 0)
+    read = subprocess.check_output(["/bin/sh", "-ac", '. "$0"; /usr/bin/env', file], env={}, text=True)
+    variables = dict(line.split("=", 1) for line in read.splitlines())
+    assert (needed.items() <= variables.items(), variables.keys() & {"GH_TOKEN", "UNRELATED"}) == (True, set())
+
+
+def test_init_reaches_github_with_a_socks_proxy_set(repo, github, monkeypatch):
+    github.start(GREEN)
+    github.host(repo, {})
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
+    repo.squid("init", "--force")
+    assert "squid:ready" in github.labels
+
+
+def test_init_finds_an_agent_that_speaks_acp(repo, tmp_path, monkeypatch):
+    put_on_path(monkeypatch, tmp_path / "bin", opencode=shutil.which("true"))
+    repo.squid("init")
+    assert repo.project().config.agent_names == ("opencode",)
+    assert "agent opencode" in repo.run("doctor").stdout
+
+
 def test_completion_completes(tmp_path):
     script = 'eval "$(squid-bot completion bash)"; COMP_WORDS=(squid-bot issue re); COMP_CWORD=2; '
     script += '_squid_bot_completion squid-bot; echo "${COMPREPLY[@]}"'

@@ -51,7 +51,7 @@ def start_worker(project):
     project.store.runs.put(Run(1, 1, Task(), "claude", Start("", "", (), ""), project.clock.now()))
     content = [{"type": "text", "text": "First [/]"}, {"type": "text", "text": "Reading dates"}]
     reply = {"id": "a", "usage": {"output_tokens": 100_000}, "content": content}
-    folder = RunFolder(project.paths, 1)
+    folder = RunFolder.of(project.paths, 1)
     folder.path.mkdir(parents=True)
     folder.output.write_text(json.dumps({"type": "assistant", "message": reply}) + "\n")
 

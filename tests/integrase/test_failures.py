@@ -255,6 +255,13 @@ class TestFixer:
         bot.tick()
         assert self.jobs(bot) == []
 
+    @pytest.mark.parametrize("consent", ["false", "true"])
+    def test_a_forks_code_needs_the_consent_of_verify_forks(self, github, bot, consent):
+        bot.configure(f"fixer = 'true'\nverify_forks = {consent}")
+        github.open_pr(checks=RED, fork=True)
+        bot.tick(2)
+        assert (len(self.started(bot)), len(bot.events("fixer-waits"))) == ((1, 0) if consent == "true" else (0, 1))
+
     def test_none_starts_for_the_fleets_own_pull_request(self, github, bot):
         bot.configure("fixer = 'true'")
         pr = github.open_pr(checks=RED)

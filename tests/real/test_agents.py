@@ -3,18 +3,23 @@
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from tests.support import model_stand_in
+from squid_bot.jobs.job import Job
+from tests.support import model_stand_in, sandboxes
+from tests.support.fleet import only_question, runs
 from tests.support.repository import Repository
 from tests.support.tools import put_on_path, tool
+from tests.support.waiting import eventually
 
 PROGRAMS = {
     "claude": "agents/node_modules/@anthropic-ai/claude-code-linux-*/claude",
     "codex": "agents/node_modules/.bin/codex",
     "gemini": "agents/node_modules/.bin/gemini",
+    "opencode": "acp/node_modules/opencode-linux-*/bin/opencode",
 }
 VARIABLES = {
     "ANTHROPIC_BASE_URL": model_stand_in.URL,
@@ -23,6 +28,8 @@ VARIABLES = {
     "CODEX_STAND_IN_KEY": "dummy",
     "GOOGLE_GEMINI_BASE_URL": model_stand_in.URL,
     "GEMINI_API_KEY": "dummy",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_PURE": "1",
     "GH_TOKEN": "must-not-reach-the-agent",
 }
 CODEX_SETTINGS = f"""
@@ -41,6 +48,13 @@ GEMINI_SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "general": {"enableAutoUpdate": False},
 }
+OPENCODE_SETTINGS = {
+    "model": "anthropic/claude-sonnet-4-5",
+    "autoupdate": False,
+    "permission": {"bash": "ask", "edit": "ask"},
+    "provider": {"anthropic": {"options": {"baseURL": f"{model_stand_in.URL}/v1"}}},
+}
+RULES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
 GOOD_CITIZEN = """
 box-status --sample 0 && heavy-run sh -c 'echo "edited$GH_TOKEN" > new.txt' &&
 printf 'Add the greeting\\n\\nAs asked.\\n' > "$SQUID_BOT_OUTBOX/pull-request.md" &&
@@ -53,13 +67,18 @@ squid-bot handoff write --level targeted --summary 'Wrote new.txt'
 def dummy_accounts(monkeypatch):
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
-    settings = {".codex/config.toml": CODEX_SETTINGS, ".gemini/settings.json": json.dumps(GEMINI_SETTINGS)}
+    settings = {
+        ".codex/config.toml": CODEX_SETTINGS,
+        ".gemini/settings.json": json.dumps(GEMINI_SETTINGS),
+        ".config/opencode/opencode.json": json.dumps(OPENCODE_SETTINGS),
+        ".local/share/opencode/auth.json": '{"anthropic": {"type": "api", "key": "dummy"}}',
+    }
     Repository(Path.home()).write(settings)
 
 
 @pytest.fixture
 def sandbox(monkeypatch, tmp_path):
-    put_on_path(monkeypatch, tmp_path / "sandbox-bin", bwrap=tool("bubblewrap/env/bin/bwrap"))
+    sandboxes.use("bubblewrap", monkeypatch, tmp_path)
 
 
 def offline(repo, tmp_path, script, *arguments):
@@ -73,28 +92,41 @@ def offline(repo, tmp_path, script, *arguments):
     return result.stdout, [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
 
-def configure(repo, agent, sandbox="required"):
+def configure(repo, agent, sandbox="required", promoter=""):
     model = 'model = "gemini-2.5-pro"' if agent == "gemini" else ""  # without one, it first asks a model to choose
     agents = f'[agents.{agent}]\nprogram = "{tool(PROGRAMS[agent])}"\n{model}'
-    repo.configure(promoter=f'agent = "{agent}"\nsandbox = "{sandbox}"', agents=agents)
+    if agent == "opencode":
+        agents = f'[agents.opencode]\nkind = "acp"\ncommand = ["{tool(PROGRAMS[agent])}", "acp"]'
+    repo.configure(promoter=f'agent = "{agent}"\nsandbox = "{sandbox}"\n{promoter}', agents=agents)
     repo.squid("issue", "add", "Greet")
 
 
-@pytest.mark.usefixtures("sandbox")
+def up(repo, tmp_path, **script):
+    return offline(repo, tmp_path, script, "up", "--until-idle")
+
+
 @pytest.mark.parametrize(
-    ("agent", "confinement"), [("claude", "required"), ("codex", "required"), ("gemini", "required"), ("codex", "off")]
+    ("agent", "mechanism"),
+    [*((agent, it) for agent in PROGRAMS for it in ("bubblewrap", "Landlock")), ("codex", "off")],
 )
-def test_takes_an_issue_through_its_own_review_to_a_merged_commit(repo, tmp_path, agent, confinement):
-    configure(repo, agent, confinement)
+def test_takes_an_issue_through_its_own_review_to_a_merged_commit(repo, tmp_path, monkeypatch, agent, mechanism):
+    sandboxes.use(mechanism, monkeypatch, tmp_path)
+    repo.commit({RULES[agent]: "Keep to @docs/style.md.\n", "docs/style.md": "The canary sings.\n"})
+    configure(repo, agent, "off" if mechanism == "off" else "auto")
+    home = {path: path.read_bytes() for path in Path.home().rglob("*") if path.is_file()}
 
-    output, _ = offline(repo, tmp_path, {"command": GOOD_CITIZEN}, "up", "--until-idle")
+    output, requests = up(repo, tmp_path, command=GOOD_CITIZEN)
 
+    assert f"sandbox     {mechanism}" in output
+    assert requests
+    assert all("The canary sings." in request["conversation"] for request in requests)
+    assert mechanism == "off" or home == {path: path.read_bytes() for path in Path.home().rglob("*") if path.is_file()}
     assert repo.subjects()[0] == "Add the greeting (#2)", output + repo.squid("logs", 1)
     assert repo.git("show", "--format=", "--name-only") == "new.txt"
     assert repo.show("new.txt") == "edited"
     edit, review = repo.project().store.runs.all()
     assert (edit.handoff.level, edit.handoff.by_agent, review.task.kind) == ("targeted", True, "review")
-    assert (edit.usd > 0, edit.estimated, bool(edit.session)) == (True, agent != "claude", True)
+    assert (edit.usd > 0, edit.estimated, bool(edit.session)) == (True, agent in ("codex", "gemini"), True)
     assert repo.json("lesson", "list") == ["Text files are checked with grep"]
     assert "box-status" in repo.squid("logs", 1)
 
@@ -136,3 +168,123 @@ def test_doctor_finds_that_claude_is_logged_out(repo, tmp_path, monkeypatch):
     monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN")
     with pytest.raises(AssertionError, match="agent claude: it is not logged in"):
         offline(repo, tmp_path, {}, "doctor")
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_a_file_that_claude_guards_is_written_or_else_asked_about(repo, tmp_path, sandbox):
+    configure(repo, "claude", sandbox, 'review = "checks"')
+    writes = [("Write", {"file_path": name, "content": "repos: []\n"}) for name in ("a.txt", ".pre-commit-config.yaml")]
+    up(repo, tmp_path, calls=writes)
+    if sandbox == "auto":
+        assert repo.show(".pre-commit-config.yaml") == "repos: []"
+    else:
+        assert "did not let it change .pre-commit-config.yaml" in only_question(repo).context
+
+
+@pytest.mark.parametrize("cloud", ["Bedrock", "Vertex"])
+def test_claude_reaches_its_model_through_a_cloud_whose_login_no_check_gets(repo, tmp_path, monkeypatch, cloud):
+    url, google = model_stand_in.URL, ".config/gcloud/application_default_credentials.json"
+    account = {"type": "external_account", "audience": "test", "subject_token_type": "jwt", "token_url": f"{url}/token"}
+    variables = {"AWS_REGION": "us-east-1", "AWS_PROFILE": "work", "CLOUD_ML_REGION": "us-east5"}
+    for name, value in {**variables, "GOOGLE_CLOUD_PROJECT": "test", "ANTHROPIC_VERTEX_PROJECT_ID": "test"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN")
+    chosen = {f"CLAUDE_CODE_USE_{cloud.upper()}": "1", f"ANTHROPIC_{cloud.upper()}_BASE_URL": url}
+    files = {
+        ".aws/credentials": "[work]\naws_access_key_id = dummy\naws_secret_access_key = dummy\n",
+        google: json.dumps({**account, "credential_source": {"url": f"{url}/identity"}}),
+        ".claude/settings.json": json.dumps({"env": chosen}),
+    }
+    Repository(Path.home()).write(files)
+    lacks_it = f"! cat ~/.aws/credentials && ! cat ~/{google} && ! env | grep -e ^AWS_ -e ^CLOUD_ML"
+    configure(repo, "claude", promoter=f"setup = '{lacks_it}'")
+
+    output, requests = up(repo, tmp_path, command="echo hi > new.txt")
+
+    assert repo.subjects()[0] == "Greet (#2)", output
+    assert all(("Credential=dummy/" if cloud == "Bedrock" else "from-google") in it["login"] for it in requests)
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini"])
+def test_a_run_is_stopped_on_its_estimate(repo, tmp_path, agent):
+    configure(repo, agent, promoter="max_run_usd = 0.1")
+    output, requests = up(repo, tmp_path, command="sleep 0.5; date +%N >> new.txt", times=30)
+    (run,) = runs(repo)
+    assert (run.outcome, run.estimated, "stopped at its budget" in only_question(repo).context) == (
+        "over_budget",
+        True,
+        True,
+    ), output
+    assert 0.1 <= run.usd < 0.5  # 30 replies would cost 0.95
+    assert len(requests) < 15
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "cause"),
+    [
+        (429, {"type": "usage_not_included"}, "logged-out"),
+        (504, {"message": "upstream took too long"}, "overloaded"),
+    ],
+)
+def test_codexs_account_or_service_is_not_the_issues_fault(repo, tmp_path, status, error, cause):
+    (Path.home() / ".codex/config.toml").write_text(
+        f"{CODEX_SETTINGS}request_max_retries = 0\nstream_max_retries = 0\n"
+    )
+    repo.configure(
+        promoter='agent = ["codex", "spare"]\nsandbox = true\nreview = "checks"',
+        agents=f'[agents.codex]\nprogram = "{tool(PROGRAMS["codex"])}"\n[agents.spare]\ncommand = "date > new.txt"',
+    )
+    repo.squid("issue", "add", "Greet")
+    up(repo, tmp_path, command="true", status=status, error=error)
+    refused, _ = runs(repo)
+    assert (refused.outcome.replace("_", "-"), refused.usd, repo.subjects()[0]) == (cause, 0, "Greet (#2)")
+
+
+def test_codex_works_unconfined_where_its_own_sandbox_cannot_start(repo, tmp_path):
+    configure(repo, "codex", "off")
+    (tmp_path / "model.json").write_text(json.dumps({"command": "echo hi > new.txt"}))
+    blocked = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'  # in this new namespace alone
+    beside = [sys.executable, model_stand_in.__file__, tmp_path / "model.json", "squid-bot", "up", "--until-idle"]
+    result = repo.run("--user", "--map-root-user", "--net", "sh", "-c", blocked, "sh", *beside, program="unshare")
+    assert repo.subjects()[0] == "Greet (#2)", result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("agent", "calls"),
+    [
+        (
+            "gemini",
+            [
+                ("enter_plan_mode", {"reason": "to plan"}),
+                ("write_file", {"file_path": "plan.md", "content": "Write."}),
+                ("exit_plan_mode", {"plan_filename": "plan.md"}),
+                ("run_shell_command", {"command": "touch $HOME/written"}),
+            ],
+        ),
+        ("opencode", [("bash", {"command": "touch $HOME/written", "description": "Write"})]),
+    ],
+)
+def test_a_reviewer_writes_nothing_even_with_no_sandbox(repo, tmp_path, agent, calls):
+    configure(repo, agent, "off")
+    output, _ = up(repo, tmp_path, command="echo hi > new.txt", review_calls=calls)
+    assert (repo.subjects()[0], (Path.home() / "written").exists()) == ("Greet (#2)", False), output
+
+
+def test_an_acp_agent_is_cancelled_when_its_run_is_stopped_and_resumes_its_session(repo, tmp_path):
+    configure(repo, "opencode", promoter="review = 'checks'")
+    hang = 'echo first > new.txt; touch "$SQUID_BOT_OUTBOX/up"; sleep 600'
+    hangs_once = f"if [ -f new.txt ]; then echo second >> new.txt; else {hang}; fi"
+    job = Job(repo.project().paths.runs / "1")
+    with ThreadPoolExecutor() as pool:
+        fleet = pool.submit(up, repo, tmp_path, command=hangs_once)
+        eventually(lambda: fleet.done() or (job.folder / "outbox/up").exists())
+        job.ask_to_stop()
+        _, requests = fleet.result()
+    stopped, resumed = runs(repo)
+    assert '"stop_reason": "cancelled"' in (repo.project().paths.runs / "1/output.log").read_text()
+    assert (resumed.resumes, resumed.session, repo.show("new.txt")) == (
+        stopped.session,
+        stopped.session,
+        "first\nsecond",
+    )
+    assert requests[-1]["conversation"].count(model_stand_in.BRIEF) == 2

@@ -11,4 +11,4 @@ def test_a_week_of_limits_outages_crashes_and_red_spells(repo, clock, monkeypatc
     print(summary)
     assert {"usage_limit", "offline", "killed", "overloaded"} <= set(summary["outcomes"])
     assert {"box-red", "day-budget"} <= set(summary["pauses"])
-    assert summary["restarts"] > 0
+    assert min(summary["restarts"], summary["of unknown cost"]) > 0

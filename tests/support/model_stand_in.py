@@ -2,10 +2,16 @@
 
 Usage, inside a new network namespace: python model_stand_in.py SCRIPT.json COMMAND...
 
-The "model" runs the script's shell command once for each brief, and approves each review. With `limit_seconds`, the
-first tool result is met with a usage limit that lasts that long.
+The "model" runs the script's shell `command` once for each brief, and approves each review. The script may also hold:
+
+    times          how often it runs the command
+    calls          tool calls, each a name and arguments, to make in place of the command
+    review_calls   the same, before it approves
+    limit_seconds  the first tool result is met with a usage limit that lasts that long
+    status         the answer to every request but the first `answered`, with the `error` as its body
 """
 
+import base64
 import fcntl
 import json
 import socket
@@ -15,34 +21,63 @@ import sys
 import threading
 import time
 import uuid
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 PORT = 8099
 URL = f"http://127.0.0.1:{PORT}"
 TOOL_RESULTS = ('"tool_result"', '"function_call_output"', '"functionResponse"')
-BRIEF = "## How to work here"
+BRIEF, REVIEW = "## How to work here", "# Review of the edit"
+SHELLS = {
+    "Bash": lambda line: {"command": line},
+    "bash": lambda line: {"command": line, "description": "Edit"},
+    "exec_command": lambda line: {"cmd": line, "login": False, "yield_time_ms": 120_000},
+    "run_shell_command": lambda line: {"command": line},
+}
 
 
 class Model(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.reply(200, "{}" if self.path != "/identity" else "made-up", {"content-type": "application/json"})
+
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body, script = self.rfile.read(int(self.headers["content-length"])), self.server.script
+        if self.path == "/token":  # Google's exchange of an identity for a token
+            self.reply(200, '{"access_token": "from-google", "expires_in": 3600}', {"content-type": "application/json"})
+            return
+        request = json.loads(body)
         conversation = json.dumps(request.get("messages") or request.get("input") or request.get("contents"))
-        reviewing = "# Review of the edit" in conversation
-        has_worked = any(mark in conversation.rpartition(BRIEF)[2] for mark in TOOL_RESULTS)
-        limited = self.is_limited(has_worked)
+        reviewing = REVIEW in conversation
+        made = sum(conversation.rpartition(BRIEF)[2].count(mark) for mark in TOOL_RESULTS)
+        limited = self.is_limited(made > 0)
+        told = {"limited": limited, "conversation": conversation, "login": self.headers["authorization"]}
         with self.server.log.open("a") as log:
-            print(json.dumps({"at": time.time(), "limited": limited, "conversation": conversation}), file=log)
+            print(json.dumps({"at": time.time(), **told}), file=log)
         text = "It does what the issue asks.\n\nVERDICT: approve" if reviewing else "Done."
-        command = None if reviewing or has_worked or BRIEF not in conversation else self.server.script["command"]
+        call = self.next_call(request, reviewing, made) if request.get("tools") else None
         if limited:
             self.refuse_for_usage()
-        elif "/messages" in self.path:
-            self.stream(anthropic_events(request["model"], command, text))
+        elif "status" in script and len(self.server.log.read_text().splitlines()) > script.get("answered", 0):
+            self.reply(script["status"], json.dumps({"error": script["error"]}), {"content-type": "application/json"})
+        elif "/invoke" in self.path:
+            frames = b"".join(map(bedrock_frame, anthropic_events("claude-sonnet-4-5", call, text)))
+            self.reply(200, frames, {"content-type": "application/vnd.amazon.eventstream"})
+        elif "/messages" in self.path or "RawPredict" in self.path:
+            self.stream(anthropic_events(request.get("model", "claude-sonnet-4-5"), call, text))
         elif "/responses" in self.path:
-            self.stream(openai_events(command, text))
+            self.stream(openai_events(call, text))
         else:
-            self.stream(gemini_events(command, text))
+            self.stream(gemini_events(call, text))
+
+    def next_call(self, request, reviewing, made):
+        script, offered = self.server.script, json.dumps(request["tools"])
+        if reviewing or "calls" in script:
+            calls = script.get("review_calls" if reviewing else "calls", [])
+        else:
+            name = next((name for name in SHELLS if f'"name": "{name}"' in offered), "exec_command")
+            calls = [(name, SHELLS[name](script["command"]))] * script.get("times", 1)
+        return calls[made] if made < len(calls) else None
 
     def is_limited(self, has_worked):
         if has_worked and self.server.resets_at is None and "limit_seconds" in self.server.script:
@@ -60,25 +95,26 @@ class Model(BaseHTTPRequestHandler):
         self.reply(200, "".join(frames), {"content-type": "text/event-stream"})
 
     def reply(self, status, body, headers):
+        body = body if isinstance(body, bytes) else body.encode()
         self.send_response(status)
-        for name, value in {**headers, "content-length": len(body.encode())}.items():
+        for name, value in {**headers, "content-length": len(body)}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body.encode())
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
 
 
-def anthropic_events(model, command, text):
+def anthropic_events(model, call, text):
     usage = {"input_tokens": 10_000, "output_tokens": 1}
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": model, "content": []}
-    if command:
-        block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": "Bash", "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
+    if call:
+        block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": call[0], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": text}
-    ending = {"stop_reason": "tool_use" if command else "end_turn"}
+    ending = {"stop_reason": "tool_use" if call else "end_turn"}
     yield {"type": "message_start", "message": {**message, "usage": usage}}
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
@@ -87,10 +123,20 @@ def anthropic_events(model, command, text):
     yield {"type": "message_stop"}
 
 
-def openai_events(command, text):
-    if command:
-        arguments = json.dumps({"cmd": command, "login": False, "yield_time_ms": 120_000})
-        item = {"type": "function_call", "call_id": uuid.uuid4().hex, "name": "exec_command", "arguments": arguments}
+def bedrock_frame(event):
+    names = {":event-type": "chunk", ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode() for k, v in names.items()
+    )
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def openai_events(call, text):
+    if call:
+        item = {"type": "function_call", "call_id": uuid.uuid4().hex, "name": call[0], "arguments": json.dumps(call[1])}
     else:
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
     usage = {"input_tokens": 10_000, "output_tokens": 100, "total_tokens": 10_100}
@@ -99,8 +145,8 @@ def openai_events(command, text):
     yield {"type": "response.completed", "response": {"id": "response", "usage": usage}}
 
 
-def gemini_events(command, text):
-    part = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}} if command else {"text": text}
+def gemini_events(call, text):
+    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": text}
     usage = {"promptTokenCount": 10_000, "candidatesTokenCount": 100, "totalTokenCount": 10_100}
     yield {
         "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],

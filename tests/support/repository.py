@@ -1,6 +1,7 @@
 """A real git repository, and the real commands run in it."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 from textwrap import dedent
@@ -77,6 +78,7 @@ class Repository:
         return self.git("log", "--format=%s", revision).splitlines()
 
     def configure(self, checks=NO_BAD_WORD, promoter="", agents=SCRIPTED_EDITOR, more=""):
+        promoter = promoter if re.search(r"sandbox\s*=", promoter) else f"sandbox = 'off'\n{promoter}"
         sections = ["[promoter]\nramp_seconds = 0", promoter, agents, checks, more, CALM_BOX]
         self.commit({"squid-bot.toml": "\n".join(map(dedent, sections))}, "Configure")
 

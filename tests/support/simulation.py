@@ -1,6 +1,7 @@
 """Days of the real loops, on real git and SQLite, on a fake clock. Only agents, checks and the box are simulated."""
 
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -13,10 +14,12 @@ from squid_bot.errors import ServiceError
 from squid_bot.fleet.gate import Box
 from squid_bot.jobs.job import StepResult
 from squid_bot.store.scorecard import RUN_ENDED
+from squid_bot.store.store import LIVE
 from tests.support.fleet import tick
 
 STEP_SECONDS = 10 * MINUTE
-MAX_WORKERS, MAX_RUN_USD, MAX_DAY_USD = 3, 2, 60
+MAX_WORKERS, MAX_DAY_USD = 3, 60
+DEAREST_EDIT_USD, DEAREST_REVIEW_USD, REPLY_USD = 2, 0.3, 0.03
 SETTINGS = f"agent = ['claude', 'codex']\nmax_workers = {MAX_WORKERS}\nmax_day_usd = {MAX_DAY_USD}"
 
 
@@ -36,7 +39,7 @@ class Simulation:
         self.red, self.offline, self.forge_down = (self.spells(days, hours=n) for n in (2, 1, 0.5))
         self.limits = {agent: self.spells(2 * days, hours=4) for agent in ("claude", "codex")}
         self.going, self.checks, self.notices, self.restarts = {}, {}, 0, 0
-        self.known_limits = {}
+        self.known_limits, self.bills = {}, {}  # the bills are what runs really cost, whether they say so or not
         repo.configure(promoter=SETTINGS)
         for method in (self.start_checks, self.job_checks, self.finish_checks):
             monkeypatch.setattr(CheckJobs, method.__name__.removesuffix("_checks"), staticmethod(method))
@@ -80,6 +83,9 @@ class Simulation:
         if self.during(self.forge_down):
             assert self.project.store.gate.get().cause == "offline"
             return
+        if self.project.store.gate.get().cause == "day-budget":
+            waiting = (item for item in self.project.store.items.on(LIVE) if item.state == "queued")
+            assert not [item.issue for item in waiting if item.task.kind == "review" and not item.not_before]
         for question in self.project.store.questions.open():
             if question.number is None:  # the owner gets a stalled fleet going, and leaves stuck issues be
                 self.project.store.questions.answer(question.id, "resume")
@@ -99,14 +105,18 @@ class Simulation:
         self.going[run.id] = Going(ends_at, self.outcome_of(run, ends_at), self.edited(run))
 
     def outcome_of(self, run, ends_at):
-        cost = Cost(self.chance.uniform(0.1, 0.3 if run.task.kind == "review" else MAX_RUN_USD))
-        if limit := self.during(self.limits[run.agent], ends_at):
-            return Outcome("usage_limit", resets_at=limit[1], cost=cost)
         if self.during(self.offline, ends_at):
-            return Outcome("offline")
+            return Outcome("offline", cost=Cost(0))
+        needed = self.chance.uniform(0.1, DEAREST_REVIEW_USD if run.task.kind == "review" else DEAREST_EDIT_USD)
+        self.bills[run.id] = usd = min(needed, run.budget_usd + self.chance.uniform(0, REPLY_USD))
+        if limit := self.during(self.limits[run.agent], ends_at):
+            return Outcome("usage_limit", resets_at=limit[1], cost=Cost(usd))
+        if usd < needed:
+            return Outcome("over_budget", cost=Cost(usd))
         kind = self.chance.choices(["done", "killed", "overloaded", "timed_out"], [88, 8, 3, 1])[0]
         verdict = self.chance.choices(["approve", "revise", "ask"], [88, 10, 2])[0]
-        return Outcome(kind, message=f"VERDICT: {verdict}", cost=cost)
+        is_known = kind == "done" or self.chance.random() < 0.5
+        return Outcome(kind, message=f"VERDICT: {verdict}", cost=Cost(usd) if is_known else None)
 
     def edited(self, run):
         git, name, tree = self.project.clone.git, f"issue-{run.issue}.txt", run.task.tree or run.start.tree
@@ -166,16 +176,17 @@ class Simulation:
         for run in (run for run in runs if run.task.kind != "review"):
             kept_at = main if run.issue in merged else f"refs/squid/work/issue-{run.issue}/run-{run.id}"
             assert f"run {run.id}" in clone.read(kept_at, f"issue-{run.issue}.txt").splitlines()
-        spend = Counter()
-        for event in store.ledger.of_kind(RUN_ENDED):
-            spend[start_of_day(event.at)] += event.data["usd"] or 0
-        assert max(spend.values()) < MAX_DAY_USD + MAX_WORKERS * MAX_RUN_USD
+        spend, endings = Counter(), store.ledger.of_kind(RUN_ENDED)
+        for event in endings:
+            spend[start_of_day(event.at)] += self.bills.get(int(re.search(r"run (\d+)", event.message)[1]), 0)
+        assert max(spend.values()) <= MAX_DAY_USD
         return {
             "merged": len(merged),
             "asked": len(self.asked()),
             "outcomes": Counter(run.outcome for run in runs),
             "pauses": Counter(event.data["cause"] for event in store.ledger.of_kind("paused")),
             "dearest day": round(max(spend.values()), 2),
+            "of unknown cost": sum(run.usd is None for run in runs),
             "restarts": self.restarts,
             "red notices": self.notices,
         }

@@ -1,23 +1,27 @@
 """What the fleet needs of a program that edits files."""
 
-import os
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from squid_bot.agents.outcome import Outcome
+from squid_bot.agents.logins import Login, LoginFile
+from squid_bot.agents.outcome import Cost, Outcome
 from squid_bot.config.schema import AgentSettings, Command
-from squid_bot.text import decoded
+from squid_bot.jobs.sandbox.home import owners
+from squid_bot.jobs.sandbox.policy import Access
 
-TAIL_BYTES = 16_000
+# Whether a run can be stopped at its budget.
+Capping = Literal["by itself", "on an estimate", "where it reports its cost", "never"]
+Meter = Callable[[], Cost | None]  # what a run has cost so far
 
 
 @dataclass(frozen=True)
 class Invocation:
     budget_usd: float = 0
+    seconds: float = 0  # that the run may take
     read_only: bool = False
     session: str | None = None  # to resume
     confined: bool = False  # the fleet's sandbox is around it
@@ -35,10 +39,12 @@ class Ended:
 class Agent(ABC):
     is_model: ClassVar[bool] = False
     variables: ClassVar[tuple[str, ...]] = ()  # of the owner's environment; `*` is a wildcard
-    fixed_variables: ClassVar[Mapping[str, str]] = {}
-    own_folders: ClassVar[tuple[str, ...]] = ()  # for its login and sessions
-    own_files: ClassVar[tuple[str, ...]] = ()
-    settings_files: ClassVar[tuple[str, ...]] = ()  # within those, what could make the owner's own sessions run code
+    rules_files: tuple[str, ...] = ()  # patterns for where its users keep a repository's rules
+    # A confined run gets new folders at these places in its home, with the owner's settings and logins copied in.
+    own_folders: tuple[str, ...] = ()
+    settings_files: tuple[str, ...] = ()  # patterns within those
+    login_files: tuple[str, ...] = ()
+    seconds_to_cancel: ClassVar[float] = 0  # that it is given to heed the run's cancel file
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self.name = name
@@ -51,12 +57,47 @@ class Agent(ABC):
     @abstractmethod
     def outcome(self, ended: Ended) -> Outcome: ...
 
+    @abstractmethod
+    def meter(self, output: Path, outbox: Path, find_own: Callable[[str], Path]) -> Meter:
+        """`find_own` says where one of its own folders is in this run."""
+
+    @property
+    def capping(self) -> Capping:
+        return "where it reports its cost"
+
+    def own_command(self) -> Command:
+        """What has to be installed."""
+        return self.command(Invocation())
+
+    def passed_variables(self) -> tuple[str, ...]:
+        """What it gets of the owner's environment, and no other step does."""
+        return (*self.variables, *self.settings.pass_env)
+
+    def fixed_variables(self, invocation: Invocation) -> Mapping[str, str]:
+        return {}
+
+    def secret_variables(self) -> Mapping[str, str]:
+        """For a confined run: keys that it would read from the owner's keychain."""
+        return {}
+
+    def credentials(self) -> Access:
+        """The owner's files that it needs in order to reach its model, outside its own folders."""
+        return Access()
+
+    def logins(self, folder: str) -> Mapping[str, Login]:
+        """The originals of the files that hold its login in that folder of its own."""
+        return {name: LoginFile(owners(folder) / name) for name in self.login_files}
+
     def readable(self, line: str) -> Iterator[str]:
         """One line of its output, for a person."""
         yield line
 
     def login_check(self) -> tuple[str, ...] | None:
         """A command that fails when it is logged out, and spends nothing."""
+        return None
+
+    def flaw_in_login(self) -> str | None:
+        """What its own check would not notice."""
         return None
 
 
@@ -67,12 +108,3 @@ def cut_short(exit_code: int) -> Outcome | None:
     if 0 < exit_code - 128 < 32:
         return Outcome("killed", f"it was ended by {signal.Signals(exit_code - 128).name}")
     return None
-
-
-def tail(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
-            return decoded(file.read()).strip()
-    except FileNotFoundError:
-        return ""

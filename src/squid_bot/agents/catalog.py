@@ -2,6 +2,7 @@
 
 import sys
 
+from squid_bot.agents.acp import KNOWN_ACP, Acp
 from squid_bot.agents.agent import Agent
 from squid_bot.agents.claude import Claude
 from squid_bot.agents.codex import Codex
@@ -9,11 +10,11 @@ from squid_bot.agents.command import CommandAgent
 from squid_bot.agents.cursor import Cursor
 from squid_bot.agents.gemini import Gemini
 from squid_bot.agents.stream import StreamAgent
-from squid_bot.config.schema import AgentSettings, Config
+from squid_bot.config.schema import AgentSettings, Config, Review
 from squid_bot.errors import UsageError
 
 ADAPTERS: dict[str, type[StreamAgent]] = {"claude": Claude, "codex": Codex, "gemini": Gemini, "cursor": Cursor}
-AGENTS_VARIABLES = tuple(pattern for adapter in ADAPTERS.values() for pattern in adapter.variables)
+CLOUD_KEYS = ("AWS_SECRET_*", "AWS_SESSION_TOKEN", "AWS_BEARER_*", "AZURE_CLIENT_SECRET")
 SCRIBE = "squid-bot"  # the fleet's own agent, which writes lessons into the repository's rules
 
 
@@ -22,9 +23,28 @@ def agent_named(name: str, config: Config) -> Agent:
         arguments = (config.promoter.rules_file, str(config.promoter.max_lessons_bytes))
         return CommandAgent(name, AgentSettings((sys.executable, "-m", "squid_bot.agents.scribe", *arguments)))
     settings = config.agents.get(name, AgentSettings())
-    if adapter := ADAPTERS.get(settings.kind or name.lower()):
-        return adapter(name, settings)
-    if settings.command:
-        return CommandAgent(name, settings)
-    known = ", ".join({**ADAPTERS, **{other: agent for other, agent in config.agents.items() if other != name}})
-    raise UsageError(f"unknown agent {name!r}; choose from {known}, or give it a `command` under [agents.{name}]")
+    if not (settings.command or (settings.kind or name.lower()) in ADAPTERS or name in KNOWN_ACP):
+        others = [other for other in config.agents if other != name]
+        known = ", ".join(dict.fromkeys([*ADAPTERS, *KNOWN_ACP, *others]))
+        raise UsageError(f"unknown agent {name!r}; choose from {known}, or give it a `command` under [agents.{name}]")
+    return agent_from(name, settings)
+
+
+def agent_from(name: str, settings: AgentSettings) -> Agent:
+    is_acp = settings.kind == "acp" or (name in KNOWN_ACP and not (settings.kind or settings.command))
+    return (Acp if is_acp else ADAPTERS.get(settings.kind or name.lower(), CommandAgent))(name, settings)
+
+
+def agents_in(config: Config) -> list[Agent]:
+    return [agent_named(name, config) for name in config.agent_names]
+
+
+def reviewer_of(config: Config) -> Review:
+    return config.promoter.review or ("agent" if agent_named(config.agent_names[0], config).is_model else "checks")
+
+
+def keys_of_agents(config: Config) -> tuple[str, ...]:
+    """Patterns for every variable that some agent may be given."""
+    theirs = (pattern for settings in config.agents.values() for pattern in settings.pass_env)
+    built_in = (pattern for adapter in ADAPTERS.values() for pattern in adapter.variables)
+    return (*built_in, *Acp.variables, *CLOUD_KEYS, *theirs)

@@ -2,12 +2,16 @@
 
 import re
 import signal
+from collections.abc import Callable
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from squid_bot.agents.agent import Agent, Ended, Invocation, cut_short, tail
+from squid_bot.agents.agent import Agent, Ended, Invocation, Meter, cut_short
+from squid_bot.agents.outbox import reported_cost
 from squid_bot.agents.outcome import Outcome
 from squid_bot.config.schema import Command
+from squid_bot.files import tail
 from squid_bot.text import one_line
 
 # What a runtime prints when nothing catches an error. A linter's findings look like none of these.
@@ -39,6 +43,9 @@ _TIMED_OUT = 124  # timeout(1)
 class CommandAgent(Agent):
     def command(self, invocation: Invocation) -> Command:
         return self.settings.command or self.name
+
+    def meter(self, output: Path, outbox: Path, find_own: Callable[[str], Path]) -> Meter:
+        return lambda: reported_cost(outbox)
 
     def outcome(self, ended: Ended) -> Outcome:
         """A linter exits 1 after good fixes, so the exit code alone does not make a run unfinished."""

@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator
 
-from squid_bot.agents.agent import Invocation
+from squid_bot.agents.agent import Capping, Invocation
 from squid_bot.agents.stream import Event, StreamAgent, StreamState, tool_line
 
 
 class Cursor(StreamAgent):
     default_program = "cursor-agent"
     variables = ("CURSOR_*",)
-    own_folders = ("~/.cursor", "$CONFIG/cursor")
-    settings_files = ("~/.cursor/mcp.json", "~/.cursor/hooks.json", "~/.cursor/extensions")
+    rules_files = (".cursorrules", ".cursor/rules/*.mdc")
+    own_folders = (".cursor", ".config/cursor")
+    settings_files = ("cli-config.json", "hooks.json", "hooks", "rules", "commands")
+    login_files = ("auth.json",)
+
+    @property
+    def capping(self) -> Capping:
+        return "never"  # it shows its usage only at the end
 
     def arguments(self, invocation: Invocation, extra: list[str]) -> list[str]:
         return [
             *("-p", "--trust", "--output-format", "stream-json"),
-            *(() if invocation.read_only else ("--force",)),  # without it, whatever needs approval is rejected
+            *(("--mode", "ask") if invocation.read_only else ("--force",)),
             *(("--resume", invocation.session) if invocation.session else ()),
             *extra,
         ]
@@ -23,6 +29,7 @@ class Cursor(StreamAgent):
     def take(self, event: Event, seen: StreamState) -> None:
         """A failure has no final event, only words on stderr."""
         seen.session = event.get("session_id") or seen.session
+        seen.has_replied |= event.get("type") in ("assistant", "tool_call")
         if event.get("type") == "result":
             seen.finished, seen.message = True, str(event.get("result", ""))
             seen.error = seen.message if event.get("is_error") else None

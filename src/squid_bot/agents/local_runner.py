@@ -4,17 +4,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from squid_bot.agents.agent import Agent, Ended, tail
+from squid_bot.agents.agent import Agent, Ended
 from squid_bot.agents.baseline import Baseline
-from squid_bot.agents.catalog import AGENTS_VARIABLES, agent_named
-from squid_bot.agents.outcome import Outcome
+from squid_bot.agents.catalog import agent_named, keys_of_agents
+from squid_bot.agents.outcome import Cost, Outcome
 from squid_bot.agents.outgoing import objections_to
-from squid_bot.agents.run_folder import RunFolder
-from squid_bot.agents.run_job import AGENT_STEP, RunJobs, baseline_of
+from squid_bot.agents.run_folder import AGENT_STEP, RunFolder
+from squid_bot.agents.run_job import RunJobs, baseline_of
 from squid_bot.agents.runner import Checkpoint, RunReport, RunState, leftover_ref, saved_ref
 from squid_bot.clock import duration
 from squid_bot.config.paths import StatePaths
-from squid_bot.config.schema import Config
+from squid_bot.config.schema import Config, PromoterSettings
+from squid_bot.files import tail
 from squid_bot.git.clone import Clone
 from squid_bot.git.loose_ends import AgentHistory
 from squid_bot.git.submodules import edited_in_submodules, fill_submodules
@@ -22,8 +23,8 @@ from squid_bot.git.worktree import Worktree
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.handed_over import HandedOver
 from squid_bot.jobs.job import Progress
-from squid_bot.jobs.preparation import SETUP, copy_files, files_to_copy
-from squid_bot.jobs.sandbox import Sandbox
+from squid_bot.jobs.preparation import SETUP, copy_files, files_to_copy, why_setup_failed
+from squid_bot.jobs.sandbox.policy import Sandbox
 from squid_bot.store.work import Run
 from squid_bot.text import clean, listing, one_line
 
@@ -39,22 +40,23 @@ class LocalRunner:
         self._environment = environment
         self._sandbox = Sandbox(config.promoter, paths, environment)
         self._jobs = RunJobs(config, paths, environment, self._sandbox)
-        self._handed_over = HandedOver(config.promoter, environment.owner_root, AGENTS_VARIABLES)
+        self._handed_over = HandedOver(config.promoter, environment.owner_root, keys_of_agents(config))
 
     def start(self, run: Run, papers: dict[str, str]) -> None:
-        folder, worktree, agent = RunFolder(self._paths, run.id), self.worktree(run.issue), self._agent(run)
+        folder, worktree, agent = RunFolder.of(self._paths, run.id), self.worktree(run.issue), self._agent(run)
         for path in (folder.outbox, Path(self._environment.pool.lock_dir)):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, text in papers.items():
             (folder.path / name).write_text(text, encoding="utf-8")
         if run.task.continues is None or not worktree.exists():
+            self._sandbox.discard_home(worktree)
             self._create(worktree, run.start.head, run.task.tree or run.start.tree)
         elif self._jobs.would_prepare(worktree):  # or the work so far would be taken for what `setup` made
             tree = self.snapshot(run.issue)
             self._clone.keep(leftover_ref(run.issue), tree)
             self._create(worktree, run.start.head, tree)
         self._handed_over.secrets()  # so that they are known even if the owner changes them during the run
-        folder.job.start(self._jobs.spec(run, agent, folder, worktree), self._environment.inherited(agent.variables))
+        self._jobs.start(run, agent, folder, worktree)
 
     def _create(self, worktree: Worktree, head: str, tree: str) -> None:
         worktree.create(head, tree)
@@ -62,34 +64,34 @@ class LocalRunner:
         copy_files(self._config.promoter, self._environment.owner_root, worktree.path)
 
     def state(self, run: Run) -> RunState:
-        state = RunFolder(self._paths, run.id).job.state()
+        state = RunFolder.of(self._paths, run.id).job.state()
         return "ended" if state == "finished" or state == "lost" else state
 
     def host_of(self, run: Run) -> str | None:
         return None
 
     def stop(self, run: Run) -> None:
-        RunFolder(self._paths, run.id).job.ask_to_stop()
+        RunFolder.of(self._paths, run.id).job.ask_to_stop()
 
     def notify(self, run: Run, notice: str | None) -> None:
-        path = RunFolder(self._paths, run.id).notice
+        path = RunFolder.of(self._paths, run.id).notice
         if notice is None:
             path.unlink(missing_ok=True)
         else:
             path.write_text(f"{notice}\n", encoding="utf-8")
 
     def checkpoint(self, run: Run) -> Checkpoint | None:
-        output = RunFolder(self._paths, run.id).output
+        output = RunFolder.of(self._paths, run.id).output
         has_files = output.exists() and self.worktree(run.issue).exists()
         return Checkpoint(self.snapshot(run.issue), output.stat().st_size) if has_files else None
 
     def collect(self, run: Run) -> RunReport:
-        folder, worktree, agent = RunFolder(self._paths, run.id), self.worktree(run.issue), self._agent(run)
+        folder, worktree, agent = RunFolder.of(self._paths, run.id), self.worktree(run.issue), self._agent(run)
         if folder.job.state() == "lost":
             folder.job.sweep()
         self._sandbox.clear(folder.path)
         progress, tree = folder.job.progress() or Progress(0), run.task.tree or run.start.tree
-        outcome = _outcome(agent, folder, progress)
+        outcome = _outcome(agent, folder, progress, self._config.promoter)
         if not worktree.exists():
             outcome = replace(outcome, kind="killed", detail="its worktree was deleted")
         elif folder.output.exists():
@@ -98,7 +100,8 @@ class LocalRunner:
                 outcome = _spoiled(outcome, flaw)
         else:  # it never got as far as editing, so all that is new there is half a set-up
             worktree.remove()
-        edited = (worktree.path / path for path in self._clone.changed_paths(run.start.tree, tree))
+        edited = [worktree.path / path for path in self._clone.changed_paths(run.start.tree, tree)]
+        outcome = outcome if run.task.kind == "review" else _unless_refused(outcome, worktree.path, edited)
         return RunReport(
             outcome=outcome,
             tree=tree,
@@ -129,6 +132,7 @@ class LocalRunner:
 
     def release(self, issue: int) -> None:
         self.worktree(issue).remove()
+        self._sandbox.discard_home(self.worktree(issue))
 
     def worktree(self, issue: int) -> Worktree:
         return Worktree(self._clone, self._paths.worktrees / f"issue-{issue}")
@@ -144,17 +148,21 @@ class LocalRunner:
         return agent_named(run.agent, self._config)
 
 
-def _outcome(agent: Agent, folder: RunFolder, progress: Progress) -> Outcome:
-    setup, edit = progress.step(SETUP), progress.step(AGENT_STEP)
+def _outcome(agent: Agent, folder: RunFolder, progress: Progress, settings: PromoterSettings) -> Outcome:
+    setup, edit, log = progress.step(SETUP), progress.step(AGENT_STEP), folder.path / "setup.log"
     if setup and setup.status == "no_room":
-        return Outcome("killed", DISK_WAS_FULL)
+        return Outcome("killed", DISK_WAS_FULL, cost=Cost(0))
     if setup and not setup.ok:
-        last_words = one_line(" ".join(tail(folder.path / "setup.log").splitlines()[-2:]), 200)
-        return Outcome("failed", f"setup failed with exit {setup.exit_code}: {last_words}")
+        detail = f"setup failed with exit {setup.exit_code}: {one_line(' '.join(tail(log).splitlines()[-2:]), 200)}"
+        return Outcome("failed", detail, cost=Cost(0), hint=why_setup_failed(setup, log, settings))
     if not folder.output.exists():
-        return Outcome("killed", "it was killed before it began")
+        return Outcome("killed", "it was killed before it began", cost=Cost(0))
     ended_at = edit.ended_at if edit else folder.output.stat().st_mtime
     outcome = agent.outcome(Ended(edit.exit_code if edit else KILLED, folder.output, folder.errors, ended_at))
+    cost = outcome.cost if outcome.cost and outcome.cost.usd else folder.metered() or outcome.cost
+    outcome = replace(outcome, cost=cost, hint=edit.hint if edit else "")
+    if edit and edit.status == "over_budget" and outcome.kind != "done":
+        return replace(outcome, kind="over_budget", detail="it was stopped at its budget")
     if edit and edit.status == "no_room":
         return replace(outcome, kind="killed", detail=DISK_WAS_FULL)
     if edit is None or edit.status == "killed" or not progress.finished:
@@ -163,6 +171,15 @@ def _outcome(agent: Agent, folder: RunFolder, progress: Progress) -> Outcome:
         why = "showed no sign of life" if edit.status == "silent" else "reached its time limit"
         return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.ended_at - edit.started_at)}")
     return outcome
+
+
+def _unless_refused(outcome: Outcome, worktree: Path, edited: list[Path]) -> Outcome:
+    """Or the rest of the edit would merge without a file that the agent meant to change."""
+    meant = (worktree / path for path in outcome.refused_writes)
+    missing = [str(path.relative_to(worktree)) for path in meant if worktree in path.parents and path not in edited]
+    if outcome.kind != "done" or not missing:
+        return outcome
+    return replace(outcome, kind="refused", detail=f"its own permissions did not let it change {listing(missing, 3)}")
 
 
 def _spoiled(outcome: Outcome, flaw: str) -> Outcome:

@@ -8,14 +8,17 @@ from typing import TypeVar
 
 import msgspec
 
-from squid_bot.files import write_atomically
+from squid_bot.agents.outcome import Cost
+from squid_bot.files import read_untrusted, write_atomically
 from squid_bot.store.work import AgentQuestion, Handoff
+from squid_bot.text import decoded
 
 T = TypeVar("T")
 HANDOFF = "handoff.json"
 QUESTION = "question.json"
 LESSONS = "lessons.txt"
 PROPOSAL = "pull-request.md"
+COST = "cost.json"
 # Papers that the supervisor puts beside the brief.
 LAST_HANDOFF = "last-handoff.md"
 KNOWN_LESSONS = "lessons.md"
@@ -60,6 +63,12 @@ class Left:
     def parse(cls, files: Mapping[str, str]) -> "Left":
         handoff, question = _decode(files.get(HANDOFF), Handoff), _decode(files.get(QUESTION), AgentQuestion)
         return cls(handoff, question, files.get(LESSONS, "").splitlines(), files.get(PROPOSAL, "").strip())
+
+
+def reported_cost(outbox: Path) -> Cost | None:
+    """What a command says that its run has cost so far."""
+    report = _decode(decoded(read_untrusted(outbox / COST, 4000) or b""), Cost)
+    return Cost(report.usd) if report and report.usd >= 0 else None
 
 
 def _decode(text: str | None, shape: type[T]) -> T | None:

@@ -6,7 +6,16 @@ from msgspec import Struct
 
 # `done` only says that it ran to its end. Whether it did anything is judged by the diff.
 OutcomeKind = Literal[
-    "done", "usage_limit", "logged_out", "offline", "overloaded", "over_budget", "timed_out", "killed", "failed"
+    "done",
+    "usage_limit",
+    "logged_out",
+    "offline",
+    "overloaded",
+    "over_budget",
+    "timed_out",
+    "killed",
+    "failed",
+    "refused",
 ]
 # These are about the agent's service or account, so the issue is not to blame.
 SERVICE_TROUBLE = ("usage_limit", "logged_out", "offline", "overloaded")
@@ -17,6 +26,10 @@ class Cost(Struct, frozen=True):
     tokens: int = 0
     estimated: bool = False  # from tokens and configured prices
     cumulative: bool = False  # includes the session's earlier runs
+
+    def beyond(self, session_usd: float) -> float:
+        """This run's part, given what the session had cost before it."""
+        return self.usd - session_usd if self.cumulative and self.usd >= session_usd else self.usd
 
 
 class Window(Struct, frozen=True):
@@ -36,3 +49,5 @@ class Outcome(Struct, frozen=True):
     windows: tuple[Window, ...] = ()
     may_have_crashed: bool = False  # it did if it has also emptied a file
     spoiled: bool = False  # its files are half of something, so the next run must not build on them
+    refused_writes: tuple[str, ...] = ()  # files that its own program would not let it change
+    hint: str = ""  # what the sandbox withheld that it complained of

@@ -1,24 +1,29 @@
 """Describes a run as a job: its steps, its variables, and what it may touch."""
 
-import os
 from pathlib import Path
 
-from squid_bot.agents import baseline
+import msgspec
+
+from squid_bot.agents import baseline, own_folders
 from squid_bot.agents.agent import Agent, Invocation
-from squid_bot.agents.run_folder import RunFolder
+from squid_bot.agents.catalog import agents_in
+from squid_bot.agents.logins import SESSION_BUS
+from squid_bot.agents.run_folder import AGENT_STEP, RunFolder, RunTerms
 from squid_bot.clock import MINUTE
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import CHECK_TIMEOUT_SECONDS, Config
+from squid_bot.files import write_atomically
 from squid_bot.git.worktree import Worktree
 from squid_bot.jobs.commands import argv_of
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.job import JobSpec, Step
 from squid_bot.jobs.ports import lease_ports
-from squid_bot.jobs.preparation import setup_steps, teardown_steps
-from squid_bot.jobs.sandbox import Access, Sandbox, expand
+from squid_bot.jobs.preparation import SETUP, setup_steps, teardown_steps
+from squid_bot.jobs.sandbox.policy import Access, Sandbox
+from squid_bot.redaction import conceal
 from squid_bot.store.work import Run
 
-AGENT_STEP = "editor"  # as runs in flight have it
+_THE_RUNS_PROCESS = ""  # as the name of a step, for what no step gets
 
 
 def baseline_of(worktree: Worktree) -> Path:
@@ -37,36 +42,67 @@ class RunJobs:
         self._environment = environment
         self._sandbox = sandbox
 
-    def spec(self, run: Run, agent: Agent, folder: RunFolder, worktree: Worktree) -> JobSpec:
-        edit = self._edit_step(run, agent, folder)
-        steps = (edit,) if run.task.kind == "review" else self._around(edit, worktree)
-        return JobSpec(
+    def start(self, run: Run, agent: Agent, folder: RunFolder, worktree: Worktree) -> None:
+        self._sandbox.require(for_a_model=agent.is_model)
+        settings, home = self._config.promoter, self._sandbox.home_of(worktree)
+        invocation = Invocation(
+            budget_usd=run.budget_usd or settings.max_run_usd,
+            seconds=settings.max_run_minutes * MINUTE,
+            read_only=run.task.kind == "review",
+            session=run.resumes,
+            confined=self._sandbox.mechanism is not None,
+            shared_folders=(str(folder.outbox), self._environment.pool.lock_dir),
+        )
+        edit = self._edit_step(agent, invocation, folder)
+        steps, env = self._with_variables((edit,) if invocation.read_only else self._around(edit, worktree), agent)
+        spec = JobSpec(
             label=f"issue {run.issue}",
             cwd=str(worktree.path),
             steps=steps,
             bell=str(self._paths.bell),
-            env={**agent.fixed_variables, **self._variables(run, folder, worktree)},
+            env={**agent.fixed_variables(invocation), **self._variables(run, invocation, folder, worktree)},
             lifeline=str(self._environment.lifeline) if self._environment.lifeline else None,
-            sandbox=self._sandbox.command(folder.path, steps, _access(run, agent, folder, worktree)),
+            runner="squid_bot.agents.run_process",
         )
+        own_home = str(home.root) if invocation.confined else None
+        terms = RunTerms(agent.name, agent.settings, invocation.budget_usd, run.session_usd, own_home)
+        write_atomically(folder.terms, msgspec.json.encode(terms))
+        if invocation.confined:
+            own_folders.fill(agent, home)
+            spec = self._sandbox.confine(spec, folder.path, worktree, self._access(run, agent, folder, worktree))
+        folder.job.start(spec, env)
 
-    def _edit_step(self, run: Run, agent: Agent, folder: RunFolder) -> Step:
-        settings = self._config.promoter
-        invocation = Invocation(
-            budget_usd=settings.max_run_usd,
-            read_only=run.task.kind == "review",
-            session=run.resumes,
-            confined=self._sandbox.why_off() is None,
-            shared_folders=(str(folder.outbox), self._environment.pool.lock_dir),
-        )
+    def _with_variables(self, steps: tuple[Step, ...], agent: Agent) -> tuple[tuple[Step, ...], dict[str, str]]:
+        """Unconfined, an agent reads the keychain itself. Otherwise the fleet reads its entry for it."""
+        environment, is_confined = self._environment, self._sandbox.mechanism is not None
+        bus, secrets = environment.inherited([SESSION_BUS]), agent.secret_variables() if is_confined else {}
+        conceal(secrets.values())
+        agents = {**(bus if agent.is_model and not is_confined else {}), **secrets}
+        private = {
+            AGENT_STEP: environment.inherited(agent.passed_variables()) | agents,
+            SETUP: environment.inherited(self._config.promoter.setup_env),
+            _THE_RUNS_PROCESS: bus,
+        }
+        return environment.for_steps(steps, private)
+
+    def _access(self, run: Run, agent: Agent, folder: RunFolder, worktree: Worktree) -> dict[str | None, Access]:
+        home, files = self._sandbox.home_of(worktree), (worktree.path, worktree.private.path)
+        # Another agent may go on in this home, and a home is furnished only once.
+        access: dict[str | None, Access] = {
+            f"agent {other.name}": own_folders.access_of(other, home) for other in agents_in(self._config)
+        }
+        shared = Access(files, (folder.outbox,)) if run.task.kind == "review" else Access((), (folder.outbox, *files))
+        return {**access, AGENT_STEP: own_folders.access_of(agent, home), None: shared}
+
+    def _edit_step(self, agent: Agent, invocation: Invocation, folder: RunFolder) -> Step:
         return Step(
             name=AGENT_STEP,
             argv=argv_of(agent.command(invocation)),
             log=folder.output.name,
-            timeout_seconds=settings.max_run_minutes * MINUTE,
+            timeout_seconds=invocation.seconds,
             stdin=str(folder.brief),
             stderr=folder.errors.name if agent.is_model else None,
-            silence_seconds=settings.max_silent_minutes * MINUTE,
+            silence_seconds=self._config.promoter.max_silent_minutes * MINUTE,
         )
 
     def would_prepare(self, worktree: Worktree) -> bool:
@@ -86,10 +122,11 @@ class RunJobs:
         after = [Step("before_commit", formatting, "before_commit.log", CHECK_TIMEOUT_SECONDS)] if formatter else []
         return (*before, edit, *after, *teardown_steps(settings))
 
-    def _variables(self, run: Run, folder: RunFolder, worktree: Worktree) -> dict[str, str]:
+    def _variables(self, run: Run, invocation: Invocation, folder: RunFolder, worktree: Worktree) -> dict[str, str]:
         return {
             "SQUID_BOT_ISSUE": str(run.issue),
             "SQUID_BOT_TASK": run.task.kind,
+            "SQUID_BOT_BUDGET_USD": f"{invocation.budget_usd:g}",
             "SQUID_BOT_BRIEF": str(folder.brief),
             **({"SQUID_BOT_DIGEST": str(folder.digest)} if folder.digest.exists() else {}),
             "SQUID_BOT_OUTBOX": str(folder.outbox),
@@ -98,14 +135,3 @@ class RunJobs:
             "COMPOSE_PROJECT_NAME": container_project(self._paths, run.issue),
             **self._environment.for_checkout(worktree.path),
         }
-
-
-def _access(run: Run, agent: Agent, folder: RunFolder, worktree: Worktree) -> Access:
-    own_folders = [path for name in agent.own_folders if (path := expand(os.path.expandvars(name))).is_absolute()]
-    for path in own_folders:
-        path.mkdir(parents=True, exist_ok=True)  # it could not make them itself
-    writable = (*own_folders, *map(expand, agent.own_files), folder.outbox)
-    readable = tuple(map(expand, agent.settings_files))
-    if run.task.kind == "review":
-        return Access(writable, (*readable, worktree.path))
-    return Access((*writable, worktree.path), readable)

@@ -1,16 +1,23 @@
 """What the adapters of model agents share: a command with overrides, and a stream of JSON events."""
 
+import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from squid_bot.agents.agent import Agent, Ended, Invocation, cut_short, tail
-from squid_bot.agents.outcome import Cost, Outcome, OutcomeKind, Window
+from msgspec.structs import replace
+
+from squid_bot.agents.agent import Agent, Capping, Ended, Invocation, Meter, cut_short
+from squid_bot.agents.clouds import Cloud, access_to, switched_on
+from squid_bot.agents.outcome import SERVICE_TROUBLE, Cost, Outcome, OutcomeKind, Window
 from squid_bot.agents.resets import reset_instant
 from squid_bot.config.schema import Command
+from squid_bot.files import tail
+from squid_bot.jobs.sandbox.policy import Access
 from squid_bot.text import one_line, parsed_json
 
 Event = dict[str, Any]
@@ -19,12 +26,20 @@ _SESSION_ID = re.compile(r"\w[\w.-]{0,127}")
 _ERROR_WORDS: tuple[tuple[OutcomeKind, str], ...] = (
     ("overloaded", r"retry (in|after) \d+(\.\d+)?m?s|per min"),
     ("usage_limit", r"hit your .{0,20}limit|usage limit|out of extra usage|exhausted your"),
+    (
+        "logged_out",
+        r"out of credits|spend(ing)? (cap|limit)|plan, upgrade|insufficient.(quota|credits|balance)|\b402\b",
+    ),
     ("over_budget", r"maximum budget|max(imum)? (session |number of )?turns"),
     ("logged_out", r"\b401\b|unauthori[sz]ed|authenticat|api[ _]key|not logged in|sign(ing)? in again|access token"),
     ("logged_out", r"missing environment variable|credit balance|billing|no longer supported"),
+    ("logged_out", r"load (the default )?credentials|security token|sso session|invalid_grant"),
     ("offline", r"connection (failed|refused|error)|fetch failed|E(CONNREFUSED|CONNRESET|NOTFOUND|AI_AGAIN|TIMEDOUT)"),
     ("offline", r"waiting for network|unable to connect|stream disconnected|request timed out"),
-    ("overloaded", r"\b(429|50[023]|529)\b|overloaded|capacity|high demand|resource has been exhausted"),
+    (
+        "overloaded",
+        r"\b(408|429|50[0234]|52\d)\b|gateway time|overloaded|capacity|high demand|resource has been exhausted",
+    ),
 )
 
 
@@ -41,11 +56,20 @@ class StreamState:
     cost: Cost | None = None
     windows: tuple[Window, ...] = ()
     replies: dict[str, Cost] = field(default_factory=dict)  # for an estimate, when the final event never comes
+    has_replied: bool = False
+    refused_writes: tuple[str, ...] = ()
+
+    @property
+    def spent(self) -> Cost | None:
+        replies = self.replies.values()
+        estimate = Cost(sum(it.usd for it in replies), sum(it.tokens for it in replies), True) if replies else None
+        return self.cost or estimate
 
 
 class StreamAgent(Agent):
     is_model = True
-    default_program: ClassVar[str]
+    default_program: str
+    cloud_switches: ClassVar[Mapping[str, Cloud]] = {}  # the variable by which its users choose each
 
     @abstractmethod
     def arguments(self, invocation: Invocation, extra: list[str]) -> list[str]:
@@ -62,30 +86,67 @@ class StreamAgent(Agent):
     def program(self) -> str:
         return str(Path(self.settings.program).expanduser()) if self.settings.program else self.default_program
 
+    @property
+    def capping(self) -> Capping:
+        return "on an estimate"
+
+    def usage_logs(self, find_own: Callable[[str], Path], session: str) -> Iterable[Path]:
+        """Files of further events, for a program whose output shows no usage until the end."""
+        return ()
+
+    def take_logged(self, event: Event, logged: StreamState) -> None:
+        """An event from one of those."""
+
+    def settled_variables(self) -> Mapping[str, str]:
+        """The owner's environment as the program will have it, with what its own settings add."""
+        return os.environ
+
+    def _clouds(self) -> list[Cloud]:
+        return switched_on(self.cloud_switches, self.settled_variables())
+
+    def passed_variables(self) -> tuple[str, ...]:
+        return (*super().passed_variables(), *(pattern for cloud in self._clouds() for pattern in cloud.variables))
+
+    def credentials(self) -> Access:
+        return access_to(self._clouds(), self.settled_variables())
+
+    def flaw_in_login(self) -> str | None:
+        lacking = [cloud.name for cloud in self._clouds() if not cloud.has_a_login(self.settled_variables())]
+        return f"it is set to use {lacking[0]}, and no variable or file holds a login for that" if lacking else None
+
+    def meter(self, output: Path, outbox: Path, find_own: Callable[[str], Path]) -> Meter:
+        seen, logged, events = StreamState(), StreamState(), _NewEvents()
+        logs: list[Path] = []
+
+        def read() -> Cost | None:
+            events.feed(output, lambda event: self.take(event, seen))
+            if not logs and _SESSION_ID.fullmatch(str(seen.session or "")):
+                logs.extend(self.usage_logs(find_own, str(seen.session)))
+            for log in logs:
+                events.feed(log, lambda event: self.take_logged(event, logged))
+            return seen.spent or (logged.spent and replace(logged.spent, cumulative=True))
+
+        return read
+
     def command(self, invocation: Invocation) -> Command:
         model = ["--model", self.settings.model] if self.settings.model else []
         return self.settings.command or (self.program, *self.arguments(invocation, [*model, *self.settings.args]))
 
     def outcome(self, ended: Ended) -> Outcome:
-        seen = self._read(ended.output)
-        kind, detail = self._verdict(seen, ended)
-        resets_at = (seen.resets_at or reset_instant(detail, ended.at)) if kind == "usage_limit" else None
-        replies = seen.replies.values()
-        estimate = Cost(sum(c.usd for c in replies), sum(c.tokens for c in replies), True) if replies else None
-        session = seen.session if _SESSION_ID.fullmatch(str(seen.session or "")) else None
-        return Outcome(
-            kind, one_line(detail, 300), seen.message, resets_at, seen.cost or estimate, session, seen.windows
-        )
-
-    def _read(self, output: Path) -> StreamState:
         seen = StreamState()
-        with output.open("rb") as lines:
-            for event in filter(None, map(_parse, lines)):
-                try:
-                    self.take(event, seen)
-                except (KeyError, TypeError, ValueError, AttributeError):
-                    continue  # formats drift between releases; without its final event a run is unfinished anyway
-        return seen
+        _NewEvents().feed(ended.output, lambda event: self.take(event, seen), is_complete=True)
+        kind, detail = self._verdict(seen, ended)
+        was_turned_away = kind in SERVICE_TROUBLE and not seen.has_replied
+        return Outcome(
+            kind=kind,
+            detail=one_line(detail, 300),
+            message=seen.message,
+            resets_at=(seen.resets_at or reset_instant(detail, ended.at)) if kind == "usage_limit" else None,
+            cost=seen.spent or (Cost(0) if was_turned_away else None),
+            session=seen.session if _SESSION_ID.fullmatch(str(seen.session or "")) else None,
+            windows=seen.windows,
+            refused_writes=seen.refused_writes,
+        )
 
     def _verdict(self, seen: StreamState, ended: Ended) -> tuple[OutcomeKind, str]:
         if seen.error is not None:
@@ -110,6 +171,22 @@ class StreamAgent(Agent):
         prices = self.settings.prices
         usd = (fresh * prices.input + cached * prices.cached_input + output * prices.output) / 1e6
         return Cost(usd, fresh + cached + output, estimated=True, cumulative=cumulative)
+
+
+class _NewEvents:
+    """Reads files of JSON lines as they grow."""
+
+    def __init__(self) -> None:
+        self._positions: dict[Path, int] = {}
+
+    def feed(self, path: Path, take: Callable[[Event], None], is_complete: bool = False) -> None:
+        with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            file.seek(self._positions.setdefault(path, 0))
+            for line in (line for line in file if is_complete or line.endswith(b"\n")):
+                self._positions[path] += len(line)
+                # Formats drift between releases. Without its final event a run is unfinished anyway.
+                with suppress(KeyError, TypeError, ValueError, AttributeError):
+                    take(_parse(line) or {})
 
 
 def classify(error: str) -> OutcomeKind:

@@ -41,7 +41,7 @@ class RunQueries:
         raise Refused(f"no run has left a handoff{f' on #{number}' if number else ''}")
 
     def cost_so_far(self, run_id: int) -> Cost | None:
-        run, folder = self._repository.store.runs.get(run_id), RunFolder(self._repository.paths, run_id)
+        run, folder = self._repository.store.runs.get(run_id), RunFolder.of(self._repository.paths, run_id)
         so_far = Ended(0, folder.output, folder.errors, self._repository.clock.now())
         return agent_of(run, self._repository).outcome(so_far).cost if run and folder.output.exists() else None
 
@@ -62,7 +62,7 @@ def agent_of(run: Run, repository: Repository) -> Agent:
 
 
 def _transcript(repository: Repository, run: Run, follow: bool) -> Iterator[str]:
-    folder, agent = RunFolder(repository.paths, run.id), agent_of(run, repository)
+    folder, agent = RunFolder.of(repository.paths, run.id), agent_of(run, repository)
     if run.host:
         yield f"It is on {run.host}, whose worker keeps the log. `squid-bot handoff show {run.issue}` has its summary."
     while follow and folder.job.state() == "running" and not folder.output.exists():

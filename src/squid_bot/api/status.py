@@ -46,6 +46,7 @@ class StatusQueries:
             hosts=store.hosts.get().hosts if repository.config.temporal.address else (),
             setbacks=self.troubles(),
             silent_since=silent_since(repository.paths),
+            sandbox=repository.sandbox.described(),
         )
 
     def overview(self) -> Overview:
@@ -112,7 +113,7 @@ class StatusQueries:
         return red_reason(read_box(self._repository.host, [self._repository.paths.root]).findings, "disk")
 
     def _has_ended(self, item: IssueRecord) -> bool:
-        job = RunFolder(self._repository.paths, item.run or 0).job
+        job = RunFolder.of(self._repository.paths, item.run or 0).job
         return item.state == IssueState.RUNNING and job.state() in ("finished", "lost")
 
     def _worker(self, item: IssueRecord) -> Worker | None:
@@ -120,7 +121,7 @@ class StatusQueries:
         run = next((run for run in runs if run.id == item.run), None)
         if run is None or self._has_ended(item):
             return None
-        latest = RunFolder(self._repository.paths, run.id).last_steps(agent_of(run, self._repository), 1)
+        latest = RunFolder.of(self._repository.paths, run.id).last_steps(agent_of(run, self._repository), 1)
         activity = one_line("".join(latest), 200)
         return Worker(item.issue, item.title, run.agent, run.task.kind, run.id, run.started_at, activity, run.host)
 

@@ -83,6 +83,7 @@ class Status(Struct, frozen=True):
     hosts: tuple[Host, ...]  # empty on one machine
     setbacks: list[Trouble]
     silent_since: float | None  # the daemon is there, and has not been heard from since then
+    sandbox: str  # what is in force, and what it does not contain
 
 
 class Overview(Struct, frozen=True):

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from squid_bot.config import schema
 from squid_bot.config.paths import StatePaths
 from squid_bot.errors import NoRoom
@@ -17,8 +19,8 @@ from squid_bot.jobs.commands import argv_of, shell_line
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.job import Job, JobSpec, Progress, Step, StepResult
 from squid_bot.jobs.ports import lease_ports
-from squid_bot.jobs.preparation import SETUP, SETUP_LOG, copy_files, setup_steps, teardown_steps
-from squid_bot.jobs.sandbox import Access, Sandbox
+from squid_bot.jobs.preparation import SETUP, SETUP_LOG, copy_files, setup_steps, teardown_steps, why_setup_failed
+from squid_bot.jobs.sandbox.policy import Access, Sandbox
 from squid_bot.text import one_line
 
 OWN_CHECKS = "squid-bot: "  # begins the label of their slot
@@ -44,7 +46,9 @@ class CheckJobs:
         """Stands for all that the config says about running these, so that a result does not outlive a change to it."""
         commands = [(name, check.run, float(check.timeout_seconds)) for name, check in checks.items()]
         preparation = (self._promoter.setup, self._promoter.copy_files, self._promoter.pass_env)
-        return hashlib.sha256(repr((commands, preparation, self._promoter.sandbox_writable)).encode()).hexdigest()[:12]
+        opened = (*self._promoter.sandbox_writable, *self._promoter.sandbox_readable, *self._promoter.setup_readable)
+        settings = (commands, preparation, (*opened, *self._promoter.setup_env))
+        return hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
 
     def start(self, name: str, commit: str, checks: Mapping[str, schema.CheckSettings], label: str) -> None:
         """If the commit cannot be made ready, the job ends as one whose set-up failed, so that it holds up no other."""
@@ -63,6 +67,7 @@ class CheckJobs:
         self, job: Job, checkout: Worktree, commit: str, checks: Mapping[str, schema.CheckSettings], label: str
     ) -> None:
         checkout.create(commit)
+        self._sandbox.discard_home(checkout)
         fill_submodules(checkout, self._environment.owner_root)
         copy_files(self._promoter, self._environment.owner_root, checkout.path)
         steps = [_check_step(position, *named) for position, named in enumerate(checks.items(), 1)]
@@ -70,6 +75,8 @@ class CheckJobs:
         for step, command in zip([*steps, *setup_steps(self._promoter)], commands, strict=False):
             (job.folder / step.log).write_text(_heading(command or ""), encoding="utf-8")
         all_steps = (*setup_steps(self._promoter), *steps, *teardown_steps(self._promoter))
+        for_setup = self._environment.inherited(self._promoter.setup_env)
+        all_steps, env = self._environment.for_steps(all_steps, {SETUP: for_setup})
         spec = JobSpec(
             label=OWN_CHECKS + label,
             cwd=str(checkout.path),
@@ -82,9 +89,9 @@ class CheckJobs:
                 **pre_commit.variables_for(job.folder, self._clone.conventions().pre_commit_hook),
             },
             heavy=True,
-            sandbox=self._sandbox.command(job.folder, all_steps, Access(writable=(checkout.path,))),
         )
-        job.start(spec, self._environment.inherited())
+        access = Access(writable=(checkout.path, checkout.private.path))
+        job.start(self._sandbox.confine(spec, job.folder, checkout, {None: access}), env)
 
     def finish(self, name: str, checks: Sequence[str]) -> dict[str, tuple[StepResult | None, Path]]:
         """Clears up after an ended job. For each check: the step that decided it (None if cut off), and its log."""
@@ -92,9 +99,12 @@ class CheckJobs:
         if job.state() == "lost":
             job.sweep()
         self._checkout(name).remove()
+        self._sandbox.discard_home(self._checkout(name))
         self._sandbox.clear(job.folder)
         progress = job.progress() or Progress(pid=0)
         setup = progress.step(SETUP)
+        if setup and not setup.ok:
+            setup = replace(setup, hint=why_setup_failed(setup, job.folder / SETUP_LOG, self._promoter))
         outcomes: dict[str, tuple[StepResult | None, Path]] = {}
         for position, check in enumerate(checks, 1):
             own = progress.step(f"check {check}"), job.folder / f"check-{position}.log"
@@ -127,7 +137,8 @@ def _ending(result: StepResult | None) -> str:
     if result.status == "timed_out":
         seconds = result.ended_at - result.started_at
         return f"\n##[error]The step '{result.name}' has timed out after {seconds:.0f} seconds.\n"
-    return "" if result.ok else f"\n##[error]Process completed with exit code {result.exit_code}.\n"
+    hint = result.hint and f"\n##[error]{result.hint}"
+    return "" if result.ok else f"{hint}\n##[error]Process completed with exit code {result.exit_code}.\n"
 
 
 def _append_once(log: Path, text: str) -> None:

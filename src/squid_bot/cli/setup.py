@@ -15,7 +15,6 @@ from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.cli.up import run_fleet
 from squid_bot.fleet.repository import Repository
-from squid_bot.jobs.sandbox import expand
 from squid_bot.setup.demo import CODEMOD, build_sample, queue_issues
 from squid_bot.setup.doctor.examine import examine
 from squid_bot.setup.doctor.finding import Finding
@@ -93,7 +92,9 @@ def install(roles: tuple[str, ...], dry_run: bool) -> None:
             (f"journalctl --user --follow --unit {path.name}", "# watch it"),
         ]
         say_table(steps, indent="  ")
-        say(f"Tokens and keys that it needs go in {expand(service.ENVIRONMENT_FILE)}, with mode 0600.")
+        recorded, names = service.record_for_jobs(repository)
+        say(f"Recorded {', '.join(names) or 'no further variable'} in {recorded}.")
+        say(f"Other tokens and keys that it needs go in {service.environment_file()}, with mode 0600.")
 
 
 @click.command("recover", cls=Command)

@@ -24,6 +24,7 @@ def command(as_json: bool) -> None:
     say(status.repository, bold=True)
     say(f"fleet: {' and '.join(status.running) + ' running' if status.running else 'not running (squid-bot up)'}")
     say(f"box: {status.box['verdict']}" + (f" ({'; '.join(reasons)})" if reasons and isinstance(reasons, list) else ""))
+    say(f"sandbox: {status.sandbox}")
     now = operator.clock.now()
     if status.silent_since:
         say(f"The daemon has not been heard from for {duration(now - status.silent_since)}; restart it.", "red")

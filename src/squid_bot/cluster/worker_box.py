@@ -61,7 +61,7 @@ class Attempt:
         earlier = self.refs.latest(shared, before=self.number)
         # A session and a worktree belong to the box that made them. What carries over is the files and the handoff.
         task = replace(shared.task, continues=None, tree=earlier.tree if earlier else shared.task.tree)
-        local = replace(shared, id=int(self.folder.path.name), task=task, resumes=None)
+        local = replace(shared, id=int(self.folder.path.name), task=task, resumes=None, session_usd=0)
         self.runner.start(local, self._papers(earlier))
         self._watch(local)
         report = self.runner.collect(local)
@@ -71,7 +71,8 @@ class Attempt:
         commit = self._save_at_last(report.tree)
         self.runner.release(local.issue)
         outbox = {**(earlier.notes.outbox if earlier else {}), **report.outbox}
-        outcome = replace(report.outcome, cost=report.outcome.cost and replace(report.outcome.cost, cumulative=False))
+        cost = report.outcome.cost and replace(report.outcome.cost, cumulative=False)
+        outcome = replace(report.outcome, cost=None if earlier and shared.is_paid else cost)  # a lost box's is unknown
         return Result(self.number, commit, replace(report, outcome=outcome, outbox=outbox, host=self.host))
 
     def _papers(self, earlier: Saved | None) -> dict[str, str]:
@@ -152,7 +153,7 @@ class WorkerBox:
         caps = replace(own, max_run_usd=order.max_run_usd, max_run_minutes=order.max_run_minutes)
         environment = with_changes(self.environment, lifeline=self.lifeline)
         runner = LocalRunner(replace(self.config, promoter=caps), self.paths, self.clone, environment)
-        folder, refs = RunFolder(self.paths, self._last_run), SharedRefs(self.clone)
+        folder, refs = RunFolder.of(self.paths, self._last_run), SharedRefs(self.clone)
         return Attempt(order, number, self.host, runner, folder, refs, lambda: self.status.verdict == "RED")
 
     def _clear_old_runs(self) -> None:

@@ -1,7 +1,9 @@
 """The config in force: the file, with the environment laid over it."""
 
+import os
 import re
 from pathlib import Path
+from string import Template
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,6 +15,7 @@ from squid_bot.config.typed_toml import Section, read_typed
 from squid_bot.errors import UsageError
 
 S = TypeVar("S", bound=Section)
+_SANDBOX_PATHS = ("sandbox_readable", "sandbox_writable", "sandbox_hidden", "setup_readable")
 
 
 def load_config(path: Path | None) -> Config:
@@ -27,7 +30,8 @@ def load_config(path: Path | None) -> Config:
         config,
         repository=_repository(config.repository),
         shepherd=_shepherd(config.shepherd, path),
-        promoter=_with_paths(config.promoter, path, "brief_template"),
+        promoter=_with_patterns(_with_paths(config.promoter, path, "brief_template"), path),
+        agents={name: _with_patterns(agent, path) for name, agent in config.agents.items()},
         temporal=_with_paths(config.temporal, path, "ca_file", "cert_file", "key_file", "api_key_file"),
     )
 
@@ -35,6 +39,22 @@ def load_config(path: Path | None) -> Config:
 def _with_paths(section: S, config_path: Path | None, *keys: str) -> S:
     given = {key: value for key in keys if (value := getattr(section, key))}
     return replace(section, **{key: resolve_path(value, str(config_path)) for key, value in given.items()})
+
+
+def _with_patterns(section: S, config_path: Path | None) -> S:
+    """Makes each path for the sandbox absolute, as a shell beside the config file would."""
+
+    def absolute(key: str, pattern: str) -> str:
+        try:
+            expanded = Template(pattern.strip()).substitute(os.environ)
+        except KeyError as unset:
+            raise UsageError(f"{config_path}: {key}: {pattern!r} uses ${unset.args[0]}, which is not set") from None
+        except ValueError:
+            raise UsageError(f"{config_path}: {key}: {pattern!r} has a stray $; write $$ for a dollar") from None
+        return resolve_path(expanded, str(config_path))
+
+    keys = (key for key in _SANDBOX_PATHS if hasattr(section, key))
+    return replace(section, **{key: tuple(absolute(key, it) for it in getattr(section, key)) for key in keys})
 
 
 def _check_repro_rules(config: Config, path: Path | None) -> None:

@@ -14,6 +14,8 @@ class StatePaths:
         self.database = root / "state.db"
         self.clone = root / "clone.git"
         self.worktrees = root / "worktrees"
+        self.homes = root / "homes"  # of confined jobs, each named as its worktree is
+        self.caches = root / "caches"
         self.runs = root / "runs"
         self.checks = root / "checks"
         self.handoffs = root / "handoffs"

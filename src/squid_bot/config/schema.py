@@ -18,6 +18,7 @@ PROTECTED_PATHS = (
     *(".github/workflows/*", ".github/actions/*", ".gitlab-ci.yml", ".circleci/*", ".ci/*", "Jenkinsfile"),
     *("squid-bot.toml", "CODEOWNERS", ".gitmodules", ".lfsconfig", ".mcp.json", ".github/copilot-instructions.md"),
     *("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules", ".claude/*", ".codex/*", ".cursor/*", ".gemini/*"),
+    *("AGENTS.override.md", "QWEN.md", ".qwen/*", ".goosehints", "opencode.json", "opencode.jsonc", ".opencode/*"),
 )
 
 
@@ -66,6 +67,8 @@ class PromoterSettings(Section, frozen=True):
     teardown: Command | None = None
     copy_files: tuple[Name, ...] = ()
     pass_env: tuple[Name, ...] = ()
+    setup_env: tuple[Name, ...] = ()
+    setup_readable: tuple[Name, ...] = ()
     ramp_seconds: Amount = 5
     max_usage: Annotated[float, Meta(gt=0, le=1)] = 0.8
     max_run_usd: PositiveAmount = 10
@@ -78,6 +81,7 @@ class PromoterSettings(Section, frozen=True):
     protected_paths: tuple[Name, ...] = PROTECTED_PATHS
     allowed_paths: tuple[Name, ...] = ()
     sandbox: Literal["auto", "required", "off"] | bool = "auto"  # true and false are "required" and "off"
+    sandbox_readable: tuple[Name, ...] = ()
     sandbox_writable: tuple[Name, ...] = ()
     sandbox_hidden: tuple[Name, ...] = ()
     brief_template: Name | None = None
@@ -104,11 +108,13 @@ class Prices(Section, frozen=True):
 
 class AgentSettings(Section, frozen=True):
     command: Command | None = None
-    kind: Literal["claude", "codex", "gemini", "cursor"] | None = None  # by default, its name
+    kind: Literal["claude", "codex", "gemini", "cursor", "acp"] | None = None  # by default, its name
     program: Name | None = None
     model: Name | None = None
     args: tuple[str, ...] = ()
     prices: Prices = Prices()
+    pass_env: tuple[Name, ...] = ()
+    sandbox_readable: tuple[Name, ...] = ()
 
 
 class CheckSettings(Section, frozen=True):

@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
+from squid_bot.agents.catalog import agents_in
+from squid_bot.agents.rules import rules_for
 from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import Command, Config
 from squid_bot.files import route
@@ -39,7 +41,9 @@ class Protection:
         patterns = (*settings.protected_paths, glob.escape(os.path.normpath(settings.rules_file)))
         linked = [route(link, links) for link in protected_among(links, patterns)]
         targets = (glob.escape(place) for places in linked for place in places if place != ".")
-        obeyed = {place for path in self._obeyed() for place in route(path, links)}
+        rules = rules_for(agents_in(self._config), settings.rules_file, self._clone, main)
+        imported = [path for path in rules if path.endswith((".md", ".mdc", ".txt"))]  # and not code that they show
+        obeyed = {place for path in (*self._obeyed(), *imported) for place in route(path, links)}
         by_pattern = protected_among(changed, (*patterns, *targets))
         # These may change folder first, or begin a path with a variable, so only a path's end can be compared.
         endings = tuple(f"/{os.path.normpath(word).lstrip('/')}" for word in _files_named_in(self._unconfined()))

@@ -13,7 +13,7 @@ from squid_bot.agents.runner import leftover_ref
 from squid_bot.box import processes
 from squid_bot.clock import DAY, HOUR
 from squid_bot.errors import NoRoom, SquidError
-from squid_bot.files import remove_tree
+from squid_bot.files import discard, remove_tree
 from squid_bot.fleet.repository import Repository
 from squid_bot.git.worktree import TRASH, Worktree
 from squid_bot.jobs.job import JOB_TAG, Job
@@ -59,6 +59,8 @@ class Chores:
         chores = {
             "worktree": self._worktrees,
             "orphan process": self._orphans,
+            "home folder": self._homes,
+            "old package cache": self._caches,
             "old log folder": self._old_logs,
             "container": self._containers,
         }
@@ -109,6 +111,22 @@ class Chores:
                 Worktree(self.clone, path).remove()
         shutil.rmtree(self.paths.worktrees / TRASH, ignore_errors=True)
         return len(stale)
+
+    def _homes(self) -> int:
+        stale = [it for it in self.paths.homes.glob("*") if not (self.paths.worktrees / it.name).exists()]
+        stale = [it for it in stale if it.stat().st_mtime < self.clock.now() - HOUR]
+        for home in stale:
+            discard(home, self.paths.worktrees / TRASH)
+        return len(stale)
+
+    def _caches(self) -> int:
+        """They only grow, so now and then they start afresh, while no job has them."""
+        cutoff = self.clock.now() - self._repository.config.promoter.keep_logs_days * DAY
+        made_at = min((it.lstat().st_mtime for it in self.paths.caches.glob("*")), default=cutoff)
+        if made_at >= cutoff or any(self.paths.homes.glob("*")):
+            return 0
+        discard(self.paths.caches, self.paths.worktrees / TRASH)
+        return 1
 
     def _in_use(self, worktree: Path) -> bool:
         kind, _, name = worktree.name.partition("-")

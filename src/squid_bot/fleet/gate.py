@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from squid_bot.clock import start_of_day
 from squid_bot.config.schema import PromoterSettings
+from squid_bot.fleet.budget import Purse
 from squid_bot.store.launching import MAX_FAILURES_IN_A_ROW, Control, Gate
 from squid_bot.store.states import Cause
 from squid_bot.text import counted
@@ -30,7 +31,7 @@ class Conditions:
     launching: int = 0
     last_launch_at: float = 0
     stop_file: str | None = None
-    spent_today: float = 0
+    purse: Purse | None = None  # only if it has too little for the run that is next in line
     no_agent: Gate | None = None  # why none of the agents can be used
     backlog: int = 0  # pull requests that await work or checks
     opens_a_pr: bool = True  # about the run that is next in line
@@ -61,10 +62,16 @@ def red_box(now: Conditions) -> Gate | None:
 
 
 def over_budget(now: Conditions) -> Gate | None:
-    if now.spent_today >= now.settings.max_day_usd:
-        reason = f"${now.spent_today:.2f} of the day's ${now.settings.max_day_usd:g} is spent"
-        return Gate(Cause.DAY_BUDGET, reason, start_of_day(now.now, days_later=1), paused=True)
-    return None
+    if now.purse is None or now.purse.reserved:
+        return None
+    reason = f"${now.purse.spent:.2f} of the day's ${now.settings.max_day_usd:g} is spent"
+    reason += ", and the rest is too little for an edit and its review" * (now.purse.left > 0)
+    return Gate(Cause.DAY_BUDGET, reason, start_of_day(now.now, days_later=1), paused=True)
+
+
+def reserved(now: Conditions) -> Gate | None:
+    reason = f"the rest of the day's ${now.settings.max_day_usd:g} is reserved for runs that are going"
+    return Gate(Cause.RESERVED, reason) if now.purse else None
 
 
 def no_agent(now: Conditions) -> Gate | None:
@@ -87,7 +94,7 @@ def no_host(now: Conditions) -> Gate | None:
     return None
 
 
-def dose(now: Conditions) -> Gate | None:
+def pace(now: Conditions) -> Gate | None:
     if (now.box.verdict == "YELLOW" and now.running) or not now.box.free_slots:
         return Gate(Cause.BOX_YELLOW, f"the box is YELLOW: {now.box.reason}")
     until = now.last_launch_at + now.settings.ramp_seconds
@@ -104,8 +111,9 @@ RULES: tuple[Callable[[Conditions], Gate | None], ...] = (
     no_agent,
     no_host,
     full,
+    reserved,
     backlog,
-    dose,
+    pace,
 )
 
 

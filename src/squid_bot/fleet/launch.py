@@ -12,12 +12,12 @@ from squid_bot.config.schema import Config
 from squid_bot.errors import ServiceError
 from squid_bot.fleet.gate import Box, Conditions, gate
 from squid_bot.fleet.stalls import Stalls
+from squid_bot.fleet.treasurer import Treasurer
 from squid_bot.outlook import Outlook
 from squid_bot.promoter import agents
 from squid_bot.promoter.brief import load_template
 from squid_bot.promoter.queue import in_order, may_launch
-from squid_bot.store.launching import AgentStanding, Gate
-from squid_bot.store.scorecard import spent_since
+from squid_bot.store.launching import AgentStanding, Gate, Permit
 from squid_bot.store.states import Cause, EndedBy, IssueState, WaitsFor
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.subjects import Kind
@@ -40,12 +40,12 @@ class Launcher:
         self._sleep = SleepMeter(clock)
         self._last_launch_at = 0.0
         self._shift: tuple[float, int, int, str] | None = None  # since when, how many work, how many idle, and why
-        self.permits: dict[int, str] = {}  # each issue that may launch in its next turn, with its agent
+        self.permits: dict[int, Permit] = {}  # of each issue that may launch in its next turn
 
     def preview(self, items: list[IssueRecord]) -> Gate:
         """What the gate would say about the next in line."""
         try:
-            return gate(self._conditions(items, self._read_box(), next(iter(self._ready(items)), None))[0])
+            return gate(self._conditions(items, self._read_box(), self._ready(items), {})[0])
         except ServiceError as outage:
             return Gate(Cause.OFFLINE, str(outage), paused=True)
 
@@ -62,14 +62,15 @@ class Launcher:
         items = self._store.items.on(LIVE)
         while True:
             ready = [item for item in self._ready(items) if item.issue not in permitted]
-            conditions, agent = self._conditions(items, box, next(iter(ready), None), permitted)
+            conditions, next_up = self._conditions(items, box, ready, permitted)
             verdict = gate(with_changes(conditions, launching=len(permitted)))
-            if verdict.cause or not ready or agent is None:
+            if verdict.cause or next_up is None:
                 break
             load_template(self._config.promoter)  # or every issue would fail alike
-            self.permits[ready[0].issue] = permitted[ready[0].issue] = agent
+            number, permit = next_up
+            self.permits[number] = permitted[number] = permit
             self._last_launch_at = self._clock.now()
-            wake_issue(ready[0].issue)
+            wake_issue(number)
         self._record(verdict, conditions, waiting=len(ready))
         self._stalls.follow_obstacles(items)
         return self._outlook(verdict, items, ready)
@@ -95,26 +96,39 @@ class Launcher:
         return [run for run in runs if run.ended_at is None]
 
     def _conditions(
-        self, items: list[IssueRecord], box: Box, next_up: IssueRecord | None, permitted: dict[int, str] | None = None
-    ) -> tuple[Conditions, str | None]:
-        now = self._clock.now()
-        going = {issue: (agent, 0.0) for issue, agent in (permitted or {}).items()}
-        going |= {run.issue: (run.agent, now - run.started_at) for run in self._runs_going(items)}
-        agent = SCRIBE if next_up and next_up.role == "lessons" else self._agent(list(going.values()))
+        self, items: list[IssueRecord], box: Box, ready: list[IssueRecord], permitted: dict[int, Permit]
+    ) -> tuple[Conditions, tuple[int, Permit] | None]:
+        """Also the issue that is next in line with its permit, if there is an agent and money for it."""
+        now, runs, control = self._clock.now(), self._runs_going(items), self._store.controls.get()
+        going = {issue: (permit.agent, 0.0) for issue, permit in permitted.items()}
+        going |= {run.issue: (run.agent, now - run.started_at) for run in runs}
+        treasurer = Treasurer(self._config, self._store, items, runs, permitted, now)
+        free_workers = control.workers_or(self._config.promoter.max_workers) - len(going)
+        usable = self._agent(list(going.values()))
+
+        def permit_for(item: IssueRecord) -> Permit | None:
+            agent = SCRIBE if item.role == "lessons" else usable
+            return treasurer.permit_for(item, agent, free_workers) if isinstance(agent, str) else None
+
+        # A review costs little, so it goes ahead of an edit that has to wait for money.
+        in_line = [*ready[:1], *(item for item in ready[1:] if item.task.kind == "review")]
+        next_up, permit = next(((it, permit) for it in in_line if (permit := permit_for(it))), (None, None))
+        is_spent = treasurer.purse.spent >= self._config.promoter.max_day_usd
+        lacks_money = permit is None and (is_spent or (bool(ready) and isinstance(usable, str)))
         conditions = Conditions(
             now=now,
             settings=self._config.promoter,
-            control=self._store.controls.get(),
+            control=control,
             box=box,
             running=len(going),
             last_launch_at=self._last_launch_at,
             stop_file=next((str(path) for path in self._stop_files if path.exists()), None),
-            spent_today=spent_since(self._store, start_of_day(now)),
-            no_agent=agent if isinstance(agent, Gate) else None,
+            purse=treasurer.purse if lacks_money else None,
+            no_agent=usable if isinstance(usable, Gate) and permit is None else None,
             backlog=self._backlog(items),
             opens_a_pr=next_up is not None and next_up.pr is None and next_up.role != "repair",
         )
-        return conditions, agent if isinstance(agent, str) else None
+        return conditions, (next_up.issue, permit) if next_up and permit else None
 
     def _agent(self, going: list[tuple[str, float]]) -> str | Gate:
         """`going` has each run's agent and age."""
@@ -149,10 +163,16 @@ class Launcher:
 
     def _log_change(self, before: Gate, verdict: Gate) -> None:
         was_blip = before.cause == Cause.OFFLINE and before.until is None  # of which no pause was logged
+        is_capped = before.cause == Cause.DAY_BUDGET and self._has_told_of_the_cap()  # a review may still fit
         if verdict.paused and (verdict.cause != before.cause or not before.paused):
-            self._store.ledger.add("paused", None, f"launches wait: {verdict.described()}", cause=verdict.cause)
-        elif before.paused and not verdict.paused and before.cause != Cause.BACKLOG and not was_blip:
+            if not (verdict.cause == Cause.DAY_BUDGET and self._has_told_of_the_cap()):
+                self._store.ledger.add("paused", None, f"launches wait: {verdict.described()}", cause=verdict.cause)
+        elif before.paused and not verdict.paused and before.cause != Cause.BACKLOG and not (was_blip or is_capped):
             self._store.ledger.add("resumed", None, "launches go on")
+
+    def _has_told_of_the_cap(self) -> bool:
+        today = self._store.ledger.of_kind("paused", start_of_day(self._clock.now()))
+        return any(event.data["cause"] == Cause.DAY_BUDGET for event in today)
 
     def _book_time(self, now: float, conditions: Conditions, cause: str) -> None:
         if self._shift:
@@ -165,7 +185,8 @@ class Launcher:
         now = self._clock.now()
         resting = [Outlook(True, item.not_before) for item in items if item.not_before > now]
         # A backlog clears only as its pull requests move, and their turns say whether they can.
-        will_launch = bool(ready) and not verdict.is_ended_by(EndedBy.A_PERSON) and verdict.cause != Cause.BACKLOG
+        is_over = verdict.is_ended_by(EndedBy.A_PERSON) or verdict.cause in (Cause.BACKLOG, Cause.DAY_BUDGET)
+        will_launch = bool(ready) and not is_over
         soon = (
             min(verdict.until or now + WATCH_SECONDS, now + LONGEST_GAP_SECONDS) if ready else now + LONGEST_GAP_SECONDS
         )

@@ -3,8 +3,8 @@
 import os
 from pathlib import PurePath
 
-from squid_bot.agents.agent import Agent, Invocation
-from squid_bot.agents.catalog import agent_named
+from squid_bot.agents.agent import Agent
+from squid_bot.agents.catalog import agents_in
 from squid_bot.config.schema import Command, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.fleet.cluster import check_cluster
@@ -57,17 +57,17 @@ def check_conventions(repository: Repository) -> None:
 def check_agents(repository: Repository) -> None:
     config, setup = repository.config, repository.config.promoter.setup
     files_to_copy(config.promoter, None)
-    repository.sandbox.why_off()
+    repository.sandbox.require(for_a_model=any(agent.is_model for agent in agents_in(config)))
     if setup:
         _require_program("setup", setup, repository)
-    for agent in (agent_named(name, config) for name in config.agent_names):
+    for agent in agents_in(config):
         if agent.is_model or not setup:  # which may install the program
-            _require_program(f"agent {agent.name}", agent.command(Invocation()), repository)
+            _require_program(f"agent {agent.name}", agent.own_command(), repository)
 
 
 def check_agents_scripts(repository: Repository) -> None:
-    for agent in (agent_named(name, repository.config) for name in repository.config.agent_names):
-        _require_script(f"agent {agent.name}", agent.command(Invocation()), repository)
+    for agent in agents_in(repository.config):
+        _require_script(f"agent {agent.name}", agent.own_command(), repository)
 
 
 def check_local_checks(repository: Repository) -> None:
@@ -113,13 +113,13 @@ def introduction(repository: Repository, base: Base) -> dict[str, str]:
     tip = repository.clone.fetch(forge.base_branch)
     subject = repository.clone.commit_at(tip).subject
     uncommitted = repository.checkout.uncommitted() if repository.checkout else []
-    agents = [agent_named(name, config) for name in config.agent_names]
+    agents = agents_in(config)
     required = sorted({*base.required, *config.shepherd.required_checks})
     caps = [
         counted(repository.max_workers, "worker"),
         counted(repository.environment.pool.size, "heavy slot"),
         f"{settings.max_run_minutes:g} min a run",
-        *([f"${settings.max_run_usd:g} a run, ${settings.max_day_usd:g} a day"] * any(e.is_model for e in agents)),
+        *_caps_on_money([agent for agent in agents if agent.is_model], settings),
         f"{counted(settings.max_fix_runs, 'fix run')} a PR",
     ]
     lines = {
@@ -129,11 +129,22 @@ def introduction(repository: Repository, base: Base) -> dict[str, str]:
         "rules": _missing_rules(repository, tip),
         "agent": ", then ".join(map(_described, agents)),
         "checks": ", ".join(required) or "none is required, so nothing can merge; set [shepherd] required_checks",
-        "sandbox": f"off: {why_off}" if (why_off := repository.sandbox.why_off()) else "bubblewrap",
+        "sandbox": repository.sandbox.described(),
         "workers": f"on other machines, through {config.temporal.address}" if config.temporal.address else "",
         "caps": ", ".join(caps),
     }
     return {name: one_line(line) for name, line in lines.items() if line}
+
+
+def _caps_on_money(models: list[Agent], settings: PromoterSettings) -> list[str]:
+    """Only those that are enforced."""
+    run, day = f"${settings.max_run_usd:g} a run", f"${settings.max_day_usd:g} a day"
+    loose = [agent.name for agent in models if agent.capping in ("never", "where it reports its cost")]
+    estimated = [agent.name for agent in models if agent.capping == "on an estimate"]
+    caps = [run + f" (estimated for {listing(estimated)})" * bool(estimated), day] * (len(loose) < len(models))
+    if loose:
+        caps.append(f"no cap on what one run of {listing(loose)} spends, and none starts once {day} is spent")
+    return caps
 
 
 def _missing_rules(repository: Repository, tip: str) -> str:
@@ -146,5 +157,5 @@ def _missing_rules(repository: Repository, tip: str) -> str:
 
 
 def _described(agent: Agent) -> str:
-    detail = agent.settings.model if agent.is_model else one_line(shell_line(agent.command(Invocation())), 60)
+    detail = agent.settings.model if agent.is_model else one_line(shell_line(agent.own_command()), 60)
     return f"{agent.name} ({detail})" if detail else agent.name

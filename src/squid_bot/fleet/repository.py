@@ -26,11 +26,11 @@ from squid_bot.forge.local.records import LocalRecords
 from squid_bot.forge.protocol import Forge, History
 from squid_bot.git.checkout import Checkout, committer
 from squid_bot.git.clone import Clone, Remote
-from squid_bot.git.worktree import OWNERS_CHECKOUT
+from squid_bot.git.private_repository import OWNERS_CHECKOUT
 from squid_bot.jobs.bell import Bell
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.handed_over import HandedOver
-from squid_bot.jobs.sandbox import Sandbox
+from squid_bot.jobs.sandbox.policy import Sandbox
 from squid_bot.store.states import Cause
 from squid_bot.store.store import Store
 from squid_bot.text import one_line

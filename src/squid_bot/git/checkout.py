@@ -1,5 +1,6 @@
 """The owner's own repository. It is only read, apart from fast-forwarding the base branch."""
 
+import json
 import os
 import time
 from collections.abc import Mapping
@@ -26,6 +27,10 @@ class Identity:
 
     def __str__(self) -> str:
         return f"{self.name} <{self.email}>"
+
+    def as_config(self) -> str:
+        name, email = (json.dumps(part, ensure_ascii=False) for part in (self.name, self.email))
+        return f"[user]\n\tname = {name}\n\temail = {email}\n"
 
     def as_environment(self) -> dict[str, str]:
         parts = {"NAME": self.name, "EMAIL": self.email}

@@ -53,6 +53,13 @@ class Conventions:
         hook = self.root / Path(self.config.get("core.hookspath") or git_dir_of(self.root) / "hooks").expanduser()
         return hook / "pre-commit" if shutil.which(str(hook / "pre-commit")) else None
 
+    def files_in_use(self) -> list[Path]:
+        """The owner's files that git in a worktree reads, or that the pre-commit hook may be made of."""
+        files = [Path(value) for name, value in self.settings().items() if name in _FILE_SETTINGS]
+        if (hook := self.pre_commit_hook) and ".git" not in hook.parts:
+            files.append(hook.parents[1] if hook.parent.name == "_" else hook.parent)  # husky keeps its own in `_`
+        return [path for path in files if path != self.root]
+
     @property
     def programs(self) -> dict[str, str]:
         """The command of each filter and merge driver, by its setting."""

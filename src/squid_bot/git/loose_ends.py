@@ -35,7 +35,7 @@ class AgentHistory:
         self._clone = worktree.clone
         self._start = start
         self._base = base
-        git = worktree.private.git
+        self._git = git = worktree.private.git
         used = worktree.private.has_history()
         self._head = git.maybe("rev-parse", "--verify", "--quiet", "HEAD") if used else start
         self._moves = _reflog(git, "HEAD") if used else []
@@ -48,10 +48,10 @@ class AgentHistory:
         """Keeps every commit that it made, and every stash, under refs in the clone."""
         visited = {self._head or self._start, *(move.to for move in self._moves), *self._stashes, *self._branches}
         if made := self._own(visited):
-            tips = self._private.git("merge-base", "--independent", *made).split()
+            tips = self._git("merge-base", "--independent", *made).split()
             refspecs = [f"+{tip}:{prefix}/{tip[:12]}" for tip in tips]
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-            self._clone.git("fetch", *options, "--", str(self._private.path), *refspecs)
+            self._clone.git("fetch", *options, self._private.upload_pack, "--", str(self._private.path), *refspecs)
 
     def loose_end(self, tree: str) -> str | None:
         """Why `tree`, the files as they stand, cannot be taken for its edit. It needs the commits to be saved."""
@@ -81,7 +81,7 @@ class AgentHistory:
         """Those that it made itself."""
         if commits <= {self._start}:
             return []
-        made = self._private.git("rev-list", *commits, "--not", self._start, "--remotes").split()
+        made = self._git("rev-list", *commits, "--not", self._start, "--remotes").split()
         return [commit for commit in made if commit in commits]
 
     def _start_and_its_amendments(self) -> set[str]:

@@ -4,104 +4,17 @@ import filecmp
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 from squid_bot.files import discard, read_if_there, remove_tree
 from squid_bot.git.clone import Clone
 from squid_bot.git.command import Git
 from squid_bot.git.conventions import Conventions
-from squid_bot.git.objects import GITLINK
-
-OWNERS_CHECKOUT = "squid-bot.checkout"  # the setting by which a command in a worktree finds its fleet
-_FLEET_BRANCHES = "refs/remotes/origin/squid/"
+from squid_bot.git.private_repository import IndexEntry, PrivateRepository, index_entries
 
 TRASH = "trash"  # beside the worktrees, for what could not be deleted
-
-
-@dataclass(frozen=True)
-class IndexEntry:
-    mode: str
-    blob: str
-    sparse: bool = False  # left out of the folder on purpose
-
-    @property
-    def is_gitlink(self) -> bool:
-        return self.mode == GITLINK
-
-
-class PrivateRepository:
-    """The repository that git commands inside a worktree meet.
-
-    Each worktree has its own, which only borrows the clone's objects. So a stash, a branch or a setting that one agent
-    makes reaches neither another agent nor the fleet.
-    """
-
-    def __init__(self, clone: Clone, path: Path, folder: Path) -> None:
-        self._clone = clone
-        self.path = path
-        self.git = Git(folder, (f"--git-dir={path}", f"--work-tree={folder}"))
-
-    def exists(self) -> bool:
-        return (self.path / "index").exists()
-
-    def create(self, head: str, index: Path, settings: Mapping[str, str]) -> None:
-        """Written as files, since this is done for every run and every trial."""
-        clone = self._clone
-        shutil.copytree(clone.path / "info", self.path / "info", ignore=shutil.ignore_patterns("refs", ".*"))
-        refs = clone.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/remotes", "refs/tags").splitlines()
-        files = {
-            "HEAD": f"{head}\n",
-            "logs/HEAD": f"{'0' * len(head)} {head} {clone.identity} {int(time.time())} +0000\n",
-            "packed-refs": "".join(f"{ref}\n" for ref in refs if _FLEET_BRANCHES not in ref),
-            "objects/info/alternates": str(clone.path / "objects"),
-            "config": self._config(settings),
-        }
-        for name, text in files.items():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.path / name).write_bytes(os.fsencode(text))
-        (self.path / "refs").mkdir()
-        for borrowed in filter(Path.exists, (clone.path / "shallow", index)):
-            shutil.copy2(borrowed, self.path)
-        (self.git.cwd / ".git").write_bytes(b"gitdir: " + bytes(self.path) + b"\n")
-
-    def _config(self, settings: Mapping[str, str]) -> str:
-        # The sandbox hides a filter's keys, and `git status` must still work there.
-        config = {name: "false" if name.endswith(".required") else value for name, value in settings.items()}
-        config |= {"core.logAllRefUpdates": "true", "lfs.storage": str(self._clone.path / "lfs")}
-        config |= {OWNERS_CHECKOUT: str(self._clone.conventions().root)}
-        if (object_format := self._clone.remote.object_format) != "sha1":
-            config |= {"core.repositoryFormatVersion": "1", "extensions.objectFormat": object_format}
-        return "".join(_config_entry(name, value) for name, value in config.items())
-
-    def has_history(self) -> bool:
-        """Whether anyone has committed, stashed, branched or moved HEAD in it."""
-        has_moved = read_if_there(self.path / "logs/HEAD").count(b"\n") != 1
-        is_detached = not read_if_there(self.path / "HEAD").startswith(b"ref:")
-        has_more = any(self.path.glob("refs/*")) or (self.path / "worktrees").exists()
-        return self.exists() and (has_moved or has_more or not is_detached)
-
-
-def index_entries(git: Git, env: Mapping[str, str] | None = None) -> dict[str, IndexEntry]:
-    entries = {}
-    for line in filter(None, git("ls-files", "-t", "--stage", "-z", env=env).split("\0")):
-        fields, path = line.split("\t", 1)
-        tag, mode, blob, _stage = fields.split()
-        entries[path] = IndexEntry(mode, blob, sparse=tag == "S")
-    return entries
-
-
-def _config_entry(name: str, value: str) -> str:
-    section, _, rest = name.partition(".")
-    subsection, _, key = rest.rpartition(".")
-    heading = f"{section} {_quoted(subsection)}" if subsection else section
-    return f"[{heading}]\n\t{key} = {_quoted(value)}\n"
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
 Entries = Mapping[str, IndexEntry]
@@ -261,8 +174,9 @@ class Worktree:
 
         `leave_out` names untracked files and folders, and `unedited` tracked files whose changes do not count.
         """
+        private_git = self.private.git
         has_staged = read_if_there(self.private.path / "index") not in (b"", self._index.read_bytes())
-        staged = index_entries(self.private.git) if has_staged else None
+        staged = index_entries(private_git) if has_staged else None
         return take_snapshot(self._git, self._index, self.clone.conventions(), staged, leave_out, unedited)
 
     def remove(self) -> None:

@@ -58,6 +58,8 @@ class Fixers:
         command = self._config.shepherd.fixer
         assert command
         running = self._follow()
+        if not self._config.shepherd.verify_forks:
+            planned = self._without_forks(planned)
         due = [
             (pr, verdict)
             for pr, verdict in in_order_of_need(planned, facts)
@@ -68,6 +70,14 @@ class Fixers:
             for pr, verdict in due[:room]:
                 self._start(command, pr, verdict)
         return Outlook(bool(running or due), facts.now + BOX_WATCH_SECONDS if due else None)
+
+    def _without_forks(self, planned: Sequence[tuple[PullRequest, Decision]]) -> list[tuple[PullRequest, Decision]]:
+        """A fixer has the owner's token and no sandbox, and it runs the pull request's code."""
+        for pr in (pr for pr, decision in planned if pr.fork and isinstance(decision, NeedsFix)):
+            if not any(event.kind == "fixer-waits" for event in self._ledger.latest(100, about=(pr.number,))):
+                message = f"PR #{pr.number}: no fixer starts on a fork's code, unless you set verify_forks"
+                self._ledger.add("fixer-waits", pr.number, message)
+        return [(pr, decision) for pr, decision in planned if not pr.fork]
 
     def prune(self, before: float, live: set[int]) -> None:
         for job in self._jobs():

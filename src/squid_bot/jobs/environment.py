@@ -2,20 +2,23 @@
 
 import os
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from squid_bot.box.slots import Pool
 from squid_bot.config.source import home
+from squid_bot.jobs.job import Step
 
 ALLOWED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR", "LANG", "LANGUAGE", "LC_*", "XDG_*_HOME"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT"),
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "JAVA_HOME", "DOTNET_ROOT"),
-    *("GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "GEM_HOME", "GEM_PATH", "LD_LIBRARY_PATH"),
+    *("GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "GEM_HOME", "GEM_PATH", "LD_LIBRARY_PATH", "XDG_RUNTIME_DIR"),
 )
 NEVER = (
     "GH_TOKEN",
@@ -42,6 +45,14 @@ class JobEnvironment:
         # `heavy-run` and its kin are found even when squid-bot was started by its full path.
         path = os.pathsep.join([env.get("PATH", os.defpath), sysconfig.get_path("scripts")])
         return {**env, **self.pool.as_environment(), "PATH": path, "SQUID_BOT_HOME": home()}
+
+    def for_steps(
+        self, steps: Iterable[Step], own: Mapping[str, dict[str, str]]
+    ) -> tuple[tuple[Step, ...], dict[str, str]]:
+        """The steps, and their job's environment. `own` has the variables of each step that gets more than the rest."""
+        common = self.inherited()
+        env = {name: value for variables in (common, *own.values()) for name, value in variables.items()}
+        return tuple(replace(it, withheld=tuple(env.keys() - own.get(it.name, common).keys())) for it in steps), env
 
     def for_checkout(self, checkout: Path) -> dict[str, str]:
         """Variables that keep Python on this checkout's code, whatever the owner installed in editable mode."""

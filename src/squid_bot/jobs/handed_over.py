@@ -37,7 +37,7 @@ class HandedOver:
     ) -> None:
         self._settings = settings
         self._owner_root = owner_root
-        self._variables = (*settings.pass_env, *agents_variables, *NEVER)
+        self._variables = (*settings.pass_env, *settings.setup_env, *agents_variables, *NEVER)
         self._known: dict[str, str] = {}
 
     def secrets(self, more_files: Iterable[Path] = ()) -> dict[str, str]:
@@ -48,10 +48,12 @@ class HandedOver:
         for name, value in os.environ.items():
             if any(fnmatchcase(name, pattern) for pattern in self._variables):
                 self._known.update(dict.fromkeys(secrets_in_setting(name, value), f"${name}"))
-        for path in (*self._copied_files(), *filter(_is_small_file, more_files)):
+        for_setup = map(Path, self._settings.setup_readable)
+        for path in (*self._copied_files(), *filter(_is_small_file, (*more_files, *for_setup))):
             with suppress(OSError):
                 text = os.fsdecode(path.read_bytes()).removeprefix("\ufeff")
-                source = str(path.relative_to(self._owner_root or ""))
+                is_in_checkout = self._owner_root and path.is_relative_to(self._owner_root)
+                source = str(path.relative_to(self._owner_root or "")) if is_in_checkout else path.name
                 self._known.update(dict.fromkeys(secrets_in_file(text), source))
         conceal(self._known)
         return dict(self._known)

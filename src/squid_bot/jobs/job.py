@@ -21,10 +21,11 @@ from msgspec import Struct, field
 from squid_bot.box import processes
 from squid_bot.files import is_locked, open_lock, write_atomically
 from squid_bot.jobs.bell import Bell
+from squid_bot.jobs.sandbox.confinement import Confinement
 
 JOB_TAG = "SQUID_BOT_JOB"
 JobState = Literal["unstarted", "running", "finished", "lost"]
-StepStatus = Literal["exited", "killed", "timed_out", "silent", "not_started", "no_room"]
+StepStatus = Literal["exited", "killed", "timed_out", "silent", "not_started", "no_room", "over_budget"]
 
 
 class Step(Struct, frozen=True):
@@ -37,6 +38,8 @@ class Step(Struct, frozen=True):
     silence_seconds: float | None = None  # how long it may show no sign of life
     # The steps after a failed "prepare" are skipped, other than "clean_up". Servers that it starts live until the end.
     role: Literal["prepare", "work", "clean_up"] = "work"
+    withheld: tuple[str, ...] = ()  # variables that are for another step alone
+    confinement: Confinement | None = None
 
 
 class JobSpec(Struct, frozen=True):
@@ -47,7 +50,7 @@ class JobSpec(Struct, frozen=True):
     env: dict[str, str] = field(default_factory=dict)  # stored on disk, so no secrets
     heavy: bool = False
     lifeline: str | None = None  # a lock file; the job stops once nobody holds it
-    sandbox: tuple[str, ...] = ()  # a command that each step's is appended to
+    runner: str = "squid_bot.jobs.runner"  # the module that runs its steps
 
 
 class StepResult(Struct, frozen=True):
@@ -56,6 +59,7 @@ class StepResult(Struct, frozen=True):
     exit_code: int
     started_at: float
     ended_at: float
+    hint: str = ""  # what the sandbox withheld that its output complains of
 
     @property
     def ok(self) -> bool:
@@ -87,7 +91,7 @@ class Job:
             write_atomically(self.folder / "spec.json", msgspec.json.encode(spec))
             with (self.folder / "runner.log").open("ab") as log:
                 runner = subprocess.Popen(
-                    [sys.executable, "-m", "squid_bot.jobs.runner", str(self.folder)],
+                    [sys.executable, "-m", spec.runner, str(self.folder)],
                     cwd=self.folder,
                     env={**inherited_env, JOB_TAG: str(self.folder)},
                     stdin=subprocess.DEVNULL,

@@ -1,18 +1,38 @@
 """What every fresh checkout gets before an agent or a check uses it: `copy_files`, `setup`, and later `teardown`."""
 
+import re
 import shutil
 from pathlib import Path
 
 from squid_bot.config.schema import CHECK_TIMEOUT_SECONDS, Command, PromoterSettings
 from squid_bot.errors import UsageError
+from squid_bot.files import tail
 from squid_bot.jobs.commands import argv_of
-from squid_bot.jobs.job import Step
+from squid_bot.jobs.job import Step, StepResult
+from squid_bot.jobs.sandbox.home import TOOL_SETTINGS, owners, without_secrets
+from squid_bot.text import listing
 
 SETUP, SETUP_LOG = "setup", "setup.log"
+REGISTRY_LOGINS = (*TOOL_SETTINGS, ".netrc", ".cargo/credentials.toml", ".bundle/config", ".config/pypoetry/auth.toml")
+_REFUSED_BY_A_REGISTRY = re.compile(
+    r"\bE?40[134]\b|unauthori[sz]ed|authenticat|no matching distribution|no token", re.I
+)
 
 
 def setup_steps(settings: PromoterSettings) -> list[Step]:
     return [Step(SETUP, argv, SETUP_LOG, CHECK_TIMEOUT_SECONDS, role="prepare") for argv in _argvs(settings.setup)]
+
+
+def why_setup_failed(result: StepResult, log: Path, settings: PromoterSettings) -> str:
+    """What the sandbox may have to do with it. Empty if nothing suggests that."""
+    if result.hint or not _REFUSED_BY_A_REGISTRY.search(tail(log)) or settings.sandbox in ("off", False):
+        return result.hint
+    withheld = (
+        name for name in REGISTRY_LOGINS if owners(name).is_file() and without_secrets(owners(name)) is not None
+    )
+    names = [f"~/{name}" for name in withheld if str(owners(name)) not in settings.setup_readable]
+    advice = f"the sandbox withholds the logins in {listing(names)}; open one to `setup` with [promoter] setup_readable"
+    return advice if names else ""
 
 
 def teardown_steps(settings: PromoterSettings) -> list[Step]:

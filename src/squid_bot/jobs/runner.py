@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from squid_bot.box import processes
 from squid_bot.box.heavy import heavy_slot
 from squid_bot.box.priority import lower_session
 from squid_bot.config.supervisor import load_host_settings
-from squid_bot.files import NO_ROOM_ERRORS, is_locked, is_nearly_full
+from squid_bot.files import NO_ROOM_ERRORS, is_locked, is_nearly_full, tail
 from squid_bot.jobs.bell import Bell
 from squid_bot.jobs.job import Job, Progress, Step, StepResult, StepStatus
 from squid_bot.jobs.pulse import Pulse
+from squid_bot.jobs.sandbox import entry
 
 COMMAND_NOT_FOUND = 127
 TIMED_OUT = 124
@@ -28,6 +30,8 @@ ROOM_PATIENCE_SECONDS = 3600
 
 
 class JobRunner:
+    watch_seconds = WATCH_SECONDS
+
     def __init__(self, job: Job) -> None:
         self.job = job
         self.spec = job.spec()
@@ -49,6 +53,13 @@ class JobRunner:
             processes.end_all(processes.descendants)
         self._report(finished=True)
         Bell(Path(self.spec.bell)).ring()
+
+    def look_in(self, step: Step) -> StepStatus | None:
+        """Called all through a step, where a status ends it, and once afterwards."""
+        return None
+
+    def before_ending(self, step: Step, has_exited: Callable[[float], bool]) -> None:
+        """A step that is cut off gets signals next. `has_exited` waits for so many seconds at most."""
 
     def _stop(self, *_: object) -> None:
         self.stopping = True
@@ -85,24 +96,20 @@ class JobRunner:
             status = "no_room"  # no verdict on the code, though its log had no room to say so
         if step.role != "prepare" or status != "exited":
             processes.end_all(lambda: _descendants_apart_from(earlier))
-        return StepResult(step.name, status, exit_code, started_at, time.time())
+        self.look_in(step)
+        output = "\n".join(tail(self.job.folder / log) for log in {step.log, step.stderr or step.log})
+        hint = step.confinement.explain(output) if step.confinement else None
+        return StepResult(step.name, status, exit_code, started_at, time.time(), hint or "")
 
     def _execute(self, step: Step) -> tuple[StepStatus, int]:
         log = self.job.folder / step.log
         errors = self.job.folder / (step.stderr or step.log)
+        env = {name: value for name, value in self.env.items() if name not in step.withheld}
         with log.open("ab") as stdout, errors.open("ab") as stderr, open(step.stdin or os.devnull, "rb") as stdin:
             try:
-                child = subprocess.Popen(
-                    (*self.spec.sandbox, *step.argv),
-                    cwd=self.spec.cwd,
-                    env=self.env,
-                    stdin=stdin,
-                    stdout=stdout,
-                    stderr=stderr,
-                    preexec_fn=os.setpgrp,  # so that a script's `kill 0` does not reach this process
-                )
+                child = entry.start(step.argv, step.confinement, self.spec.cwd, env, (stdin, stdout, stderr))
             except OSError as error:
-                stderr.write(f"cannot run {step.argv[0]}: {error.strerror}\n".encode())
+                stderr.write(os.fsencode(f"cannot run {step.argv[0]}: {error.strerror}\n"))
                 return "not_started", COMMAND_NOT_FOUND
         return self._wait_for(child, step, Pulse((log, errors)))
 
@@ -110,16 +117,25 @@ class JobRunner:
         deadline = time.monotonic() + step.timeout_seconds  # monotonic time stands still while a laptop sleeps
         waiter = threading.Thread(target=child.wait, daemon=True)  # `wait` with a time limit would poll
         waiter.start()
-        while _still_runs(waiter):
+
+        def has_exited(seconds: float) -> bool:
+            waiter.join(seconds)
+            return not waiter.is_alive()
+
+        while not has_exited(self.watch_seconds):
             self.met_full_disk |= self._disk_is_full()
-            if time.monotonic() >= deadline:
-                return "timed_out", TIMED_OUT
-            if step.silence_seconds and pulse.has_stopped_for(step.silence_seconds):
-                return "silent", TIMED_OUT
-            self.stopping |= bool(self.spec.lifeline and not is_locked(Path(self.spec.lifeline)))
-            if self.stopping and step.role != "clean_up":
-                return "killed", 128 + signal.SIGTERM
+            if status := self._why_to_end(step, pulse, deadline):
+                self.before_ending(step, has_exited)
+                return status, TIMED_OUT if status in ("timed_out", "silent") else 128 + signal.SIGTERM
         return ("exited", child.returncode) if child.returncode >= 0 else ("killed", 128 - child.returncode)
+
+    def _why_to_end(self, step: Step, pulse: Pulse, deadline: float) -> StepStatus | None:
+        if time.monotonic() >= deadline:
+            return "timed_out"
+        if step.silence_seconds and pulse.has_stopped_for(step.silence_seconds):
+            return "silent"
+        self.stopping |= bool(self.spec.lifeline and not is_locked(Path(self.spec.lifeline)))
+        return "killed" if self.stopping and step.role != "clean_up" else self.look_in(step)
 
 
 def _descendants_apart_from(servers: set[psutil.Process]) -> list[psutil.Process]:
@@ -129,11 +145,6 @@ def _descendants_apart_from(servers: set[psutil.Process]) -> list[psutil.Process
         with suppress(psutil.Error):
             found += [child, *child.children(recursive=True)]
     return found
-
-
-def _still_runs(waiter: threading.Thread) -> bool:
-    waiter.join(WATCH_SECONDS)
-    return waiter.is_alive()
 
 
 if __name__ == "__main__":

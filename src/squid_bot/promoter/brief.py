@@ -6,7 +6,9 @@ from pathlib import Path
 from string import Template
 
 from squid_bot.agents import handoffs, lessons, outbox
-from squid_bot.config.schema import PromoterSettings
+from squid_bot.agents.catalog import agent_named
+from squid_bot.agents.rules import rules_for, rules_of_folders
+from squid_bot.config.schema import Config, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
@@ -14,7 +16,7 @@ from squid_bot.promoter.history import for_review
 from squid_bot.redaction import redact
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run
-from squid_bot.text import fenced, one_line, within
+from squid_bot.text import fenced, listing, one_line, within
 
 TEMPLATES = Path(__file__).with_name("templates")
 FIELDS = ("issue", "title", "body", "task", "discussion", "handoff", "rules", "lessons", "proposal")
@@ -41,10 +43,9 @@ def load_template(settings: PromoterSettings) -> Template:
 class Briefs:
     """The rules and templates are read from the base branch, never from a worktree."""
 
-    def __init__(
-        self, settings: PromoterSettings, forge: Forge, store: Store, clone: Clone, inbox: lessons.LessonInbox
-    ) -> None:
-        self._settings = settings
+    def __init__(self, config: Config, forge: Forge, store: Store, clone: Clone, inbox: lessons.LessonInbox) -> None:
+        self._config = config
+        self._settings = config.promoter
         self._forge = forge
         self._store = store
         self._clone = clone
@@ -62,12 +63,20 @@ class Briefs:
         digest = {"digest.json": run.task.digest or nothing_failed} if run.task.digest or run.task.kind == "fix" else {}
         return {"brief.md": brief, outbox.LAST_HANDOFF: handoff, outbox.KNOWN_LESSONS: known, **digest}
 
-    def rules(self, commit: str) -> str:
+    def _rules(self, run: Run) -> str:
         """Whole, unless they would crowd out the task. Then the agent is told to read the rest."""
-        name = self._settings.rules_file
-        rules = self._clone.read(commit, name) or ""
-        shown = within(rules, RULES_BYTES)
-        return rules if shown == rules else f"{shown}\n\nThe rules go on. Read the rest of {name} before you begin."
+        agent, base = agent_named(run.agent, self._config), run.start.base
+        sections, room = [], RULES_BYTES
+        for name, rules in rules_for([agent], self._settings.rules_file, self._clone, base).items():
+            shown = within(rules, max(room, 100))
+            room -= len(shown.encode())
+            rest = "" if shown == rules else f"\n\nThe rules go on. Read the rest of {name} before you begin."
+            sections.append(_section(f"The rules in {name}", shown + rest))
+        if further := rules_of_folders(agent, self._clone, base):
+            sections.append(
+                f"Before you work in a folder that has rules of its own, read them: {listing(further, 40)}."
+            )
+        return "\n\n".join(filter(None, sections))
 
     def _brief(self, item: IssueRecord, run: Run, handoff: str, known: str) -> str:
         fields = {
@@ -94,7 +103,7 @@ class Briefs:
             "title": one_line(item.title),
             "body": item.body.strip(),
             "discussion": _section("What the maintainers have said", "\n\n".join([discussion, *item.notes])),
-            "rules": _section(f"The rules in {self._settings.rules_file}", self.rules(run.start.base)),
+            "rules": self._rules(run),
         }
 
     def _proposal(self, run: Run) -> str:

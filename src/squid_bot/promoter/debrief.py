@@ -40,7 +40,8 @@ class Debrief:
     def take_in(self, item: IssueRecord, run: Run, report: RunReport) -> Run:
         """Once the run is stored as ended, all of this has been done."""
         by_model, left = agent_named(run.agent, self._config).is_model, Left.parse(report.outbox)
-        run = self._priced(self._ended(run, report), report.outcome.cost if by_model else Cost(0))
+        is_free = not by_model and (report.outcome.kind == "done" or not run.is_paid)  # unless it says otherwise
+        run = _priced(self._ended(run, report), report.outcome.cost or (Cost(0) if is_free else None))
         if run.task.kind != "review":
             run = self._with_handoff(item, replace(run, question=left.question), report, left)
             handoffs.file_away(run, self._handoff_folder)
@@ -65,23 +66,13 @@ class Debrief:
             ended_at=report.ended_at or self._clock.now(),
             outcome=outcome.kind,
             detail=redact(outcome.detail),
+            hint=outcome.hint,
             message=redact(outcome.message[-8000:]),
             session=outcome.session,
             host=report.host,
             tree=run.start.tree if run.task.kind == "review" else report.tree,
             spoiled=outcome.spoiled,
             objections=report.objections,
-        )
-
-    def _priced(self, run: Run, cost: Cost | None) -> Run:
-        """A resumed session reports its total, so only the difference is this run's."""
-        earlier = self._store.runs.get(run.task.continues) if run.resumes and run.task.continues else None
-        booked = earlier.session_usd if earlier else 0
-        if cost is None:
-            return replace(run, session_usd=booked)
-        usd = cost.usd - booked if cost.cumulative and cost.usd >= booked else cost.usd
-        return replace(
-            run, usd=usd, session_usd=cost.usd if cost.cumulative else booked + usd, estimated=cost.estimated
         )
 
     def _with_handoff(self, item: IssueRecord, run: Run, report: RunReport, left: Left) -> Run:
@@ -97,12 +88,29 @@ class Debrief:
 
     def _log(self, run: Run) -> None:
         seconds = max(0.0, (run.ended_at or 0) - run.started_at)
-        cost = "cost unknown" if run.usd is None else f"{'about ' * run.estimated}${run.usd:.2f}" if run.usd else ""
+        cost = _cost_in_words(run)
         complaint = run.detail if run.exited_with_error else ""
         outcome, place = (run.outcome or "").replace("_", " "), run.host and f"on {run.host}"
         facts = ", ".join(filter(None, [outcome, complaint, duration(seconds), cost, place]))
         level = run.handoff.level if run.handoff else None
         data = {"agent": run.agent, "outcome": run.outcome, "usd": run.usd, "estimated": run.estimated, "level": level}
+        data |= {"task": run.task.kind, "budget": run.budget_usd}
         self._store.ledger.add(
             RUN_ENDED, run.issue, f"#{run.issue} run {run.id} ended: {facts}", seconds=seconds, host=run.host, **data
         )
+
+
+def _priced(run: Run, cost: Cost | None) -> Run:
+    """A resumed session reports its total, so only the difference is this run's."""
+    if cost is None:
+        return run
+    usd = cost.beyond(run.session_usd)
+    return replace(run, usd=usd, session_usd=run.session_usd + usd, estimated=cost.estimated)
+
+
+def _cost_in_words(run: Run) -> str:
+    if run.usd is None:
+        return f"cost unknown, counted as ${run.budget_usd:.2f}" if run.budget_usd else "cost unknown"
+    if run.estimated:
+        return f"about ${run.usd:.2f}"
+    return f"${run.usd:.2f}" if run.usd else ""

@@ -15,6 +15,7 @@ from squid_bot.text import listing, one_line
 
 MAX_SETBACKS = 3
 BACKOFF_SECONDS = 2 * MINUTE
+_NEARLY_ALL = 0.99
 _VERDICT = re.compile(
     r"^[*_#` ]{0,6}VERDICT[*_: ]{1,6}(approve|revise|ask)[*_`. \r]{0,6}$", re.IGNORECASE | re.MULTILINE
 )
@@ -28,15 +29,17 @@ class Edit:
 
 
 def judge(
-    item: IssueRecord, run: Run, edit: Edit, settings: PromoterSettings, now: float
+    item: IssueRecord, run: Run, edit: Edit, settings: PromoterSettings, now: float, spent_on_it: float = 0
 ) -> Publish | Reviewed | Queue | Ask:
     """A run that reached its end is judged by its diff. One that was cut off is unfinished, whatever its diff."""
     builds_on_it = run.task.kind != "review" and not run.spoiled
     carry_on = replace(run.task, continues=run.id, tree=edit.tree) if builds_on_it else run.task
     if run.question and run.task.kind != "review":
         return Ask(f"{run.agent} has a question", carry_on, agents_own=run.question)
+    if _was_cut_by_the_day(run) and spent_on_it < _NEARLY_ALL * settings.max_run_usd:
+        return Queue(f"{run.agent} has spent the ${run.budget_usd:.2f} that the day's budget had for it", carry_on)
     if run.outcome != "done":
-        return _unfinished(item, run, carry_on, run.detail)
+        return _unfinished(item, run, carry_on, run.detail + _hint(run))
     if run.objections:
         return _objected(run, replace(carry_on, objections=run.objections))
     return _review(item, run, settings, now) if run.task.kind == "review" else _edit(item, run, edit)
@@ -45,7 +48,18 @@ def judge(
 def is_failure(run: Run, by_model: bool) -> bool:
     """Whether it counts toward switching the fleet off. A model that changes nothing may have lost its tools."""
     idle = by_model and run.task.kind == "edit" and run.tree == run.start.tree and run.question is None
-    return run.outcome != "done" or idle
+    return (run.outcome != "done" and not _was_cut_by_the_day(run)) or idle
+
+
+def _was_cut_by_the_day(run: Run) -> bool:
+    """Or by `max_run_usd`, if that was its budget. A cap on turns ends a run with money left."""
+    return (
+        run.outcome == "over_budget" and run.budget_usd is not None and (run.usd or 0) >= _NEARLY_ALL * run.budget_usd
+    )
+
+
+def _hint(run: Run) -> str:
+    return f"; {run.hint}" if run.hint else ""
 
 
 def _unfinished(item: IssueRecord, run: Run, task: Task, detail: str) -> Queue | Ask:
@@ -53,7 +67,7 @@ def _unfinished(item: IssueRecord, run: Run, task: Task, detail: str) -> Queue |
     if run.outcome in SERVICE_TROUBLE:  # the agent is paused instead, and the issue is charged nothing
         return Queue(reason, task)
     most_setbacks = 2 if run.spoiled else MAX_SETBACKS  # a fresh start that ends the same way will do so again
-    if run.outcome in ("timed_out", "over_budget") or item.setbacks + 1 >= most_setbacks:
+    if run.outcome in ("timed_out", "over_budget", "refused") or item.setbacks + 1 >= most_setbacks:
         return Ask(reason, task, may_approve=task.kind == "review")
     return Queue(reason, task, setback=True, delay=item.setbacks * BACKOFF_SECONDS)
 
@@ -72,11 +86,11 @@ def _edit(item: IssueRecord, run: Run, edit: Edit) -> Publish | Queue | Ask:
     if edit.unresolved:
         return Ask(f"{run.agent} left conflicts in {listing(edit.unresolved)}", again)
     if not edit.differs_from_base:
-        return Ask(f"{run.agent} changed nothing{_complaint(run)}", again)
+        return Ask(f"{run.agent} changed nothing{_complaint(run)}{_hint(run)}", again)
     worth_checking_again = run.task.kind == "resolve" or (run.task.retried and not run.task.feedback)
     if edit.tree == run.start.tree and not worth_checking_again:
         return Ask(
-            f"{run.agent} changed nothing when asked to fix PR #{item.pr}{_complaint(run)}",
+            f"{run.agent} changed nothing when asked to fix PR #{item.pr}{_complaint(run)}{_hint(run)}",
             again,
             bool(run.task.feedback),
         )

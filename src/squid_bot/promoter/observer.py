@@ -5,7 +5,7 @@ from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
-from squid_bot.agents.catalog import SCRIBE, agent_named
+from squid_bot.agents.catalog import SCRIBE, reviewer_of
 from squid_bot.agents.runner import RunState
 from squid_bot.clock import Clock
 from squid_bot.config.schema import Config, Review
@@ -118,5 +118,4 @@ class IssueObserver:
             return "owner"
         if item.author == SCRIBE:
             return "checks"
-        by_model = agent_named(self._config.agent_names[0], self._config).is_model
-        return self._config.promoter.review or ("agent" if by_model else "checks")
+        return reviewer_of(self._config)

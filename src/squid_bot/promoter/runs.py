@@ -20,6 +20,7 @@ from squid_bot.promoter.items import Items
 from squid_bot.promoter.judging import judge
 from squid_bot.promoter.publisher import Overtaken, Publisher
 from squid_bot.promoter.queue import WORKING_LABEL
+from squid_bot.store.launching import Permit
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run, RunWatch, Task
@@ -55,9 +56,9 @@ class Runs:
         run = self._run_of(item)
         return "ended" if run.ended_at else self.runner.state(run)
 
-    def launch(self, item: IssueRecord, agent: str, is_permitted: Callable[[], bool]) -> None:
+    def launch(self, item: IssueRecord, permit: Permit, is_permitted: Callable[[], bool]) -> None:
         """The run is recorded first, so a crash leads to this very run being started, never a second one."""
-        now, task = self.clock.now(), item.task
+        now, task, agent = self.clock.now(), item.task, permit.agent
         earlier = self.store.runs.get(task.continues) if task.continues else None
         start = earlier.start if earlier else self.history.start_for(item)
         pushed_to = item.has_foreign_commits or (start.replaces or start.parents[0]) != item.seen_head
@@ -75,7 +76,8 @@ class Runs:
         if item.run is None:
             self.forge.add_label(item.issue, WORKING_LABEL)
         doing = f"{agent} is {_DOING[task.kind]}" + (f" PR #{item.pr}" if item.pr else "")
-        run = Run(0, item.issue, task, agent, start, now, resumes)
+        run = Run(0, item.issue, task, agent, start, now, resumes, permit.budget_usd, permit.is_paid)
+        run = replace(run, session_usd=earlier.session_usd) if earlier and resumes else run
         papers = self.briefs.papers(item, run)
         if not is_permitted():
             return
@@ -134,7 +136,7 @@ class Runs:
     def collect(self, item: IssueRecord) -> None:
         item, run = self.take_in(item)
         edit = self.history.assess(run, run.tree or run.start.tree)
-        step = judge(item, run, edit, self.settings, self.clock.now())
+        step = judge(item, run, edit, self.settings, self.clock.now(), self._spent_on(run))
         if run.spoiled or not (isinstance(step, Queue | Ask) and step.task.continues):
             self._release(item)
         match step:
@@ -147,6 +149,15 @@ class Runs:
             case Ask():
                 said = run.message if run.outcome == "done" and run.task.kind != "review" and run.session else ""
                 self.items.ask(item, step, last_words=said and f"It said: {one_line(said, 400)}")
+
+    def _spent_on(self, run: Run) -> float:
+        """With the runs before it that the day's cap cut off too."""
+        spent = 0.0
+        for earlier in sorted(self.store.runs.on(str(run.issue)), key=lambda it: -it.id):
+            if earlier.outcome != "over_budget":
+                break
+            spent += earlier.usd if earlier.usd is not None else earlier.budget_usd or 0
+        return spent
 
     def abandon(self, item: IssueRecord) -> None:
         """Saves what the item's last run did, then lets its worktree go."""

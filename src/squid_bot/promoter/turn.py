@@ -22,6 +22,7 @@ from squid_bot.promoter.policy import IssueFacts, decide
 from squid_bot.promoter.publisher import Lessons, Publisher
 from squid_bot.promoter.queue import in_order, may_launch
 from squid_bot.promoter.runs import Runs
+from squid_bot.store.launching import Permit
 from squid_bot.store.questions import DROP
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE, Store
@@ -52,7 +53,7 @@ class Promoter:
         self._intake = Intake(settings.tiers, forge, store, history, clock)
         self._observer = IssueObserver(config, forge, store, history, Protection(config, clone), clock)
         self._items = Items(settings, forge, store, clock)
-        briefs = Briefs(settings, forge, store, clone, self.lessons.inbox)
+        briefs = Briefs(config, forge, store, clone, self.lessons.inbox)
         debrief = Debrief(config, store, history, self.lessons, paths.handoffs, clock)
         publisher = Publisher(config.pull_request, forge, store, clone)
         self._runs = Runs(
@@ -87,12 +88,12 @@ class Promoter:
                 self._runs.take_in(item)
         return Outlook(True, self._clock.now() + WATCH_SECONDS, tentative=True)
 
-    def launch(self, number: int, permits: Mapping[int, str]) -> Outlook | None:
-        """`permits` gives each issue that may launch its agent, and loses one whose turn is too slow."""
-        item, agent = self._store.items.get(number), permits.get(number)
-        if item is None or agent is None or not may_launch(item, self._clock.now()):
+    def launch(self, number: int, permits: Mapping[int, Permit]) -> Outlook | None:
+        """`permits` has each issue that may launch, and loses one whose turn is too slow."""
+        item, permit = self._store.items.get(number), permits.get(number)
+        if item is None or permit is None or not may_launch(item, self._clock.now()):
             return None
-        self._runs.launch(item, agent, is_permitted=lambda: number in permits)
+        self._runs.launch(item, permit, is_permitted=lambda: number in permits)
         return Outlook(True, self._clock.now() + WATCH_SECONDS)
 
     def _take_in(self, number: int, reading: Reading) -> IssueRecord | None:

@@ -18,6 +18,7 @@ class IdleCause(NamedTuple):
 _CAUSES = {
     "no-work": IdleCause("empty queue", "Queue more issues."),
     "backlog": IdleCause("PR backlog", "Speed up the checks, or raise `max_open_prs`."),
+    "budget-reserved": IdleCause("budget held by other runs", "Raise `max_day_usd`, or lower `max_run_usd`."),
     "day-budget": IdleCause("daily budget", "Raise `max_day_usd`, or use a cheaper agent."),
     "usage-limit": IdleCause("usage limit", "Add a second agent, or a larger plan."),
     "max-usage": IdleCause("usage share", "Raise `max_usage`, or add a second agent."),

@@ -28,6 +28,14 @@ class Gate(Struct, frozen=True):
         return f"{self.reason}, until {local_time(self.until)}" if self.paused and self.until else self.reason
 
 
+class Permit(Struct, frozen=True):
+    """The gate's leave for one run."""
+
+    agent: str
+    budget_usd: float | None = None  # None if its agent costs nothing
+    is_paid: bool = False
+
+
 class AgentStanding(Struct, frozen=True):
     name: str
     trouble: str | None = None  # an outcome such as "usage_limit"; stays until a run goes well

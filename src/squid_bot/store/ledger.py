@@ -64,6 +64,9 @@ class Ledger:
     def of_kind(self, kind: str, since: float = 0) -> list[Event]:
         return self._select("WHERE kind = ? AND at >= ? ORDER BY at, id", kind, since)
 
+    def last_of_kind(self, kind: str, count: int) -> list[Event]:
+        return self._select("WHERE kind = ? ORDER BY at DESC LIMIT ?", kind, count)
+
     def latest(self, count: int, about: tuple[int, ...] = ()) -> list[Event]:
         """The last few events, oldest first: all of them, or those about some issues and pull requests."""
         condition = f"WHERE number IN ({', '.join('?' * len(about))})" if about else ""

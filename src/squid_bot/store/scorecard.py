@@ -9,7 +9,7 @@ from squid_bot.clock import HOUR
 from squid_bot.store.ledger import Event
 from squid_bot.store.store import Store
 
-RUN_ENDED = "run-ended"  # the ledger's event; its data has agent, outcome, seconds, usd, estimated and level
+RUN_ENDED = "run-ended"  # the ledger's event; its data has agent, task, outcome, seconds, usd, budget, estimated, level
 
 
 class HostScore(Struct, frozen=True):
@@ -35,8 +35,13 @@ class Scorecard(Struct, frozen=True):
     hosts: dict[str, HostScore]  # empty on one machine
 
 
+def charge_of(run: dict[str, Any]) -> float:
+    """Against the day's cap. Where its cost is unknown, that is all it could have spent."""
+    return float(run["usd"] if run["usd"] is not None else run.get("budget") or 0)
+
+
 def spent_since(store: Store, since: float) -> float:
-    return float(sum(event.data["usd"] or 0 for event in store.ledger.of_kind(RUN_ENDED, since)))
+    return sum((charge_of(event.data) for event in store.ledger.of_kind(RUN_ENDED, since)), 0.0)
 
 
 def scorecard(store: Store, since: float, until: float) -> Scorecard:

@@ -88,6 +88,7 @@ class Cause(Word):
     USAGE_LIMIT = "usage-limit", EndedBy.THE_CLOCK
     MAX_USAGE = "max-usage", EndedBy.THE_CLOCK
     DAY_BUDGET = "day-budget", EndedBy.THE_CLOCK
+    RESERVED = "budget-reserved"
     OFFLINE = "offline"
     OVERLOADED = "overloaded"
     TRIAL = "trial"

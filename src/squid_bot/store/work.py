@@ -121,6 +121,8 @@ class Run(Struct, frozen=True):
     start: Start
     started_at: float
     resumes: str | None = None  # the agent's own session
+    budget_usd: float | None = None  # reserved for it, and where it is stopped. None if its agent costs nothing
+    is_paid: bool = False  # so it has a cost even if it reports none
     host: str | None = None  # in a fleet of several machines
     watch: RunWatch = RunWatch()
     stopped_for: str | None = None  # why the fleet ended it
@@ -128,6 +130,7 @@ class Run(Struct, frozen=True):
     ended_at: float | None = None
     outcome: str | None = None
     detail: str = ""
+    hint: str = ""  # what the sandbox withheld that it complained of
     message: str = ""  # the agent's last words
     session: str | None = None
     usd: float | None = None  # of this run alone

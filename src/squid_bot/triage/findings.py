@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from squid_bot.errors import UsageError
+from squid_bot.jobs.sandbox.confinement import HINT_BEGINS
 from squid_bot.triage.environment import RUNNER_FAILED, Symptom, environmental_cause, ran_out_of_time
 from squid_bot.triage.key_lines import complains, is_boilerplate, key_lines
 from squid_bot.triage.logs import LoggedJob, LoggedStep, clean_blocks, read_job
@@ -125,6 +126,12 @@ def _read_step(step: LoggedStep, root: str | None) -> _Reading:
 
 
 def _errors(reading: _Reading, leads: bool) -> list[str]:
+    """What the sandbox withheld comes first, since no edit can mend that."""
+    hints = [line for line in reading.output.lines[-3:] if line.startswith(HINT_BEGINS)]
+    return hints + [error for error in _tools_errors(reading, leads) if not error.startswith(HINT_BEGINS)]
+
+
+def _tools_errors(reading: _Reading, leads: bool) -> list[str]:
     output, problems = reading.output, reading.problems
     errors = _folded(problems)
     if not errors:

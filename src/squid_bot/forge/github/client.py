@@ -14,7 +14,7 @@ import httpx
 
 from squid_bot import __version__
 from squid_bot.clock import HOUR, MINUTE, Clock, local_time
-from squid_bot.errors import ServiceError
+from squid_bot.errors import ServiceError, UsageError
 from squid_bot.forge.github import replies
 from squid_bot.forge.github.address import Address, Token
 from squid_bot.forge.github.replies import Answer, Json, Unavailable
@@ -138,7 +138,11 @@ class Client:
     @cached_property
     def _http(self) -> httpx.Client:
         # httpx drops the token when a redirect leaves the host, as those to logs do.
-        return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True, verify=_tls_context())
+        try:
+            return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True, verify=_tls_context())
+        except (ValueError, httpx.InvalidURL):
+            schemes = "http://, https://, socks5:// or socks5h://"
+            raise UsageError(f"a proxy variable such as ALL_PROXY is not an address; begin it with {schemes}") from None
 
     @contextmanager
     def for_merging(self) -> Iterator[None]:

@@ -72,19 +72,21 @@ def copied_from(dist_info: str) -> str | None:
         origin = json.load(file)
     source: str = unquote(origin["url"][len("file://") :])
     is_copy = "dir_info" in origin and not origin["dir_info"].get("editable")
-    return source if is_copy and redirected(source) != source and os.path.isdir(source) else None
+    return source if is_copy and redirected(source) != source and os.path.isdir(redirected(source)) else None
 
 
 def sources_of(dist_info: str, source: str) -> dict[str, str]:
     with open(os.path.join(dist_info, "RECORD"), encoding="utf-8") as record:
         files = {line.split(",")[0] for line in record if ".py," in line}
-    roots = [os.path.join(source, name) for name in ("src", "", *sorted(os.listdir(source)))]
+    # The sandbox closes the working copy, so the checkout has to show where each module comes from.
+    roots = [os.path.join(redirected(source), name) for name in ("src", "", *sorted(os.listdir(redirected(source))))]
     folders = {}
     for file in files:
         module = os.path.dirname(file) if file.endswith("/__init__.py") else file[: -len(".py")]
         if f"{os.path.dirname(module)}/__init__.py" not in files:  # its package leads to the others
-            for root in [root for root in roots if os.path.isfile(os.path.join(root, file))][:1]:
-                folders[module.replace("/", ".")] = redirected(os.path.dirname(os.path.join(root, module)))
+            root = next((root for root in roots if os.path.isfile(os.path.join(root, file))), None)
+            if root or not module.startswith(("..", "_")):  # lost, unless it is a script or a build's own making
+                folders[module.replace("/", ".")] = os.path.dirname(os.path.join(root or roots[1], module))
     return folders
 
 

@@ -5,22 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from squid_bot.agents.agent import Agent, Invocation
-from squid_bot.agents.catalog import agent_named
+from squid_bot.agents.agent import Agent
+from squid_bot.agents.catalog import agents_in
+from squid_bot.agents.logins import SESSION_BUS
 from squid_bot.box.status import read_box
 from squid_bot.fleet.cluster import check_cluster, coordinate
 from squid_bot.fleet.preflight import uncommitted_script
 from squid_bot.fleet.repository import Repository
 from squid_bot.git.command import require_recent_git
 from squid_bot.jobs.commands import missing_program
+from squid_bot.jobs.sandbox.policy import matching
 from squid_bot.phone.ntfy import Ntfy, Tokens, faults_of
 from squid_bot.programs import TooSlow, run_program
 from squid_bot.setup.doctor.finding import Finding
-
-CONTAINED = (
-    "agents and checks can write only their worktree, their own files and caches, and cannot read your ssh, gh or "
-    "squid-bot secrets. Not contained: the network, reading your other files, and Docker's socket"
-)
 
 
 def git(repository: Repository) -> Iterator[Finding]:
@@ -28,18 +25,21 @@ def git(repository: Repository) -> Iterator[Finding]:
     yield Finding("git", "ok", f"commits are by {repository.clone.identity}")
 
 
+def _are_wanted(repository: Repository) -> bool:
+    """A config with no word about agents may be for merging people's pull requests alone."""
+    config = repository.config
+    return bool(config.promoter.agent or config.agents) and not config.temporal.address
+
+
 def agents(repository: Repository) -> Iterator[Finding]:
-    # A config with no word about agents may be for merging people's pull requests alone.
-    wanted = (repository.config.promoter.agent or repository.config.agents) and not repository.config.temporal.address
-    status: Literal["warning", "fault"] = "fault" if wanted else "warning"
-    for name in repository.config.agent_names:
-        agent = agent_named(name, repository.config)
-        env = repository.environment.inherited(agent.variables)
-        if program := missing_program(agent.command(Invocation()), env):
+    status: Literal["warning", "fault"] = "fault" if _are_wanted(repository) else "warning"
+    for agent in agents_in(repository.config):
+        name, env = agent.name, repository.environment.inherited((*agent.passed_variables(), SESSION_BUS))
+        if program := missing_program(agent.own_command(), env):
             yield Finding(
                 f"agent {name}", status, f"`{program}` is not on PATH", "install it, or correct squid-bot.toml"
             )
-        elif script := uncommitted_script(agent.command(Invocation()), repository):
+        elif script := uncommitted_script(agent.own_command(), repository):
             yield Finding(f"agent {name}", status, f"a fresh checkout has no {script}", "commit it")
         else:
             yield _login(agent, env)
@@ -47,6 +47,10 @@ def agents(repository: Repository) -> Iterator[Finding]:
 
 def _login(agent: Agent, env: dict[str, str]) -> Finding:
     subject, check = f"agent {agent.name}", None if agent.settings.command else agent.login_check()
+    if flaw := agent.flaw_in_login():
+        return Finding(
+            subject, "warning", flaw, "log in to that cloud, unless this machine has a role of its own there"
+        )
     if check is None:
         return Finding(subject, "ok", "installed" + "; it has no way to ask about its login" * agent.is_model)
     try:
@@ -61,13 +65,17 @@ def _login(agent: Agent, env: dict[str, str]) -> Finding:
 
 
 def sandbox(repository: Repository) -> Iterator[Finding]:
-    if why_off := repository.sandbox.why_off():
-        detail = f"{why_off}, so agents and checks can read and write all that you can"
-        yield Finding(
-            "sandbox", "warning", detail, 'install bubblewrap, allow user namespaces, and set sandbox = "auto"'
-        )
-    else:
-        yield Finding("sandbox", "ok", CONTAINED)
+    settings, described = repository.config.promoter, repository.sandbox.described()
+    repository.sandbox.require(
+        for_a_model=_are_wanted(repository) and any(it.is_model for it in agents_in(repository.config))
+    )
+    if repository.sandbox.mechanism is None:
+        yield Finding("sandbox", "warning", described, 'install bubblewrap, or use Linux 6.2+, with sandbox = "auto"')
+        return
+    yield Finding("sandbox", "ok", f"your home folder and your checkout are closed by {described}")
+    for key in ("sandbox_readable", "sandbox_writable", "sandbox_hidden", "setup_readable"):
+        for pattern in (it for it in getattr(settings, key) if not matching([it])):
+            yield Finding("sandbox", "warning", f"{key}: nothing is at {pattern}", "correct it, or take it out")
 
 
 def sensors(repository: Repository) -> Iterator[Finding]:

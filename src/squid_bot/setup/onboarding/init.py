@@ -8,6 +8,7 @@ from typing import cast
 import tomlkit
 from tomlkit.items import Table
 
+from squid_bot.agents.acp import KNOWN_ACP
 from squid_bot.agents.catalog import ADAPTERS
 from squid_bot.config.source import FILE_NAME
 from squid_bot.errors import Refused, ServiceError
@@ -99,7 +100,9 @@ def _shepherd(habits: Habits, toolchain: Toolchain) -> Table:
 
 
 def _promoter(toolchain: Toolchain, draft: Draft) -> Table:
-    installed = [name for name, adapter in ADAPTERS.items() if shutil.which(adapter.default_program)]
+    programs = {name: adapter.default_program for name, adapter in ADAPTERS.items()}
+    programs |= {name: known.command[0] for name, known in KNOWN_ACP.items()}
+    installed = [name for name, program in programs.items() if shutil.which(program)]
     if not installed:
         draft.advice.append("No agent is installed. Install one, or define any program as one with [agents.NAME].")
     return _table(

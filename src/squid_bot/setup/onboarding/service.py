@@ -1,16 +1,18 @@
 """systemd user units, under which neither a restart nor an OOM-killed job takes the agents down."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+from squid_bot.agents.catalog import agents_in
 from squid_bot.config.source import home, spellings
 from squid_bot.errors import UsageError
 from squid_bot.files import write_atomically
 from squid_bot.fleet.repository import Repository
-from squid_bot.jobs.sandbox import expand
+from squid_bot.jobs.sandbox.home import owners
 from squid_bot.programs import run_program
 from squid_bot.text import decoded, printable
 
@@ -21,7 +23,7 @@ RECORDED = (
     *("PATH", "VIRTUAL_ENV", "XDG_CONFIG_HOME", "GH_HOST", "GITHUB_API_URL", "GITHUB_GRAPHQL_URL", "SQUID_BOT_REPO"),
     *spellings("SQUID_BOT_STATE", "SQUID_BOT_LOCK_DIR", "SQUID_BOT_HEAVY_SLOTS"),
 )
-ENVIRONMENT_FILE = "$CONFIG/squid-bot/environment"
+_OF_THIS_SESSION = ("HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "XDG_RUNTIME_DIR", "CLAUDE_CODE_ENTRYPOINT")
 UNIT = """\
 # Written by `squid-bot service install`, which replaces it. Put your changes in a drop-in: systemctl --user edit {name}
 [Unit]
@@ -32,7 +34,8 @@ StartLimitIntervalSec=0
 WorkingDirectory={folder}
 ExecStart={python} -m squid_bot {command}
 Environment={variables}
-# For tokens and keys, as NAME=VALUE lines.
+# What jobs get of the shell that installed this. Then your own tokens and keys, as NAME=VALUE lines.
+EnvironmentFile=-{recorded_file}
 EnvironmentFile=-{environment_file}
 Restart=on-failure
 RestartSec=30
@@ -63,9 +66,31 @@ def unit_for(repository: Repository, role: str) -> tuple[Path, str]:
         python=_quoted(sys.executable),
         command=ROLES[role],
         variables=" ".join(_quoted(f"{key}={value}") for key, value in variables.items()),
-        environment_file=_literal(str(expand(ENVIRONMENT_FILE))),
+        recorded_file=_literal(str(_recorded_file(repository))),
+        environment_file=_literal(str(environment_file())),
     )
-    return expand("$CONFIG/systemd/user") / name, text
+    return owners(".config/systemd/user") / name, text
+
+
+def environment_file() -> Path:
+    return owners(".config/squid-bot/environment")
+
+
+def _recorded_file(repository: Repository) -> Path:
+    return environment_file().with_name(f"{repository.paths.root.name}.environment")
+
+
+def record_for_jobs(repository: Repository) -> tuple[Path, list[str]]:
+    """Proxies, `pass_env` and agents' variables may hold secrets, so they go in a private file and not in the unit."""
+    config = repository.config
+    patterns = (*config.promoter.setup_env, *(it for agent in agents_in(config) for it in agent.passed_variables()))
+    given = repository.environment.inherited(patterns).keys() & os.environ.keys()
+    names = sorted(given - {*RECORDED, *_OF_THIS_SESSION, "SQUID_BOT_HOME"})
+    escaped = {name: re.sub(r'["\\$`]', r"\\\g<0>", os.environ[name]) for name in names}
+    path = _recorded_file(repository)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, os.fsencode("".join(f'{name}="{value}"\n' for name, value in escaped.items())))
+    return path, names
 
 
 def install(path: Path, text: str) -> bool:
