@@ -36,6 +36,7 @@ def failure(agent, text):
         ("claude", "API Error: Request rejected (429) · 30,000 input tokens per minute.", "overloaded"),
         ("claude", "API Error: Repeated 529 Overloaded errors.", "overloaded"),
         ("claude", "Invalid API key · Fix external API key", "logged_out"),
+        ("claude", "API Error: Could not load Google Cloud credentials", "logged_out"),
         ("claude", "Credit balance is too low", "logged_out"),
         ("claude", "API Error: Connection refused (ECONNREFUSED)", "offline"),
         ("claude", "Reached maximum budget ($0.012)", "over_budget"),

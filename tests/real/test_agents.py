@@ -51,7 +51,7 @@ GEMINI_SETTINGS = {
 OPENCODE_SETTINGS = {
     "model": "anthropic/claude-sonnet-4-5",
     "autoupdate": False,
-    "permission": {"bash": "ask", "edit": "ask"},
+    "permission": {"edit": "ask"},  # commands it runs unasked, as it does by default
     "provider": {"anthropic": {"options": {"baseURL": f"{model_stand_in.URL}/v1"}}},
 }
 RULES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
@@ -186,6 +186,7 @@ def test_claude_reaches_its_model_through_a_cloud_whose_login_no_check_gets(repo
     url, google = model_stand_in.URL, ".config/gcloud/application_default_credentials.json"
     account = {"type": "external_account", "audience": "test", "subject_token_type": "jwt", "token_url": f"{url}/token"}
     variables = {"AWS_REGION": "us-east-1", "AWS_PROFILE": "work", "CLOUD_ML_REGION": "us-east5"}
+    variables["CLAUDE_CODE_GOOGLE_CREDENTIAL_HOSTS"] = url.removeprefix("http://")
     for name, value in {**variables, "GOOGLE_CLOUD_PROJECT": "test", "ANTHROPIC_VERTEX_PROJECT_ID": "test"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN")

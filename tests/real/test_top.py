@@ -6,12 +6,16 @@ import subprocess
 
 
 def test_top_draws_the_queue_at_80x24_and_quits_cleanly(repo):
+    see_top_draw_and_quit(repo, "squid-bot")
+
+
+def see_top_draw_and_quit(repo, program):
     repo.configure()
     repo.queue("true", title="Parse leap days")
     screen, terminal = pty.openpty()
     env = {**os.environ, "TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"}
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    top = subprocess.Popen(["squid-bot", "top"], cwd=repo.path, env=env, start_new_session=True, **streams)
+    top = subprocess.Popen([program, "top"], cwd=repo.path, env=env, start_new_session=True, **streams)
 
     def read_until(text):
         drawn = b""

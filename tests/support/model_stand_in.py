@@ -55,7 +55,7 @@ class Model(BaseHTTPRequestHandler):
         with self.server.log.open("a") as log:
             print(json.dumps({"at": time.time(), **told}), file=log)
         text = "It does what the issue asks.\n\nVERDICT: approve" if reviewing else "Done."
-        call = self.next_call(request, reviewing, made) if request.get("tools") else None
+        call = self.next_call(request, reviewing, made) if request.get("tools") or "input" in request else None
         if limited:
             self.refuse_for_usage()
         elif "status" in script and len(self.server.log.read_text().splitlines()) > script.get("answered", 0):
@@ -71,7 +71,7 @@ class Model(BaseHTTPRequestHandler):
             self.stream(gemini_events(call, text))
 
     def next_call(self, request, reviewing, made):
-        script, offered = self.server.script, json.dumps(request["tools"])
+        script, offered = self.server.script, json.dumps(request.get("tools"))
         if reviewing or "calls" in script:
             calls = script.get("review_calls" if reviewing else "calls", [])
         else:

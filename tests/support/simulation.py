@@ -20,7 +20,7 @@ from tests.support.fleet import tick
 STEP_SECONDS = 10 * MINUTE
 MAX_WORKERS, MAX_DAY_USD = 3, 60
 DEAREST_EDIT_USD, DEAREST_REVIEW_USD, REPLY_USD = 2, 0.3, 0.03
-SETTINGS = f"agent = ['claude', 'codex']\nmax_workers = {MAX_WORKERS}\nmax_day_usd = {MAX_DAY_USD}"
+SETTINGS = f"agent = ['claude', 'codex']\nmax_workers = {MAX_WORKERS}\nmax_day_usd = {MAX_DAY_USD}\nmax_run_usd = 2.5"
 
 
 @dataclass

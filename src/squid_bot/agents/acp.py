@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import PurePath
 from typing import NamedTuple
@@ -21,11 +21,14 @@ class KnownAgent(NamedTuple):
     rules_files: tuple[str, ...] = ("AGENTS.md",)
     folders: tuple[str, ...] = ()  # if they are not named after its program
     counts_from_load: bool = False  # its cost starts again when a session is loaded
+    to_make_it_ask: tuple[tuple[str, str], ...] = ()  # variables, for one that would otherwise write without asking
 
 
 KNOWN_ACP = {
-    "opencode": KnownAgent(("opencode", "acp")),
-    "goose": KnownAgent(("goose", "acp"), ("AGENTS.md", ".goosehints")),
+    "opencode": KnownAgent(
+        ("opencode", "acp"), to_make_it_ask=(("OPENCODE_PERMISSION", '{"edit":"ask","bash":"ask"}'),)
+    ),
+    "goose": KnownAgent(("goose", "acp"), ("AGENTS.md", ".goosehints"), to_make_it_ask=(("GOOSE_MODE", "approve"),)),
     "qwen": KnownAgent(("qwen", "--acp"), ("QWEN.md", "AGENTS.md")),
     "vibe": KnownAgent(("vibe-acp",), folders=(".vibe",)),
     "auggie": KnownAgent(("auggie", "--acp"), ("AGENTS.md", ".augment/rules/*.md"), (".augment",)),
@@ -73,6 +76,9 @@ class Acp(StreamAgent):
     def passed_variables(self) -> tuple[str, ...]:
         own = (it.split("-")[0].upper() + "_*" for it in self._names if not _is_a_tools_folder(f".{it}"))
         return (*super().passed_variables(), *own)
+
+    def fixed_variables(self, invocation: Invocation) -> Mapping[str, str]:
+        return dict(self._known.to_make_it_ask) if invocation.read_only else {}
 
     def own_command(self) -> Command:
         if find_spec("acp") is None:

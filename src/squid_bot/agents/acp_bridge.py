@@ -16,6 +16,8 @@ from squid_bot import __version__
 
 PROTOCOL_VERSION = 1
 LONGEST_MESSAGE = 64 << 20
+GO_ON = "A review may only read and search, so that was refused. Go on without it, and end with your verdict."
+MOST_NUDGES = 3
 _ONLY_READS = ("read", "search", "think")
 _UNFENCED_MODES = ("agent-full-access", "full-access")  # an agent's own sandbox cannot start inside ours
 
@@ -33,12 +35,14 @@ class Listener:
         self._kinds: dict[str, str | None] = {}  # of each tool call
         self.is_prompted = False  # before that, updates only replay a loaded session
         self.is_cancelled = False
+        self.was_just_refused = False  # and has said nothing since
         self.has_told_tokens = False
 
     async def session_update(self, session_id: str, update: object, **_: object) -> None:
         match update if self.is_prompted else None:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 self._text += text
+                self.was_just_refused &= not text.strip()
             case schema.ToolCallStart() as call:
                 self.end_message()
                 self._kinds[call.tool_call_id] = call.kind
@@ -69,6 +73,7 @@ class Listener:
         kind = tool_call.kind or self._kinds.get(tool_call.tool_call_id)
         is_allowed = not self._read_only or kind in _ONLY_READS
         if not is_allowed:
+            self.was_just_refused = True
             emit("refused", title=tool_call.title or kind or "a tool")
         wanted = ("allow_once", "allow_always") if is_allowed else ("reject_once", "reject_always")
         chosen = next((option for kind in wanted for option in options if option.kind == kind), None)
@@ -117,21 +122,33 @@ async def cancel_when_asked(agent: acp.Agent, session: str, listener: Listener) 
     await agent.cancel(session_id=session)
 
 
+async def prompt(agent: acp.Agent, session: str, listener: Listener, text: str) -> str:
+    """Returns why the agent's turn ended."""
+    listener.was_just_refused = False
+    try:
+        reply = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=text)])
+    finally:
+        await asyncio.sleep(0.1)  # for updates that came just before the reply
+        listener.end_message()
+    with suppress(KeyError, TypeError):
+        if not listener.has_told_tokens:
+            tell_tokens((reply.field_meta or {})["quota"]["token_count"])
+    return reply.stop_reason
+
+
 async def converse(agent: acp.Agent, listener: Listener, options: argparse.Namespace, brief: str) -> None:
     session = await open_session(agent, options)
     canceller = asyncio.create_task(cancel_when_asked(agent, session, listener))
     await asyncio.sleep(0.1)  # for the last of a replay
     listener.is_prompted = True
     try:
-        reply = await agent.prompt(session_id=session, prompt=[schema.TextContentBlock(type="text", text=brief)])
+        for text in (brief, *[GO_ON] * MOST_NUDGES):  # some agents end their turn at a refusal
+            stop_reason = await prompt(agent, session, listener, text)
+            if listener.is_cancelled or not listener.was_just_refused:
+                break
     finally:
         canceller.cancel()
-        await asyncio.sleep(0.1)  # for updates that came just before the reply
-        listener.end_message()
-    with suppress(KeyError, TypeError):
-        if not listener.has_told_tokens:
-            tell_tokens((reply.field_meta or {})["quota"]["token_count"])
-    emit("result", stop_reason=reply.stop_reason)
+    emit("result", stop_reason=stop_reason)
 
 
 async def run(options: argparse.Namespace, brief: str) -> int:

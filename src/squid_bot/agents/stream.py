@@ -33,7 +33,7 @@ _ERROR_WORDS: tuple[tuple[OutcomeKind, str], ...] = (
     ("over_budget", r"maximum budget|max(imum)? (session |number of )?turns"),
     ("logged_out", r"\b401\b|unauthori[sz]ed|authenticat|api[ _]key|not logged in|sign(ing)? in again|access token"),
     ("logged_out", r"missing environment variable|credit balance|billing|no longer supported"),
-    ("logged_out", r"load (the default )?credentials|security token|sso session|invalid_grant"),
+    ("logged_out", r"load .{0,20}credentials|security token|sso session|invalid_grant"),
     ("offline", r"connection (failed|refused|error)|fetch failed|E(CONNREFUSED|CONNRESET|NOTFOUND|AI_AGAIN|TIMEDOUT)"),
     ("offline", r"waiting for network|unable to connect|stream disconnected|request timed out"),
     (
