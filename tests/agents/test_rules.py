@@ -40,4 +40,4 @@ def test_an_edit_to_an_imported_file_waits_for_the_owner(repo):
     repo.queue("")
     settle(repo)
     (question,) = repo.project().store.questions.open()
-    assert ("docs/more.md" in question.text + question.context, repo.subjects()[0]) == (True, "Configure")
+    assert ("docs/more.md" in question.context, repo.subjects()[0]) == (True, "Configure")

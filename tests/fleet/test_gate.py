@@ -27,7 +27,7 @@ def cause(**changes):
         ({"control": Control(failures_in_a_row=4)}, "failures"),
         ({"box": Box("RED")}, "box-red"),
         ({"purse": Purse(PromoterSettings(), spent=50)}, "day-budget"),
-        ({"purse": Purse(PromoterSettings(), spent=40, reserved=10), "running": 1}, "reserved"),
+        ({"purse": Purse(PromoterSettings(), spent=40, reserved=10), "running": 1}, "budget-reserved"),
         ({"running": 2}, "full"),
         ({"running": 2, "control": Control(workers=3)}, None),
         ({"backlog": 10}, "backlog"),

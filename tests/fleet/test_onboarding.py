@@ -127,10 +127,9 @@ def test_the_service_gets_what_jobs_need_of_the_shell_from_a_private_file(repo, 
 
 def test_init_reaches_github_with_a_socks_proxy_set(repo, github, monkeypatch):
     github.start(GREEN)
-    github.host(repo, {})
     monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
-    repo.squid("init", "--force")
+    repo.squid("init")
     assert "squid:ready" in github.labels
 
 

@@ -258,7 +258,9 @@ class TestFixer:
     @pytest.mark.parametrize("consent", ["false", "true"])
     def test_a_forks_code_needs_the_consent_of_verify_forks(self, github, bot, consent):
         bot.configure(f"fixer = 'true'\nverify_forks = {consent}")
-        github.open_pr(checks=RED, fork=True)
+        pr = github.open_pr(checks=RED, fork=True, labels=[])
+        bot.tick(after=MINUTE)
+        pr.label(MERGE)
         bot.tick(2)
         assert (len(self.started(bot)), len(bot.events("fixer-waits"))) == ((1, 0) if consent == "true" else (0, 1))
 

@@ -1,4 +1,4 @@
-from squid_bot.agents.outcome import Outcome
+from squid_bot.agents.outcome import Cost, Outcome
 from squid_bot.clock import MINUTE
 from tests.support.fleet import tick
 from tests.support.simulation import Simulation
@@ -12,7 +12,7 @@ def test_a_rough_day_ends_with_every_issue_merged_or_asked_about(repo, clock, mo
 
 def test_an_agent_that_stays_unreachable_is_asked_about_once(repo, clock, monkeypatch):
     simulation = Simulation(repo, clock, monkeypatch, seed=1, issues=1, days=0)
-    simulation.outcome_of = lambda *_: Outcome("offline")
+    simulation.outcome_of = lambda *_: Outcome("offline", cost=Cost(0))
     for _ in range(48):
         tick(simulation.project, "promoter")
         clock.sleep(10 * MINUTE)

@@ -183,27 +183,28 @@ def test_a_file_that_claude_guards_is_written_or_else_asked_about(repo, tmp_path
 
 @pytest.mark.parametrize("cloud", ["Bedrock", "Vertex"])
 def test_claude_reaches_its_model_through_a_cloud_whose_login_no_check_gets(repo, tmp_path, monkeypatch, cloud):
+    """Claude Code trades Google's credentials only with Google, so for Vertex this shows that it can read them."""
     url, google = model_stand_in.URL, ".config/gcloud/application_default_credentials.json"
-    account = {"type": "external_account", "audience": "test", "subject_token_type": "jwt", "token_url": f"{url}/token"}
     variables = {"AWS_REGION": "us-east-1", "AWS_PROFILE": "work", "CLOUD_ML_REGION": "us-east5"}
-    variables["CLAUDE_CODE_GOOGLE_CREDENTIAL_HOSTS"] = url.removeprefix("http://")
+    variables["CLAUDE_CODE_SKIP_VERTEX_AUTH"] = "1"
     for name, value in {**variables, "GOOGLE_CLOUD_PROJECT": "test", "ANTHROPIC_VERTEX_PROJECT_ID": "test"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("CLAUDE_CODE_OAUTH_TOKEN")
     chosen = {f"CLAUDE_CODE_USE_{cloud.upper()}": "1", f"ANTHROPIC_{cloud.upper()}_BASE_URL": url}
     files = {
         ".aws/credentials": "[work]\naws_access_key_id = dummy\naws_secret_access_key = dummy\n",
-        google: json.dumps({**account, "credential_source": {"url": f"{url}/identity"}}),
+        google: '{"type": "authorized_user", "refresh_token": "dummy"}',
         ".claude/settings.json": json.dumps({"env": chosen}),
     }
     Repository(Path.home()).write(files)
     lacks_it = f"! cat ~/.aws/credentials && ! cat ~/{google} && ! env | grep -e ^AWS_ -e ^CLOUD_ML"
     configure(repo, "claude", promoter=f"setup = '{lacks_it}'")
 
-    output, requests = up(repo, tmp_path, command="echo hi > new.txt")
+    has_its_own = f"cat ~/{google}" if cloud == "Vertex" else f"! cat ~/{google}"
+    output, requests = up(repo, tmp_path, command=f"{has_its_own} && echo hi > new.txt")
 
     assert repo.subjects()[0] == "Greet (#2)", output
-    assert all(("Credential=dummy/" if cloud == "Bedrock" else "from-google") in it["login"] for it in requests)
+    assert cloud == "Vertex" or all("Credential=dummy/" in request["login"] for request in requests)
 
 
 @pytest.mark.parametrize("agent", ["codex", "gemini"])

@@ -39,13 +39,10 @@ SHELLS = {
 
 class Model(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.reply(200, "{}" if self.path != "/identity" else "made-up", {"content-type": "application/json"})
+        self.reply(200, "{}", {"content-type": "application/json"})
 
     def do_POST(self):
         body, script = self.rfile.read(int(self.headers["content-length"])), self.server.script
-        if self.path == "/token":  # Google's exchange of an identity for a token
-            self.reply(200, '{"access_token": "from-google", "expires_in": 3600}', {"content-type": "application/json"})
-            return
         request = json.loads(body)
         conversation = json.dumps(request.get("messages") or request.get("input") or request.get("contents"))
         reviewing = REVIEW in conversation
