@@ -65,12 +65,10 @@ class Scheduler:
         with self._lock:
             self._wake_those_due()
             ages = {subject: time.monotonic() - began for subject, began in self._began.items()}
-            ready = self._ready()
-            for subject in list(ready):
-                if self._may_start(subject, ready, ages):
-                    del self._woken[subject]
-                    self._began[subject], ages[subject] = time.monotonic(), 0
-                    threading.Thread(target=self._run, args=(subject,), name=str(subject), daemon=True).start()
+            while subject := self._next(ages, _full_lanes(ages)):
+                del self._woken[subject]
+                self._began[subject], ages[subject] = time.monotonic(), 0
+                threading.Thread(target=self._run, args=(subject,), name=str(subject), daemon=True).start()
             for subject, age in ages.items():
                 if age >= SLOW_SECONDS and subject.kind != Kind.FLAKES and self._setbacks.note_slow(subject, age):
                     self._turns.notice_trouble(subject)
@@ -89,7 +87,7 @@ class Scheduler:
 
     def run_in_order(self) -> None:
         """In this thread, one after another, until only a new reading could give anyone more to do."""
-        while subject := next(iter(self._in_sequence()), None):
+        while subject := self._next({}, apart_from={Kind.READING}):
             del self._woken[subject]
             self.run_now(subject)
 
@@ -121,18 +119,27 @@ class Scheduler:
             if outlook.wake_at is not None and outlook.wake_at <= now and subject not in self._began:
                 self._woken.setdefault(subject)
 
-    def _ready(self) -> list[Subject]:
-        free = [it for it in self._woken if it not in self._began and not self._setbacks.is_backing_off(it)]
-        return [subject for subject in free if self._turns.is_ready(subject)]
+    def _next(self, ages: dict[Subject, float], apart_from: Collection[Kind]) -> Subject | None:
+        """It looks no further than the first, since this is asked once for each of perhaps thousands of turns."""
+        candidates = (subject for subject in list(self._woken) if subject.kind not in apart_from)
+        return next((it for it in candidates if self._is_ready(it) and not self._awaits_others(it, ages)), None)
 
-    def _in_sequence(self) -> list[Subject]:
-        ready = [subject for subject in self._ready() if subject.kind != Kind.READING]
-        return [subject for subject in ready if self._may_start(subject, ready, {})]
+    def _is_ready(self, subject: Subject) -> bool:
+        is_free = subject not in self._began and not self._setbacks.is_backing_off(subject)
+        return is_free and self._turns.is_ready(subject)
 
-    def _may_start(self, subject: Subject, ready: list[Subject], ages: dict[Subject, float]) -> bool:
-        lane = next((lane for lane in _LANES if subject.kind in lane), set())
-        in_lane = [age for other, age in ages.items() if other.kind in lane and age < SLOW_SECONDS]
-        if len(in_lane) >= MOST_AT_ONCE or min(in_lane, default=STAGGER_SECONDS) < STAGGER_SECONDS:
+    def _awaits_others(self, subject: Subject, ages: dict[Subject, float]) -> bool:
+        if not (kinds := _SUMS_UP.get(subject.kind)):
             return False
-        awaited = (other for other in (*ready, *ages) if other.kind in _SUMS_UP.get(subject.kind, ()))
-        return all(ages.get(other, 0) >= GATHER_SECONDS for other in awaited)
+        is_one_going = any(other.kind in kinds and age < GATHER_SECONDS for other, age in ages.items())
+        return is_one_going or any(other.kind in kinds and self._is_ready(other) for other in list(self._woken))
+
+
+def _full_lanes(ages: dict[Subject, float]) -> set[Kind]:
+    """The kinds of which no further turn may begin yet. `ages` are those of the turns that are going."""
+    full: set[Kind] = set()
+    for lane in _LANES:
+        going = [age for subject, age in ages.items() if subject.kind in lane and age < SLOW_SECONDS]
+        if len(going) >= MOST_AT_ONCE or min(going, default=STAGGER_SECONDS) < STAGGER_SECONDS:
+            full |= lane
+    return full
