@@ -9,7 +9,7 @@ from squid_bot.errors import UsageError
 from squid_bot.fleet.preflight import check_agents
 from squid_bot.jobs.sandbox import landlock
 from squid_bot.setup.doctor.examine import examine
-from tests.support.fleet import files_on, settle
+from tests.support.fleet import brief_of, files_on, runs, settle
 from tests.support.repository import Repository
 
 MODEL = "[agents.codex]\ncommand = '{}'"
@@ -86,3 +86,23 @@ def test_a_job_starts_from_the_owners_package_cache_and_cannot_change_it(repo):
     settle(repo)
     assert repo.show("new.txt") == "small\nlarge"
     assert {name: (Path.home() / name).read_text() for name in cached} == cached
+
+
+@needs_landlock
+def test_a_fix_run_hears_first_what_the_sandbox_withheld_from_a_test(repo):
+    Repository(Path.home()).write({"data/table.csv": ""})
+    reads = f"import os\ndef test_it(): assert not os.path.exists('new.txt') or open('{Path.home()}/data/table.csv')\n"
+    repo.commit({"test_it.py": reads, "pytest.ini": ""})
+    repo.configure("[checks.test]\nrun = 'pytest -q'", CONFINED)
+    repo.queue("echo hi > new.txt")
+    settle(repo)
+    assert "the sandbox closes ~/data/table.csv; open it with" in brief_of(repo, runs(repo)[1])
+
+
+def test_an_unconfined_agent_gets_the_proxy_and_the_sessions_runtime_folder(repo, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", "/run/made-up")
+    repo.configure()
+    repo.queue("echo $ALL_PROXY $XDG_RUNTIME_DIR > new.txt")
+    settle(repo)
+    assert repo.show("new.txt") == "socks5://127.0.0.1:9 /run/made-up"

@@ -116,3 +116,13 @@ def test_the_model_and_extra_arguments_go_before_codexs_subcommand():
         "s1",
         "-",
     )
+
+
+def test_claudes_commands_may_wait_for_a_slot_as_long_as_the_run_lasts():
+    variables = agent_named("claude", Config()).fixed_variables(Invocation(seconds=5400))
+    assert (variables["BASH_DEFAULT_TIMEOUT_MS"], variables["BASH_MAX_TIMEOUT_MS"]) == ("5400000", "5400000")
+
+
+def test_cursors_reviewer_only_answers():
+    command = " ".join(agent_named("cursor", Config()).command(Invocation(read_only=True)))
+    assert ("--mode ask" in command, "--force" in command) == (True, False)
