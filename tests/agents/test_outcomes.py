@@ -126,3 +126,8 @@ def test_claudes_commands_may_wait_for_a_slot_as_long_as_the_run_lasts():
 def test_cursors_reviewer_only_answers():
     command = " ".join(agent_named("cursor", Config()).command(Invocation(read_only=True)))
     assert ("--mode ask" in command, "--force" in command) == (True, False)
+
+
+def test_an_agent_that_never_began_cost_nothing_and_one_that_did_an_unknown_sum(outcome):
+    began = {"type": "thread.started", "thread_id": "s1"}
+    assert (outcome("codex", stderr="Permission denied").cost.usd, outcome("codex", began).cost) == (0, None)

@@ -106,3 +106,19 @@ def test_a_run_of_unknown_cost_counts_as_its_budget(repo):
 def test_up_promises_only_the_caps_that_it_enforces(repo, agent, promise):
     repo.configure(agents=f"[agents.{agent}]\nprogram = 'true'")
     assert promise in " ".join(repo.up().split())
+
+
+def test_a_command_that_was_free_so_far_gets_no_more_than_the_day_has(repo):
+    paid(repo, "[ $SQUID_BOT_ISSUE = 1 ] || spend 19", "max_day_usd = 5\nmax_workers = 4")
+    repo.queue("")
+    settle(repo)
+    for _ in range(4):
+        repo.queue("")
+    settle(repo)
+    assert 5 <= sum(run.usd for run in runs(repo)) <= 5 + 4 * 0.5
+
+
+def test_a_cost_that_cannot_be_read_is_unknown(repo):
+    repo.configure()
+    repo.queue("""echo '{"usd": .95}' > $SQUID_BOT_OUTBOX/cost.json; echo hi > new.txt""")
+    assert "cost unknown, counted as $10.00" in settle(repo)

@@ -41,7 +41,7 @@ def test_submodules_are_filled_for_editors_and_checks_and_stay_submodules(repo, 
         outer.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", f"../{name}", name)
         outer.git("commit", "--quiet", "--message", f"Add {name}")
     inner.commit({"notes.txt": "newer than what is pinned"})
-    repo.configure("[checks.test]\nrun = 'test -f library/inner/notes.txt'")
+    repo.configure("[checks.test]\nrun = 'git submodule update --init && test -f library/inner/notes.txt'")
     repo.queue("head -1 library/inner/notes.txt > new.txt; echo x > library/stray.txt")
 
     settle(repo)

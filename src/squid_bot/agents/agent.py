@@ -16,6 +16,7 @@ from squid_bot.jobs.sandbox.policy import Access
 # Whether a run can be stopped at its budget.
 Capping = Literal["by itself", "on an estimate", "where it reports its cost", "never"]
 Meter = Callable[[], Cost | None]  # what a run has cost so far
+NOT_RUN = (126, 127)  # a shell's exit codes for a program that it could not start
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Agent(ABC):
 
 def cut_short(exit_code: int) -> Outcome | None:
     """Reads the exit codes by which a shell says that it could not run a program, or that a signal ended one."""
-    if exit_code in (126, 127):
+    if exit_code in NOT_RUN:
         return Outcome("failed", f"its command could not be run (exit {exit_code})")
     if 0 < exit_code - 128 < 32:
         return Outcome("killed", f"it was ended by {signal.Signals(exit_code - 128).name}")

@@ -86,12 +86,15 @@ class LoginCopy:
 
 
 def _is_a_renewal(before: bytes, after: bytes) -> bool:
-    """Only tokens and their times may be new. Some of these files can also name a program to run, or a server."""
+    """Only tokens and their times may be new, and nothing may be gone.
+
+    Some of these files can also name a program to run, or a server.
+    """
     with suppress(ValueError):
         old, new = (dict(_leaves(parsed_json(content))) for content in (before, after))
         changed = (place[-1].lower() for place, value in new.items() if value != old.get(place))
         words = ("token", "refresh", "access", "expir", "scope", "subscription", "tier")
-        return bool(old) and bool(new) and all(any(word in name for word in words) for name in changed)
+        return bool(old) and old.keys() <= new.keys() and all(any(word in name for word in words) for name in changed)
     return False
 
 

@@ -23,9 +23,9 @@ def folder_in(home: JobHome, place: str) -> Path:
 def access_of(agent: Agent, home: JobHome) -> Access:
     folders = {place: folder_in(home, place) for place in agent.own_folders}
     state = {CLAUDES_STATE: folders[".claude"] / CLAUDES_STATE} if ".claude" in folders else {}
-    linked = (path for place in folders for path in _settings(agent, place) if path.is_dir())
+    originals = (path for place in folders for path in _settings(agent, place))  # settings name scripts by these paths
     credentials, listed = agent.credentials(), map(Path, agent.settings.sandbox_readable)
-    readable = (*linked, *credentials.readable, *listed)
+    readable = (*originals, *credentials.readable, *listed)
     return Access(readable, (*folders.values(), *credentials.writable), folders | state)
 
 

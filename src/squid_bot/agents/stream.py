@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from squid_bot.agents.agent import Agent, Capping, Ended, Invocation, Meter, cut_short
+from squid_bot.agents.agent import NOT_RUN, Agent, Capping, Ended, Invocation, Meter, cut_short
 from squid_bot.agents.clouds import Cloud, access_to, switched_on
 from squid_bot.agents.outcome import SERVICE_TROUBLE, Cost, Outcome, OutcomeKind, Window
 from squid_bot.agents.resets import reset_instant
@@ -137,12 +137,13 @@ class StreamAgent(Agent):
         _NewEvents().feed(ended.output, lambda event: self.take(event, seen), is_complete=True)
         kind, detail = self._verdict(seen, ended)
         was_turned_away = kind in SERVICE_TROUBLE and not seen.has_replied
+        never_began = ended.exit_code in NOT_RUN or (seen == StreamState() and not self.settings.command)
         return Outcome(
             kind=kind,
             detail=one_line(detail, 300),
             message=seen.message,
             resets_at=(seen.resets_at or reset_instant(detail, ended.at)) if kind == "usage_limit" else None,
-            cost=seen.spent or (Cost(0) if was_turned_away else None),
+            cost=seen.spent or (Cost(0) if was_turned_away or never_began else None),
             session=seen.session if _SESSION_ID.fullmatch(str(seen.session or "")) else None,
             windows=seen.windows,
             refused_writes=seen.refused_writes,

@@ -55,8 +55,8 @@ def for_an_edit(purse: Purse, reviews: int, free_workers: int, keeps_a_fix: bool
     return _if_enough(min(wanted, available, most), enough=min(usual, most, whole_day / 2))
 
 
-def for_a_first_try(purse: Purse, reviews: int, free_workers: int) -> float | None:
-    """Nothing is known of this command's cost, and most have none. So each worker gets an equal share."""
+def for_a_command(purse: Purse, reviews: int, free_workers: int) -> float | None:
+    """For one that has cost nothing so far, as most never do. In case this run does, each worker gets a share."""
     share = (purse.left - purse.kept_for(reviews)) / max(free_workers, 1)
     return _if_enough(min(share, purse.settings.max_run_usd), enough=0)
 

@@ -52,10 +52,10 @@ class Treasurer:
         others = [other for other in self._items if other.issue != item.issue and self._is_begun(other)]
         reviews = sum(map(self._awaits_a_review, others))
         with_its_own = reviews + (reviewer_of(self._config) == "agent")
-        if agent == SCRIBE or (costs and not is_paid):
+        if agent == SCRIBE:
             return Permit(agent) if self.purse.spent < self._config.promoter.max_day_usd else None
         if not is_paid:
-            usd = budget.for_a_first_try(self.purse, with_its_own, free_workers)
+            usd = budget.for_a_command(self.purse, with_its_own, free_workers)
         elif item.task.kind == "review":
             usd = budget.for_a_review(self.purse, reviews)
         else:

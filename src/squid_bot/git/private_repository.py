@@ -89,6 +89,11 @@ class PrivateRepository:
             shutil.copy2(borrowed, self.path)
         (self._folder / ".git").write_bytes(b"gitdir: " + bytes(self.path) + b"\n")
 
+    def add_settings(self, settings: Mapping[str, str]) -> None:
+        """Only before any job has had it."""
+        with (self.path / "config").open("ab") as config:
+            config.writelines(os.fsencode(_config_entry(name, value)) for name, value in settings.items())
+
     def _config(self, settings: Mapping[str, str]) -> str:
         # The sandbox hides a filter's keys, and `git status` must still work there.
         config = {name: "false" if name.endswith(".required") else value for name, value in settings.items()}

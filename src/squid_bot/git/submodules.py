@@ -18,6 +18,7 @@ from squid_bot.git.worktree import Worktree
 
 @dataclass(frozen=True)
 class _Submodule:
+    key: str  # of its settings: "submodule.NAME"
     address: str
     updated: bool  # False with `update = none`
     initialized: bool  # in the owner's checkout
@@ -29,6 +30,8 @@ def fill_submodules(worktree: Worktree, owner_root: Path | None) -> None:
         origin = owner.maybe("config", "--get", "remote.origin.url") or str(owner_root)
         declared = _declared(owner, ("--file", ".gitmodules"), origin, owner_root)
         _fill(worktree, worktree.submodules(), declared, worktree.path, owner_root)
+        # So that a `git submodule update --init` in a script finds nothing left to do.
+        worktree.private.add_settings({f"{it.key}.update": "none" for it in declared.values()})
 
 
 def edited_in_submodules(worktree: Worktree) -> list[str]:
@@ -96,6 +99,7 @@ def _declared(git: Git, source: tuple[str, str], parent_address: str, owners: Pa
     names = [key.removesuffix(".url") for key in in_file if key.endswith(".url")]
     return {
         in_file.get(f"{name}.path", ""): _Submodule(
+            key=name,
             address=_absolute(settings[f"{name}.url"], parent_address),
             updated=settings.get(f"{name}.update") != "none" and settings.get(f"{name}.active") != "false",
             initialized=f"{name}.url" in in_config,

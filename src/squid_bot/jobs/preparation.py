@@ -9,7 +9,8 @@ from squid_bot.errors import UsageError
 from squid_bot.files import tail
 from squid_bot.jobs.commands import argv_of
 from squid_bot.jobs.job import Step, StepResult
-from squid_bot.jobs.sandbox.home import TOOL_SETTINGS, owners, without_secrets
+from squid_bot.jobs.sandbox.home import owners
+from squid_bot.jobs.sandbox.tool_settings import TOOL_SETTINGS, without_secrets
 from squid_bot.text import listing
 
 SETUP, SETUP_LOG = "setup", "setup.log"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from squid_bot.agents import handoffs
 from squid_bot.agents.catalog import agent_named
 from squid_bot.agents.local_runner import DISK_WAS_FULL
-from squid_bot.agents.outbox import Left
+from squid_bot.agents.outbox import COST, Left
 from squid_bot.agents.outcome import SERVICE_TROUBLE, Cost
 from squid_bot.agents.runner import RunReport
 from squid_bot.clock import Clock, duration
@@ -40,7 +40,8 @@ class Debrief:
     def take_in(self, item: IssueRecord, run: Run, report: RunReport) -> Run:
         """Once the run is stored as ended, all of this has been done."""
         by_model, left = agent_named(run.agent, self._config).is_model, Left.parse(report.outbox)
-        is_free = not by_model and (report.outcome.kind == "done" or not run.is_paid)  # unless it says otherwise
+        is_free = not by_model and (report.outcome.kind == "done" or not run.is_paid)
+        is_free &= COST not in report.outbox  # if that cannot be read, the cost is unknown
         run = _priced(self._ended(run, report), report.outcome.cost or (Cost(0) if is_free else None))
         if run.task.kind != "review":
             run = self._with_handoff(item, replace(run, question=left.question), report, left)

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 LARGEST_COPY = 16_000  # tools rewrite small files, such as indexes and locks. Large ones are archives, and are linked
+_REWRITTEN = ("-metadata.bin", "-artifact.bin", "-artifacts.bin", "-url.bin", ".lock", ".xml")  # whatever their size
 _NODE, _PYTHON = ("package.json",), ("pyproject.toml", "setup.py", "requirements*.txt")
 # Each cache, with the files that show a project to need it.
 FILE_BY_FILE = {
@@ -32,6 +33,8 @@ ENTRY_BY_ENTRY = {
 
 
 def borrow(source: str, target: str, whole_entries: bool) -> None:
+    if os.path.exists(os.path.join(source, "maven-metadata-local.xml")):
+        return  # the owner's own build, which a job must be able to install afresh
     os.makedirs(target, exist_ok=True)
     for entry in os.scandir(target):
         if entry.is_symlink() and os.readlink(entry).startswith(source) and not os.path.exists(entry):
@@ -52,7 +55,7 @@ def _borrow_entry(entry: "os.DirEntry[str]", place: str, whole_entries: bool) ->
         borrow(entry.path, place, False)
     elif not os.path.exists(place) or os.stat(place).st_mtime < entry.stat().st_mtime:
         draft = f"{place}.{os.urandom(4).hex()}"
-        if entry.stat().st_size > LARGEST_COPY:
+        if entry.stat().st_size > LARGEST_COPY and not entry.name.endswith(_REWRITTEN):
             os.symlink(entry.path, draft)
         else:
             shutil.copy2(entry, draft)

@@ -1,12 +1,9 @@
 """A job's own home folder. It leads to what the job may have of the owner's, and takes whatever tools write there."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-from squid_bot.files import read_if_there
 
 # The variables that move a part of the owner's home folder. In a job they are all back in their usual places.
 MOVED_BY = {
@@ -26,17 +23,9 @@ CACHES = (
     *(".nuget/packages", ".ivy2"),
 )
 _LOCKS_OF_CACHES = (".cargo/.package-cache", ".cargo/.package-cache-mutate")
-# They name mirrors and versions, and often hold a token too.
-TOOL_SETTINGS = (
-    *(".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".condarc"),
-    *(".cargo/config.toml", ".cargo/config", ".config/go/env", ".gradle/gradle.properties", ".m2/settings.xml"),
-    *(".config/mise/config.toml", ".tool-versions", ".python-version", ".nvmrc", ".editorconfig", "package.json"),
-)
-_SECRET = re.compile(
-    r"token|secret|pass|auth(?!or)|key|credential|<server|^\s*\[env\]|://[^/\s]*@"
-    r"|(?=[\w-]{20})(?:[A-Za-z_-]*\d+[A-Za-z]){4}",  # a long word that looks random
-    re.IGNORECASE,
-)
+# A job installs tools here, so each is a folder of its own, with a link for each entry of the owner's.
+FOR_PROGRAMS = (".local/bin", "go/bin", ".cargo/bin")
+_INSTALLED_INTO = (*FOR_PROGRAMS, ".local/lib", ".local/lib/python*", ".local/lib/python*/site-packages")
 
 
 def owners(relative: str) -> Path:
@@ -53,17 +42,6 @@ def place_at_home(path: Path) -> Path | None:
         if path.is_relative_to(owners(usual)):
             return usual / path.relative_to(owners(usual))
     return None
-
-
-def without_secrets(settings: Path) -> bytes | None:
-    """None if there are none to take out. A file that is not made of single lines is given whole or not at all."""
-    lines = os.fsdecode(read_if_there(settings)).splitlines(keepends=True)
-    is_a_list = settings.name in (".tool-versions", ".python-version", ".nvmrc", ".yarnrc")
-    kept = [it for it in lines if not _SECRET.search(it) and (is_a_list or re.search(r"[=:\[\]{}<>#;\"']|^\s*$", it))]
-    if kept == lines:
-        return None
-    is_of_lines = settings.suffix not in (".xml", ".json") and "[env]\n" not in lines
-    return os.fsencode("".join(kept)) if is_of_lines else b""
 
 
 @dataclass(frozen=True)
@@ -111,7 +89,8 @@ class JobHome:
 
 def _links_to(path: Path, place: Path, taken: set[Path]) -> Iterator[tuple[Path, Path]]:
     """One link, unless that would cover a place that is taken."""
-    if any(place in other.parents for other in taken) and path.is_dir():
+    is_installed_into = bool(taken) and any(place.match(it) for it in _INSTALLED_INTO)
+    if (is_installed_into or any(place in other.parents for other in taken)) and path.is_dir():
         for entry in path.iterdir():
             yield from _links_to(entry, place / entry.name, taken)
     elif place not in taken:

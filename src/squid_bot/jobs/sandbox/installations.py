@@ -18,7 +18,7 @@ SYSTEM = (
     *("/run/nscd", "/var/lib/sss/pipes", "/var/lib/sss/mc", "/home/linuxbrew"),
     *(f"/var/lib/{name}" for name in ("alternatives", "ca-certificates", "dpkg", "gems", "rpm", "snapd", "texmf")),
 )
-# Where version managers keep what their shims start. None of these holds a login.
+# Where version managers keep what their shims start.
 MANAGED = (
     *(".pyenv", ".rustup", ".nvm", ".asdf", ".rbenv", ".rvm", ".volta", ".sdkman", ".nodenv", ".goenv", ".rye"),
     *(".local/pipx", ".bun/install/global", ".julia/juliaup", ".dotnet/sdk", ".dotnet/shared", ".dotnet/host"),
@@ -31,7 +31,8 @@ _NAMING_A_PLACE = (
 )
 _MARKS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "go.env", "lib/modules", "lib/rustlib")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share")  # and not the rest, where tools keep their tokens
-_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".jar")
+_SHELL_SCRIPTS = (".sh", ".bash")
+_SCRIPTS = (*_SHELL_SCRIPTS, ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".jar")
 
 
 def needed_for(env: Mapping[str, str], commands: Iterable[tuple[str, ...]]) -> set[Path]:
@@ -54,8 +55,8 @@ def _is_of_the_system(path: Path) -> bool:
 
 @lru_cache(maxsize=64)
 def _of_folder_on_path(folder: Path, _changed_at: int) -> frozenset[Path]:
-    is_also_for_work = (folder / ".git").exists() or Path.home().is_relative_to(folder)
-    needed = set() if is_also_for_work else {folder, *_installation_of(folder)}
+    is_also_for_work = _is_in_a_checkout(folder) or Path.home().is_relative_to(folder)
+    needed = {*_installation_of(folder), *[folder] * (not is_also_for_work)}
     with suppress(OSError):
         for entry in folder.iterdir():
             if _is_of_the_system(Path(os.path.realpath(entry))):
@@ -65,19 +66,25 @@ def _of_folder_on_path(folder: Path, _changed_at: int) -> frozenset[Path]:
     return frozenset(needed)
 
 
+def _is_in_a_checkout(folder: Path) -> bool:
+    """Then its other files are someone's work, and may be ignored ones with secrets."""
+    return any((it / ".git").exists() for it in (folder, *folder.parents) if not Path.home().is_relative_to(it))
+
+
 def _installation_of(folder: Path) -> list[Path]:
     """Given the folder that a program is in."""
     if "node_modules" in folder.parts:
         return [Path(*folder.parts[: folder.parts.index("node_modules") + 1])]
     if folder.name not in ("bin", "sbin"):
-        has_its_own_folder = any(Path.home() / ".local" / name in folder.parents for name in ("share", "lib"))
-        return [folder] if has_its_own_folder else []
+        # An application's top folder there holds its data too, and so its login.
+        is_a_release = Path.home() / ".local/share" in folder.parent.parents
+        return [folder] if is_a_release or Path.home() / ".local/lib" in folder.parents else []
     prefix = folder.parent
     if Path.home().is_relative_to(prefix) or prefix == Path.home() / ".local":
         return [folder, prefix / "lib"]
     if any((prefix / mark).exists() for mark in _MARKS_OF_AN_INSTALLATION) and not (prefix / ".git").exists():
         return [prefix]
-    return [folder, *(prefix / name for name in _BESIDE_BIN)]
+    return [*[folder] * (not _is_in_a_checkout(folder)), *(prefix / name for name in _BESIDE_BIN)]
 
 
 def _of_program(program: Path, depth: int = 0) -> Iterator[Path]:
@@ -108,4 +115,5 @@ def _programs_named_in(argv: tuple[str, ...], search_path: str) -> Iterator[Path
             yield path
         if os.path.isfile(path) and path.suffix in _SCRIPTS:
             is_among_much_else = Path.home().is_relative_to(path.parent) or path.parent == Path("/tmp")
-            yield from [path] if is_among_much_else else path.parent.glob(f"*{path.suffix}")
+            stands_alone = is_among_much_else or path.suffix in _SHELL_SCRIPTS  # beside those lie files such as env.sh
+            yield from [path] if stands_alone else path.parent.glob(f"*{path.suffix}")

@@ -21,7 +21,8 @@ from squid_bot.jobs.job import JobSpec, Step
 from squid_bot.jobs.preparation import SETUP
 from squid_bot.jobs.sandbox import borrow, bubblewrap, installations, landlock, socket_guard
 from squid_bot.jobs.sandbox.confinement import Confinement, Mechanism, Mode
-from squid_bot.jobs.sandbox.home import MOVED_BY, TOOL_SETTINGS, JobHome, owners, place_at_home, without_secrets
+from squid_bot.jobs.sandbox.home import FOR_PROGRAMS, MOVED_BY, JobHome, owners, place_at_home
+from squid_bot.jobs.sandbox.tool_settings import TOOL_SETTINGS, without_secrets
 
 OFF = 'sandbox = "off"'
 _NEVER_CONTAINED = "the network, and what a job is given"
@@ -111,6 +112,9 @@ class Sandbox:
             return replace(step, confinement=confinement)
 
         variables = _variables(home, Path("/tmp") if mechanism == "bubblewrap" else scratch)
+        # These go last, or `setup` could put a program in place of the agent's.
+        installed = (str(home.path / place) for place in FOR_PROGRAMS)
+        variables["PATH"] = os.pathsep.join([spec.env.get("PATH") or self._environment.inherited()["PATH"], *installed])
         return replace(spec, steps=tuple(map(confined, steps)), env={**spec.env, **variables})
 
     def clear(self, folder: Path) -> None:
@@ -157,7 +161,8 @@ class Sandbox:
         environment = self._environment
         private = (Path.home(), environment.owner_root, self._paths.root.parent, owners(".config/squid-bot"))
         of_git = environment.owner_root and environment.owner_root / ".git"  # a remote's address can hold a token
-        closed = (*private, of_git, *environment.secrets, *matching(self._settings.sandbox_hidden))
+        of_npm = (it for it in owners(".nvm").glob("versions/*/*/etc/npmrc") if without_secrets(it) is not None)
+        closed = (*private, of_git, *of_npm, *environment.secrets, *matching(self._settings.sandbox_hidden))
         return {path: "closed" for path in closed if path and path != Path("/") and path.exists()}
 
     def _is_hidden(self, path: Path) -> bool:
