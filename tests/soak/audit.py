@@ -8,6 +8,7 @@ from squid_bot.files import is_locked
 from tests.soak.drive import CRASH
 from tests.support.github.ci import Workflow
 
+ISSUES_TO_WARM_UP = 100  # in a shorter soak, `up` is still starting its threads while it is measured
 MOST_MEMORY_GROWTH = 1.1
 
 
@@ -115,5 +116,5 @@ class Audit:
     def memory(self):
         if not (sizes := self.memory_before_and_after()):
             yield "it was never measured"
-        elif sizes[1] > MOST_MEMORY_GROWTH * sizes[0]:
+        elif len(self.stage.issues) >= ISSUES_TO_WARM_UP and sizes[1] > MOST_MEMORY_GROWTH * sizes[0]:
             yield f"it grew from {sizes[0]:.1f} MB to {sizes[1]:.1f} MB"

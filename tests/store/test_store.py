@@ -1,9 +1,11 @@
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from squid_bot.errors import Refused, UsageError
+from squid_bot.store.database import Database
 from squid_bot.store.questions import Choice
 from squid_bot.store.store import Store
 
@@ -86,3 +88,12 @@ def test_only_questions_that_were_closed_long_ago_are_forgotten(store, clock):
     store.questions.withdraw("c", "over")
     store.questions.prune(before=clock.now() - 50)
     assert [bool(store.questions.get(it.id)) for it in (old, still_open, recent)] == [False, True, True]
+
+
+def test_threads_that_come_and_go_share_one_connection(tmp_path):
+    database, used = Database(tmp_path / "state.db", "test"), set()
+    for _ in range(20):
+        turn = threading.Thread(target=lambda: used.add(database._connection))
+        turn.start()
+        turn.join()
+    assert len(used) == 1

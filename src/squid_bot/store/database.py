@@ -5,6 +5,7 @@ A database that cannot be trusted or understood is refused, and not one byte of 
 
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -84,12 +85,20 @@ def keep_unchanged(path: Path) -> None:
         reader.execute("PRAGMA user_version")
 
 
+class _Lease:
+    """Hands a connection back when its thread ends. Each turn has a new thread, and a dropped connection lingers."""
+
+    def __init__(self, connection: sqlite3.Connection, spare: list[sqlite3.Connection]) -> None:
+        weakref.finalize(self, spare.append, connection)
+
+
 class Database:
     """Safe to share between threads: each gets its own connection."""
 
     def __init__(self, path: Path, repository: str) -> None:
         self.path = path
         self._local = threading.local()
+        self._spare: list[sqlite3.Connection] = []
         self.unreadable: dict[str, UnreadableRecord] = {}  # the last that was met, of each kind of record
         self._refusal: str | None = None
         try:
@@ -163,9 +172,11 @@ class Database:
         self._refuse(damaged(self.path, cause))
 
     def close(self) -> None:
-        """Closes the calling thread's connection."""
-        if connection := vars(self._local).pop("connection", None):
-            connection.close()
+        """Closes the calling thread's connection, and those that no thread has."""
+        for name in ("connection", "lease"):
+            vars(self._local).pop(name, None)
+        while self._spare:
+            self._spare.pop().close()
 
     def _refuse(self, refusal: Unusable) -> NoReturn:
         """For good, so that a caller which carries on after an error cannot write."""
@@ -191,9 +202,15 @@ class Database:
         if self._refusal:
             raise Unusable(self._refusal)
         if not hasattr(self._local, "connection"):
-            self._local.connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)
+            self._local.connection = self._spare_or_new()
+            self._local.lease = _Lease(self._local.connection, self._spare)
         connection: sqlite3.Connection = self._local.connection
         return connection
+
+    def _spare_or_new(self) -> sqlite3.Connection:
+        with suppress(IndexError):
+            return self._spare.pop()
+        return sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
 
     def _version(self) -> int:
         version = int(self.execute("PRAGMA user_version")[0][0])
