@@ -12,6 +12,7 @@ from pathlib import Path
 
 from squid_bot.clock import DAY
 from squid_bot.store.scorecard import RUN_ENDED
+from squid_bot.store.store import LIVE
 from tests.support.repository import Repository
 from tests.support.waiting import eventually
 
@@ -60,12 +61,18 @@ def measure(repo, running):
     return {f"{command} {state}": seconds_of(repo, *command.split()) for command in ("status", "status --json")}
 
 
+def has_settled(project):
+    has_seen_all = (len(project.store.items.keys(LIVE)), len(project.store.pulls.all())) == (ISSUES, PULL_REQUESTS)
+    time.sleep(0.5)
+    return has_seen_all and all(it.state != "checking" for it in project.store.pulls.all())
+
+
 def measure_beside_up(repo):
     project = repo.project()
     with tempfile.TemporaryFile() as log:
         up = subprocess.Popen(["squid-bot", "up"], cwd=repo.path, stdout=log)
         try:
-            eventually(lambda: up.poll() is not None or (project.store.pulls.all() and not project.forge.busy()))
+            eventually(lambda: up.poll() is not None or has_settled(project))
             return measure(repo, running=True)
         finally:
             up.terminate()

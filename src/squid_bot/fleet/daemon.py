@@ -17,7 +17,7 @@ from squid_bot.store.database import Unusable
 from squid_bot.store.ledger import Event
 from squid_bot.store.subjects import Kind, Subject
 
-LISTEN_SECONDS = 0.05
+LISTEN_SECONDS = 0.1  # for the bell. The end of a turn is heard at once
 FAREWELL_SECONDS = 3  # for turns that are going. What they leave undone, the next start does
 PREDECESSOR_SECONDS = MINUTE  # for git commands that a killed fleet left running
 FAULTS_BEFORE_GIVING_UP = 5  # with `until_idle` only; otherwise the daemon outlives any fault

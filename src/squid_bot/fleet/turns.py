@@ -121,14 +121,14 @@ class RepositoryTurns:
         return repository.integrase.queue_turn(reading)
 
     def _read(self) -> Outlook:
-        before = self.reader.latest
+        before, began_at = self.reader.latest, self.repository.clock.now()
         if reading := self.reader.read_if_due():
             if changed := self.reader.changed_since(before):
                 self.setbacks.cut_short(*changed)
             if before and before.issues_fault and not reading.issues_fault:
                 self.setbacks.cut_short(LAUNCH)
             self._wake_all(reading)
-        return Outlook(wake_at=self.repository.clock.now() + self.reader.seconds_to_next)
+        return Outlook(wake_at=began_at + self.reader.seconds_to_next)
 
     def _wake_all(self, reading: Reading) -> None:
         repository, wake = self.repository, self.scheduler.wake
