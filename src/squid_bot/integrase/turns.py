@@ -31,6 +31,7 @@ from squid_bot.store.store import LIVE, Store
 from squid_bot.store.subjects import Kind
 
 MOST_STALE_MERGES = 5  # in a row, after which it is a fault
+MOST_FRESH_LOOKS = 3  # after another merge, it is the first look that makes the forge work out what can merge
 RETRY_SECONDS = 30
 _AWAITING_THE_BATCH = (PullState.SCREENING, PullState.SCREENED)
 _ABOUT_TO_MERGE = (PullState.MERGING, PullState.MERGEABILITY_UNKNOWN)
@@ -111,10 +112,13 @@ class Integrase:
         """Each merge rests on a reading of its own, because the merges before it have moved main."""
         with self.merge_lock.approached_by(number):
             count = self.merge_lock.count
-            view = self._observer.read(self._forge.snapshot(number), only={number}, about_to_merge=True)
-            if view.fault:
-                raise view.fault
-            decision = decide(view.prs[0], view.facts) if view.prs else None
+            for _ in range(MOST_FRESH_LOOKS):
+                view = self._observer.read(self._forge.snapshot(number), only={number}, about_to_merge=True)
+                if view.fault:
+                    raise view.fault
+                decision = decide(view.prs[0], view.facts) if view.prs else None
+                if decision is None or decision.state != PullState.MERGEABILITY_UNKNOWN:
+                    break
             if decision is None or isinstance(decision, Release):  # only a whole reading can deal with these
                 return self._look_again(number)
             if not isinstance(decision, Merge):
