@@ -2,10 +2,12 @@ import os
 import signal
 import sysconfig
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from squid_bot import redaction
 from squid_bot.box import processes
@@ -20,6 +22,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws from the literals of the modules imported so far, which differ with the order of the tests.
+mock.patch.object(providers, "_get_local_constants", providers.Constants).start()
 
 # Under `nohup` or `&` these are ignored, and every process that a test signals would inherit that.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):

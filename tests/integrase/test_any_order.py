@@ -187,6 +187,7 @@ class Repository(RuleBasedStateMachine):
         """Then, with main and CI green, all that is approved merges, and each merge is in the ledger once."""
         self.github.heal()
         self.main_moves("success", 0)
+        self.catch_up()  # a fork's label counts only if it is newer than the first run on its head
         for pr in self.github.open_pulls:
             self.relabel(pr.number - 1, HOLD, None)
             self.relabel(pr.number - 1, MERGE, "owner")
