@@ -4,6 +4,7 @@ import os
 import subprocess
 import threading
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -42,7 +43,7 @@ class Change:
     after: Blob | None  # None for a deleted one
 
 
-class Objects:
+class Objects(ABC):
     """One `git cat-file` serves all the small questions, which would each cost a process."""
 
     def __init__(self) -> None:
@@ -54,8 +55,9 @@ class Objects:
         self._tree_changes = lru_cache(maxsize=32)(self._compare_trees)
 
     @property
+    @abstractmethod
     def git(self) -> Git:
-        raise NotImplementedError
+        """Runs git in the repository that holds the objects."""
 
     def _ask(self, command: str, name: str) -> tuple[list[str], bytes] | None:
         """The object's id, type and size, and its contents if asked for. None if it is not here."""
