@@ -58,7 +58,7 @@ def test_init_on_github_learns_the_checks_from_recent_merges_and_makes_the_label
     project = repo.project()
     write_config(project, draft := draft_config(project))
     shepherd = load_config(draft.path).shepherd
-    assert (sorted(shepherd.required_checks), shepherd.ignore_checks) == (["lint", "test"], ("coverage",))
+    assert (sorted(shepherd.required_checks), shepherd.ignore_checks) == (["lint", "test"], ())
     assert {"shepherd:merge", "squid:ready", "squid:urgent"} <= set(github.labels)
 
 

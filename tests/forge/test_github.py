@@ -172,7 +172,7 @@ class TestReading:
         assert (len(forge.issues()), [(it.body, it.by_writer) for it in forge.comments(1)][-1]) == (30, ("129", False))
 
     def test_review_notes_are_standing_requests_and_unresolved_threads(self, github, forge):
-        pr = github.open_pr()
+        pr = github.open_pr(by="stranger")
         pr.review("APPROVED", by="writer")
         pr.review("CHANGES_REQUESTED", "Rename it")
         pr.thread("Settled", resolved=True)

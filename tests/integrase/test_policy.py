@@ -92,17 +92,14 @@ class TestDrafts:
         assert isinstance(decide(silent, facts(known=record(head_seen_at=NOW - 60))), Release)
 
     def test_a_gate_job_that_passed_on_skips_is_not_green(self):
-        pr = pull_request(checks({"test": "success", "unit": "skipped"}, on_draft=True), ready_at=NOW - 1)
+        pr = pull_request(checks({"test": "success", "unit": "skipped"}, changed_by_draft=True), ready_at=NOW - 1)
         assert decide(pr, facts()).reason == "test has no result from outside the draft"
 
     def test_a_run_on_the_draft_counts_if_being_a_draft_changed_nothing(self):
-        nothing_skipped = checks({"test": "success"}, on_draft=True)
-        draft_blind = checks({"test": "success", "deploy": "skipped"}, on_draft=True, tests_draft=False)
-        assert isinstance(decide(pull_request(nothing_skipped), facts()), Merge)
-        assert isinstance(decide(pull_request(draft_blind), facts()), Merge)
+        assert isinstance(decide(pull_request(checks({"test": "success"}, on_draft=True)), facts()), Merge)
 
     def test_when_no_run_follows_it_is_retriggered_once_and_then_the_owner_is_asked(self):
-        pr = pull_request(checks({"test": "skipped"}, on_draft=True), ready_at=NOW - 500)
+        pr = pull_request(checks({"test": "skipped"}, changed_by_draft=True), ready_at=NOW - 500)
         assert isinstance(decide(pr, facts()), Retrigger)
         after = decide(pr, facts(known=record(retriggered_at=NOW - 400)))
         assert (after.patience, "ready_for_review" in after.reason) == (0, True)
@@ -125,7 +122,7 @@ class TestMaySkip:
         assert decide(pull_request({"test": "success"}, ready_at=NOW - 1), self.given).state == "checking"
 
     def test_does_not_excuse_a_drafts_skip(self):
-        pr = pull_request(checks({"test": "success", "docs": "skipped"}, on_draft=True))
+        pr = pull_request(checks({"test": "success", "docs": "skipped"}, changed_by_draft=True))
         assert isinstance(decide(pr, self.given), Retrigger)
 
     def test_does_not_excuse_a_skip_after_a_failure(self):

@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import PROTECTED_PATHS, PullRequestStyle
-from squid_bot.forge.labels import closed_by, dependencies_in
 from squid_bot.forge.model import Comment, Issue, Label, ReviewNote, new_requests, open_threads
+from squid_bot.forge.references import closed_by, dependencies_in
 from squid_bot.promoter import queue
 from squid_bot.promoter.publisher import describe
 from squid_bot.store.work import IssueRecord
@@ -22,11 +22,10 @@ ISSUE = Issue(1, "Title", labels={"ready": Label("owner", True, at=100)})
         ({"labels": {"ready": Label("triager", False, at=100)}}, "its label was not set by someone with write access"),
         ({"labels": {"ready": Label()}}, "its label was not set by someone with write access"),
         ({"open_prs": (7,)}, "PR #7 is already open for it"),
-        ({"body": "depends on: #2, #3 and #4"}, "depends on #4"),
     ],
 )
 def test_what_keeps_a_labelled_issue_from_launching(change, reason):
-    assert queue.obstacle(replace(ISSUE, **change), TIERS, unmet={4: "#4"}).partition(";")[0] == reason
+    assert queue.obstacle(replace(ISSUE, **change), TIERS, unmet={}).partition(";")[0] == reason
 
 
 def test_a_strangers_label_does_not_raise_the_tier():
@@ -66,4 +65,17 @@ def test_an_editors_words_close_nothing_notify_nobody_and_leak_nothing():
         IssueRecord(3, "Dates", "", 0, 0, proposal=proposal), "claude", PullRequestStyle("fix: {title} [{issue}]")
     )
     assert title == "fix: Handle {issue} days [3]"
-    assert (closed_by(body), dependencies_in(body), "@everyone" in body, token in body) == ((3,), (), False, False)
+    assert (closed_by(body), dependencies_in(body, None), "@everyone" in body, token in body) == (
+        (3,),
+        (),
+        False,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    "words", ["**Depends on** #8", "Depends on:\n- #8", "_Fixes_ #7", "Closes [it](https://a.test/b/c/issues/7)"]
+)
+def test_nor_do_they_in_any_markup(words):
+    _, body = describe(IssueRecord(3, "Dates", "", 0, 0, proposal=f"Title\n\n{words}"), "claude", PullRequestStyle())
+    assert (closed_by(body), dependencies_in(body, None)) == ((3,), ())

@@ -10,8 +10,9 @@ import pytest
 from openapi_schema_validator import OAS30Validator
 
 from squid_bot.forge.github import queries
+from squid_bot.setup.doctor.examine import examine
 from tests.support.github.bot import Bot
-from tests.support.github.ci import BILLING, INFRA, failing
+from tests.support.github.ci import BILLING, INFRA, Workflow, failing
 from tests.support.github.executor import Execution
 from tests.support.github.fixtures import github
 from tests.support.github.rest import ROUTES
@@ -55,6 +56,7 @@ def resolved(part):
 
 def flaws(content, value):
     shape = content["content"]["application/json"]["schema"]
+    shape = {key: part for key, part in shape.items() if key != "discriminator"}  # it cannot tell a list from a file
     errors = OAS30Validator({**shape, "components": description()["components"]}).iter_errors(value)
     return {f"{error.json_path}: {error.message[-150:]}" for error in errors}
 
@@ -115,6 +117,10 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
 
     issue = forge.create_issue("Title", "Body", ["squid:ready"])
     github.items[issue].edit("Other", "Other", by="stranger")
+    github.items[issue].blocked_by += [github.open_issue(), *map(github.open_elsewhere, ("a/b#1", "private/b#1"))]
+    assert (len(forge.issue(issue).blocked_by), forge.state_elsewhere("a/b#1")) == (3, "open")
+    broken.to_draft()
+    assert forge.pull_request(broken.number).converted.by == "owner"
     broken.review("CHANGES_REQUESTED")
     broken.thread("Typo")
     assert (forge.issues(["squid:ready"]), len(forge.review_notes(broken.number))) == ([forge.issue(issue)], 2)
@@ -131,10 +137,28 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
     github.protection.merge_queue = True
     forge.merge(outside.number, outside.head, forge.snapshot().base.tip, "squash", "Title", "")
     forge.dequeue(outside.number)
+    long = github.open_pr()
+    for _ in range(100):
+        long.push()
+    assert len(forge.snapshot(long.number).pull_requests[0].commits) == 101
     forge._client.get(f"actions/runs/{outside.run.id}")  # otherwise only behind a hundred newer runs
 
     assert (checked, bot.events("fault")) == ({route[:2] for route in ROUTES}, [])
     assert [name for name, text in DOCUMENTS.items() if not github.count(f" {Execution(text, {}).name}$")] == []
+
+
+def test_an_apps_login_and_the_doctors_reads_are_in_githubs_shape(repo, github, checked, monkeypatch, tmp_path):
+    repo.configure(checks="")
+    github.host(repo, {"test": "true"})
+    github.use(Workflow({"test": "true"}))
+    github.protection.linear_history = "ruleset"
+    github.open_issue()
+    github.open_pr(labels=()).merge()
+    for name, value in github.install_app(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    findings = [(it.subject, it.status) for it in examine(repo.project(), quick=True)]
+    assert [it for it in findings if it[0] in ("login", "reads")] == [("login", "ok"), ("reads", "ok")]
+    assert {("GET", "installation"), ("POST", "/app/installations/{installation_id}/access_tokens")} < checked
 
 
 def test_the_real_gh_opens_readies_and_inspects_a_pull_request_that_then_merges(repo, github, checked):

@@ -17,7 +17,7 @@ _job_ids = count(1)
 def checks(states, sha=HEAD, run_id=1, **run):
     """One workflow run, with a job for each name."""
     jobs = tuple(Check(name, state, state, run_id, next(_job_ids)) for name, state in states.items())
-    run = {"finished": "pending" not in states.values(), "tests_draft": True, **run}
+    run = {"finished": "pending" not in states.values(), **run}
     runs = (WorkflowRun(run_id, "CI", sha, NOW - 1000, **run),) if states else ()
     return CommitChecks(sha, jobs, runs, first_seen_at=NOW - 1000)
 

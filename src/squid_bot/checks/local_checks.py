@@ -52,7 +52,9 @@ class LocalChecks:
         if not runs:
             return CommitChecks(commit)
         checks = tuple(job for job in runs[-1].latest_jobs if job.name in self._checks)
-        return CommitChecks(commit, checks, (runs[-1].run,), first_seen_at=runs[0].run.created_at)
+        skipped_any = any(check.state == "skipped" for check in checks)
+        run = replace(runs[-1].run, changed_by_draft=runs[-1].run.on_draft and skipped_any)
+        return CommitChecks(commit, checks, (run,), first_seen_at=runs[0].run.created_at)
 
     def take_turn(self) -> Outlook:
         before = self._records.active_runs(), self._records.runs.keys()
@@ -87,6 +89,9 @@ class LocalChecks:
                     self._records.runs.delete(record.run.id)
                     for job in record.jobs:
                         self._records.logs.delete(job.job_id or 0)
+
+    def label_starts_jobs(self, commit: str) -> bool:
+        return False
 
     def rerun_failed(self, run_id: int) -> None:
         with self._records.transaction():
@@ -145,7 +150,6 @@ class LocalChecks:
                 event="pull_request" if pull else "push",
                 branch=pull.branch if pull else self._branches.base,
                 on_draft=draft,
-                tests_draft=True,
             )
             jobs = tuple(self._new_job(run, name, "pending" if name in applies else "skipped") for name in self._checks)
             self._records.runs.put(LocalRun(run, pull.number if pull else None, jobs, self._recipe))

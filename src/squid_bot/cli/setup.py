@@ -14,10 +14,10 @@ from squid_bot.cli.common import Command, Group, dry_run_option, json_option, op
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.cli.up import run_fleet
+from squid_bot.finding import Finding
 from squid_bot.fleet.repository import Repository
 from squid_bot.setup.demo import CODEMOD, build_sample, queue_issues
 from squid_bot.setup.doctor.examine import examine
-from squid_bot.setup.doctor.finding import Finding
 from squid_bot.setup.onboarding import service
 from squid_bot.setup.onboarding.init import draft_config, write_config
 from squid_bot.setup.recovery import recover
@@ -31,7 +31,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 def init_command(dry_run: bool) -> None:
     """Write a config from what the repository shows. An existing one is never overwritten."""
     repository = open_repository()
-    draft = draft_config(repository)
+    draft = draft_config(repository, None if dry_run else _say_trying)
     if not dry_run:
         write_config(repository, draft)
     say(f"{'Would write' if dry_run else 'Wrote'} {draft.path}:\n", bold=True)
@@ -39,6 +39,10 @@ def init_command(dry_run: bool) -> None:
     for advice in draft.advice:
         say(f"\n{advice}")
     say('\nNext: `squid-bot doctor`, then `squid-bot issue add "..."` and `squid-bot up`.')
+
+
+def _say_trying(command: str) -> None:
+    say(f"Trying `{command}` on a clean checkout, to see whether it can guard merges...")
 
 
 @click.command("doctor", cls=Command)

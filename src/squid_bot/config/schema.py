@@ -11,6 +11,7 @@ from squid_bot.config.typed_toml import Command as Command
 
 Review = Literal["agent", "owner", "checks"]
 MergeMethod = Literal["squash", "merge", "rebase"]
+MERGE_METHODS: tuple[MergeMethod, ...] = ("squash", "merge", "rebase")  # in order of preference
 
 CHECK_TIMEOUT_SECONDS = 1800
 # What decides which checks run, and what agents are told. A pattern with no slash matches in any folder.
@@ -41,7 +42,8 @@ class Shepherd(Section, frozen=True):
     verify_forks: bool = False
     on_red_main: Literal["repair", "revert", "wait"] = "repair"
     max_unverified_merges: PositiveCount = 8
-    merge_method: MergeMethod = "squash"
+    merge_method: MergeMethod | None = None  # by default, the first that the repository allows
+    trusted_bots: tuple[Name, ...] = ()
     max_in_flight: PositiveCount = 4
     fixer: Command | None = None
     max_fixers: Count = 1

@@ -7,6 +7,7 @@ from squid_bot.errors import UsageError
 
 FILE_NAME = "squid-bot.toml"
 MAX_BYTES = 1 << 20
+APP_ID, APP_KEY_FILE = "SQUID_BOT_GITHUB_APP_ID", "SQUID_BOT_GITHUB_APP_KEY_FILE"
 # The other documented spelling of a variable, which counts where the first is not set.
 OTHER_SPELLINGS = {
     "SQUID_BOT_LOCK_DIR": "GG_LOCK_DIR",
@@ -85,3 +86,9 @@ def home() -> str:
         return resolve_path(chosen[1], None)
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "squid-bot")
+
+
+def app_key_file() -> str | None:
+    """The private key with which the fleet logs in as a GitHub App."""
+    found = from_environment(APP_KEY_FILE)
+    return resolve_path(found[1], None) if found else None

@@ -56,7 +56,7 @@ def check_conventions(repository: Repository) -> None:
 
 def check_agents(repository: Repository) -> None:
     config, setup = repository.config, repository.config.promoter.setup
-    files_to_copy(config.promoter, None)
+    files_to_copy(config.promoter, repository.environment.owner_root)
     repository.sandbox.require(for_a_model=any(agent.is_model for agent in agents_in(config)))
     if setup:
         _require_program("setup", setup, repository)

@@ -16,7 +16,7 @@ from squid_bot.checks.local_checks import LocalChecks
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.config.load import load_config
 from squid_bot.config.paths import StatePaths
-from squid_bot.config.source import find_config, home
+from squid_bot.config.source import app_key_file, find_config, home
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.gate import Box
@@ -81,12 +81,12 @@ class Repository:
     def _secret_files(self) -> tuple[Path, ...]:
         chosen = self.config.shepherd.state_path
         database = [Path(chosen).with_suffix(suffix) for suffix in (".db", ".db-wal")] if chosen else []
-        keys = filter(None, (self.config.temporal.key_file, self.config.temporal.api_key_file))
+        keys = filter(None, (self.config.temporal.key_file, self.config.temporal.api_key_file, app_key_file()))
         return (*database, *map(Path, keys), *self.config.comms.secret_paths(self.config_path))
 
     def _find_github(self) -> Address | None:
         chosen = self.config.repository
-        address = None if chosen.forge == "local" else Address.find(chosen.slug, self._origin)
+        address = None if chosen.forge == "local" else Address.find(chosen.slug, self._origin, self.clock)
         if address is None and chosen.forge == "github":
             raise UsageError(
                 "no origin remote is on GitHub; set [repository] slug, and GH_HOST for an Enterprise server"
@@ -130,7 +130,8 @@ class Repository:
         from squid_bot.forge.github.forge import GitHubForge
 
         assert self.github
-        return GitHubForge(self.github, self.clock, self.config.repository.base, self.config.shepherd.required_checks)
+        base, settings = self.config.repository.base, self.config.shepherd
+        return GitHubForge(self.github, self.clock, base, settings.required_checks, settings.trusted_bots)
 
     @cached_property
     def _branches(self) -> Branches:
@@ -171,7 +172,10 @@ class Repository:
         from squid_bot.integrase.fixers import Fixers
         from squid_bot.integrase.turns import Integrase
 
-        fixers = Fixers(self.config, self.paths, self.root, partial(read_box, self.host), self.store.ledger)
+        environment = self.github.environment_for_others if self.github else os.environ.copy
+        fixers = Fixers(
+            self.config, self.paths, self.root, environment, partial(read_box, self.host), self.store.ledger
+        )
         return Integrase(self.config, self.forge, self.store, self.clone, self.check_jobs, fixers, self.clock)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The labels and phrases through which people steer the fleet on a forge."""
+"""The labels through which people steer the fleet on a forge."""
 
 import difflib
 import re
@@ -26,10 +26,6 @@ APPEARANCE = {
 }
 TIER_APPEARANCE = ("006b75", "Queues this issue for the fleet")
 
-_NUMBER = r"#(\d{1,9})\b"
-_DEPENDS_ON = re.compile(r"\bdepends[ \t]+on[ \t:]+(#\d{1,9}\b(?:(?:[ \t,&]|and\b){1,9}#\d{1,9}\b)*)", re.IGNORECASE)
-_CLOSES = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[ \t:]+{_NUMBER}", re.IGNORECASE)
-
 
 def check_spelling(label: str, tiers: Sequence[str]) -> None:
     """A mistyped hold or tier would be set like any other label, and do nothing."""
@@ -37,18 +33,6 @@ def check_spelling(label: str, tiers: Sequence[str]) -> None:
     near = difflib.get_close_matches(label.lower(), known, n=1, cutoff=0.85)
     if near and label not in known and label.lower().startswith((PREFIX, "squid:")):
         raise UsageError(f"the label {label} means nothing to the fleet; the nearest is {near[0]}")
-
-
-def dependencies_in(body: str) -> tuple[int, ...]:
-    """The numbers in `Depends on #3` and `Depends on #3, #4 and #5`."""
-    if "depends" not in body.lower():  # far quicker than the pattern, over thousands of issues
-        return ()
-    return tuple(dict.fromkeys(int(n) for numbers in _DEPENDS_ON.findall(body) for n in re.findall(_NUMBER, numbers)))
-
-
-def closed_by(body: str) -> tuple[int, ...]:
-    """The numbers in `Closes #3`, `fixes #4` and the like."""
-    return tuple(dict.fromkeys(map(int, _CLOSES.findall(body))))
 
 
 def issue_of_branch(branch: str) -> int | None:

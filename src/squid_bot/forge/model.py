@@ -7,9 +7,12 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from squid_bot.config.schema import MERGE_METHODS, MergeMethod
+
 # `blocked` awaits a person's approval to run. `cancelled` says nothing about the code.
 CheckState = Literal["pending", "success", "failure", "skipped", "cancelled", "blocked"]
 ItemState = Literal["open", "closed", "merged"]
+Reference = int | str  # an issue or a pull request: its number, or for one elsewhere `owner/repo#1` or its URL
 DISPATCH_EVENT = "workflow_dispatch"
 BASE_HISTORY = 4  # the base's tip, and the three commits before it
 
@@ -37,7 +40,8 @@ class WorkflowRun(Struct, frozen=True):
     url: str | None = None
     tested_base: str | None = None  # the base's commit that it merged the head with, where the forge says
     on_draft: bool = False  # it saw, or may have seen, its pull request as a draft
-    tests_draft: bool | None = None  # whether its workflow looks at `draft` at all
+    changed_by_draft: bool = False  # that may have changed what it did, so even its successes prove nothing
+    about_the_code: bool = True  # unlike a review or a deployment that the forge runs of its own accord
 
 
 class Check(Struct, frozen=True):
@@ -61,7 +65,7 @@ class Check(Struct, frozen=True):
 
 
 class CommitChecks(Struct, frozen=True):
-    """The newest run of each workflow on one commit, and their checks. Superseded runs are left out."""
+    """The results that stand on one commit, and the runs that they come from. Superseded ones are left out."""
 
     sha: str
     checks: tuple[Check, ...] = ()
@@ -78,6 +82,26 @@ class CommitChecks(Struct, frozen=True):
 
     def run_of(self, check: Check) -> WorkflowRun | None:
         return next((run for run in self.runs if run.id == check.run_id), None)
+
+
+class Conversion(Struct, frozen=True):
+    """Who made a ready pull request a draft again, and when."""
+
+    by: str
+    at: float
+    ours: bool = False  # with this fleet's own account, which may be the owner's too
+
+
+class AwaitedRun(Struct, frozen=True):
+    """One that the release of a draft starts, and that has not appeared."""
+
+    workflow: str
+    is_sure: bool  # no filter could keep it from starting
+
+
+class BranchCommit(Struct, frozen=True):
+    message: str
+    co_author: str | None = None  # its author, as `Name <email>`, unless a squash credits them anyway
 
 
 class PullRequest(Struct, frozen=True):
@@ -97,7 +121,12 @@ class PullRequest(Struct, frozen=True):
     mergeable: bool | None = True
     review: Literal["changes_requested", "required", "satisfied"] = "satisfied"
     obstacle: str | None = None  # why the forge would refuse a merge now, in words that tell a person what to do
-    enqueued: bool = False  # in the repository's merge queue
+    must_update: bool = False  # it is behind, and the forge merges only branches that are up to date
+    goes_by_queue: bool = False  # the repository's merge queue would merge it
+    enqueued: bool = False
+    converted: Conversion | None = None
+    awaited: tuple[AwaitedRun, ...] = ()
+    commits: tuple[BranchCommit, ...] = ()  # oldest first; only in a snapshot of this one alone
     created_at: float = 0
     updated_at: float = 0  # moves with each comment and review, so that they are read only when there is news
     ready_at: float | None = None  # when it was last marked ready
@@ -112,6 +141,8 @@ class Base(Struct, frozen=True):
     name: str
     commits: tuple[CommitChecks, ...]  # the newest BASE_HISTORY, tip first
     required: frozenset[str] = frozenset()  # what the forge itself requires
+    approvals: int = 0  # likewise
+    merge_methods: tuple[MergeMethod, ...] = MERGE_METHODS  # those that it allows
 
     @property
     def tip(self) -> str:
@@ -136,6 +167,7 @@ class Issue(Struct, frozen=True):
     assignees: tuple[str, ...] = ()
     open_prs: tuple[int, ...] = ()  # open pull requests that would close it
     merged_prs: tuple[int, ...] = ()  # those that did; read only for a single issue
+    blocked_by: tuple[Reference, ...] = ()  # the forge's own list, apart from what the body says
     closed_as_done: bool = False  # whoever closed it said so, on a forge that asks
     created_at: float = 0
     edited_by_stranger_at: float | None = None  # the last change of its title or body by someone without write access

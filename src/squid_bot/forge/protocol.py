@@ -11,7 +11,9 @@ from msgspec import Struct
 
 from squid_bot.config.schema import MergeMethod
 from squid_bot.errors import Refused, ServiceError
+from squid_bot.finding import Finding
 from squid_bot.forge.model import (
+    Base,
     Check,
     Comment,
     CommitChecks,
@@ -29,6 +31,10 @@ class Stale(Refused):
     """The head or the base moved since it was read. Judge again."""
 
 
+class NotYet(Refused):
+    """The forge waits for a check that has started again, or that it has yet to hear of."""
+
+
 class Denied(ServiceError):
     """The token is missing or bad, or lacks a permission. Waiting does not cure it."""
 
@@ -39,6 +45,9 @@ class Rationed(ServiceError):
 
 class Ci(Protocol):
     """What runs a repository's checks."""
+
+    def label_starts_jobs(self, commit: str) -> bool:
+        """Whether setting or removing any label on a pull request runs a job, by the CI's set-up at this commit."""
 
     def rerun_failed(self, run_id: int) -> None:
         """Starts the next attempt of a finished run, for all its failed jobs, on the commit that it first tested."""
@@ -61,9 +70,32 @@ class Ci(Protocol):
         """Each execution in each attempt. A job that a later attempt merely carried over appears once."""
 
 
+class Inspection(Protocol):
+    """What `init` and `doctor` ask of a forge that others set up. It writes nothing."""
+
+    def login(self) -> Iterator[Finding]:
+        """Whom the fleet acts as, and each permission that is missing or cannot be confirmed."""
+
+    def reads(self, snapshot: Snapshot, merged: Sequence[PullRequest]) -> Iterator[Finding]:
+        """Tries each kind of read that the fleet depends on, with these as samples."""
+
+    def set_up(self, base: Base) -> Iterator[Finding]:
+        """What in the repository's rules and CI would stall the fleet, or waste runs."""
+
+    def as_on_a_pull_request(self, commit: CommitChecks) -> CommitChecks:
+        """Of the checks on a commit of the base, those that every pull request would get too."""
+
+
 class Forge(Protocol):
     @property
     def ci(self) -> Ci: ...
+
+    @property
+    def inspection(self) -> Inspection | None: ...
+
+    @property
+    def home(self) -> str | None:
+        """The repository as `host/owner/repo`, where texts can name it so."""
 
     @property
     def name(self) -> str:
@@ -91,6 +123,9 @@ class Forge(Protocol):
 
     def state_of(self, number: int) -> ItemState:
         """Of an issue or a pull request."""
+
+    def state_elsewhere(self, reference: str) -> ItemState:
+        """Of one in another repository. An issue that was closed as done counts as merged."""
 
     # Issues
 
@@ -122,7 +157,8 @@ class Forge(Protocol):
     def review_notes(self, number: int) -> list[ReviewNote]:
         """Each reviewer's standing request for changes, and the comments of unresolved threads."""
 
-    def set_draft(self, number: int, draft: bool) -> None: ...
+    def set_draft(self, number: int, draft: bool) -> bool:
+        """False if it already was so."""
 
     def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
         """Merges, or enters the merge queue, only if both branches still stand where they were judged."""

@@ -237,8 +237,9 @@ class Clone(Objects):
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """A commit for others to see: signed off and signed, if the config says so."""
-        if self.identity.signoff:
-            message = f"{message}\n\nSigned-off-by: {self.identity}"
+        if self.identity.signoff and (sign_off := f"Signed-off-by: {self.identity}") not in message.splitlines():
+            ends_in_trailers = re.search(r"\n\n([\w-]+: .*\n)*[\w-]+: .*\Z", message)  # only the last paragraph's count
+            message += ("\n" if ends_in_trailers else "\n\n") + sign_off
         if self.identity.signing is None:
             return self.scratch_commit(tree, parents, message)
         return _commit_tree(self.git.with_settings(self.identity.signing), tree, parents, message, "-S")

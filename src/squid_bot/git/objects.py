@@ -25,6 +25,8 @@ class Commit(NamedTuple):
     tree: str
     parents: tuple[str, ...]
     subject: str
+    message: str
+    author: str  # `Name <email>`
 
 
 class Blob(NamedTuple):
@@ -101,7 +103,16 @@ class Objects(ABC):
         header, _, message = decoded(raw).partition("\n\n")
         lines = header.split("\n")
         parents = tuple(line.removeprefix("parent ") for line in lines if line.startswith("parent "))
-        return Commit(lines[0].removeprefix("tree "), parents, one_line(message.partition("\n\n")[0]))
+        author = next(
+            (line.removeprefix("author ").rsplit(" ", 2)[0] for line in lines if line.startswith("author ")), ""
+        )
+        return Commit(lines[0].removeprefix("tree "), parents, one_line(message.partition("\n\n")[0]), message, author)
+
+    def commits_beyond(self, base: str, head: str) -> list[Commit]:
+        """Those that `head` adds, oldest first, apart from merges."""
+        if self.commit_at(head).parents == (base,):
+            return [self.commit_at(head)]
+        return list(map(self.commit_at, self.git("rev-list", "--reverse", "--no-merges", head, f"^{base}").split()))
 
     def describe(self, commit: str) -> str:
         return one_line(f"{commit[:8]} “{self.commit_at(commit).subject}”", 200)

@@ -61,16 +61,19 @@ def unproven_checks(pr: PullRequest, facts: Facts) -> Decision | None:
     record = facts.record(pr)
     settles_at = max(record.head_seen_at, pr.ready_at or 0, record.retriggered_at or 0) + RUN_START_SECONDS
     settled = facts.now >= settles_at
+    awaited = [run.workflow for run in pr.awaited if run.is_sure or not settled]
     flaws = [flaw for name in facts.required if (flaw := _flaw(name, pr.checks, facts, settled))]
-    if not flaws:
+    reason = listing(flaws or (f"{workflow} has not run since the draft was released" for workflow in awaited), 3)
+    if not reason:
         return None
-    reason = listing(flaws, 3)
     if not settled:
         return Wait(PullState.CHECKING, reason, HOUR, moves_alone=True, until=settles_at)
-    if not any(shaped_by_draft(run, pr.checks) for run in pr.checks.runs):
+    if not (awaited or any(run.changed_by_draft for run in pr.checks.runs)):
         return Wait(PullState.CHECKS_MISSING, reason, patience=30 * MINUTE, moves_alone=True)
     if record.retriggered_at is None:
         return Retrigger(f"{reason}, and marking it ready started no run")
+    if awaited:  # its file asks for that run, so the forge is only slow, or down
+        return Wait(PullState.CHECKS_MISSING, reason, patience=30 * MINUTE, moves_alone=True)
     return Wait(
         PullState.CHECKS_MISSING, f"{reason}; add ready_for_review to the workflow's pull_request types", patience=0
     )
@@ -80,25 +83,19 @@ def _flaw(name: str, commit: CommitChecks, facts: Facts, settled: bool) -> str |
     may_skip = name in facts.settings.may_skip
     if checks := commit.named(name):
         return next(filter(None, (_flaw_in_result(check, commit, may_skip) for check in checks)), None)
-    left_out_by_filter = settled and commit.checks and not any(shaped_by_draft(run, commit) for run in commit.runs)
+    left_out_by_filter = settled and commit.checks and not any(run.changed_by_draft for run in commit.runs)
     return None if may_skip and left_out_by_filter else f"{name} has not reported"
 
 
 def _flaw_in_result(check: Check, commit: CommitChecks, may_skip: bool) -> str | None:
     run = commit.run_of(check)
-    if run and shaped_by_draft(run, commit):
+    if run and run.changed_by_draft:
         return f"{check.name} has no result from outside the draft"
     if check.state == "success":
         return None
     if failed := [other.name for other in commit.checks if run and other.run_id == run.id and other.failed]:
         return f"{check.name} was skipped after {listing(failed)} failed"
     return None if may_skip and check.state == "skipped" else f"{check.name} was {check.state}"
-
-
-def shaped_by_draft(run: WorkflowRun, commit: CommitChecks) -> bool:
-    """Whether being a draft may have changed what this run did. If so, even its successes prove nothing."""
-    skipped_any = any(check.run_id == run.id and check.state == "skipped" for check in commit.checks)
-    return run.on_draft and skipped_any and run.tests_draft is not False
 
 
 def conflicting(pr: PullRequest, facts: Facts) -> NeedsFix | None:
@@ -170,6 +167,9 @@ def _fails_on_main(failure: Failure, facts: Facts) -> bool:
 def _reclassified(failure: Failure, pr: PullRequest, facts: Facts) -> Failure:
     """What the pull request's history adds to what the log says."""
     run = _run_of(failure, pr)
+    if run and not run.about_the_code:
+        reason = "the forge runs it of its own accord, so no commit can cure it"
+        failure = replace(failure, triage="infra", needs_owner=True, reason=reason)
     if failure.needs_owner and run and not _awaits_approval(failure, pr):
         owner_said_retry = facts.record(pr).forgiven_reruns.get(run.id) == run.attempt - 1
         return replace(failure, needs_owner=not owner_said_retry)

@@ -45,6 +45,7 @@ class NeedsFix(Struct, frozen=True):
 
 class UpdateBranch(Struct, frozen=True):
     reason: str
+    to_merge: bool = False  # as the first in line, where the forge wants branches up to date
     state: ClassVar[PullState] = PullState.UPDATING
 
 

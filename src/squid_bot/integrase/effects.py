@@ -1,6 +1,5 @@
 """Carries out a decision. The intent is stored before each write that must not happen twice."""
 
-import re
 import threading
 import time
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 from msgspec.structs import replace
 
-from squid_bot.forge import labels
+from squid_bot.forge import commit_messages, labels
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge, Rationed, Stale
 from squid_bot.integrase.check_rules import blamed, conflicting, failed_checks
@@ -27,16 +26,16 @@ from squid_bot.integrase.decisions import (
 )
 from squid_bot.integrase.facts import Facts
 from squid_bot.integrase.policy import flaw_in_approval
+from squid_bot.integrase.update_line import is_first_after
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.states import PullState
 from squid_bot.store.store import Store
-from squid_bot.text import fenced, one_line
+from squid_bot.text import fenced
 from squid_bot.triage.model import Digest, render, render_for_posting
 
 COMMENT_MARKER = "<!-- squid-bot:digest -->"
 COMMENT_LIMIT = 60_000
 _UNLOGGED = (Merge.state, PullState.SCREENED)  # the merge that follows at once is the news
-_SKIP_CI = re.compile(r"\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip)\]", re.IGNORECASE)
 
 COURTESY_SECONDS = 2
 
@@ -49,15 +48,13 @@ class Effects:
     def apply(self, pr: PullRequest, decision: Decision, facts: Facts) -> None:
         record = self.note(pr, decision, facts)
         if not isinstance(decision, Merge):
-            self._set_labels(pr, decision, facts)
+            self._set_labels(pr, record, facts)
         match decision:
             case Release():
                 self._forge.set_draft(pr.number, False)
+                self._store.pulls.put(replace(record, redrafting=False))
             case Retrigger():
-                # From here on a crash or a fault leaves a draft, and its release completes the retrigger.
-                self._forge.set_draft(pr.number, True)
-                self._store.pulls.put(replace(record, retriggered_at=facts.now))
-                self._forge.set_draft(pr.number, False)
+                self._retrigger(record, facts.now)
             case Rerun(run_id=run_id, attempt=attempt):
                 self._store.pulls.put(
                     replace(record, reruns={**record.reruns, run_id: RerunRequest(attempt, facts.now)})
@@ -78,7 +75,7 @@ class Effects:
                 self._comment(pr, record, digest)
             case Merge():
                 with suppress(Rationed):  # a stale label is no reason to hold up a merge
-                    self._set_labels(pr, decision, facts)
+                    self._set_labels(pr, record, facts)
                 self._merge(pr, facts)
 
     def note(self, pr: PullRequest, decision: Decision, facts: Facts) -> PullRecord:
@@ -91,21 +88,28 @@ class Effects:
                     self._store.ledger.add(record.state, pr.number, f"PR #{pr.number} {record.state}: {record.reason}")
         return record
 
-    def _set_labels(self, pr: PullRequest, decision: Decision, facts: Facts) -> None:
-        if pr.checks.unreadable or decision.state == PullState.UNREADABLE:
+    def _retrigger(self, record: PullRecord, now: float) -> None:
+        """A crash or a fault half-way leaves a draft, and its release completes the retrigger."""
+        self._store.pulls.put(replace(record, redrafting=True))
+        if self._forge.set_draft(record.number, True):  # or a person has just done so, and that is a hold
+            record = replace(record, retriggered_at=now)
+            self._store.pulls.put(replace(record, redrafting=True))
+            self._forge.set_draft(record.number, False)
+        self._store.pulls.put(record)
+
+    def _set_labels(self, pr: PullRequest, record: PullRecord, facts: Facts) -> None:
+        if pr.checks.unreadable or record.state == PullState.UNREADABLE:
             return  # unknown is no reason to change a label
-        # A hold hides a failure from the decision, and does not cure it.
-        behind_hold = decision.state == PullState.HELD and labels.NEEDS_FIX in pr.labels and labels.MERGE in pr.labels
-        verdict = (conflicting(pr, facts) or failed_checks(pr, facts) or blamed(pr, facts)) if behind_hold else decision
-        true_now = {
-            labels.NEEDS_FIX: isinstance(verdict, NeedsFix),
-            labels.WAITING_ON_MAIN: decision.state == PullState.WAITING_ON_MAIN,
-        }
-        for label, wanted in true_now.items():
-            if wanted and label not in pr.labels:
-                self._forge.add_label(pr.number, label)
-            elif label in pr.labels and not wanted:
+        for label in (labels.NEEDS_FIX, labels.WAITING_ON_MAIN):
+            if label in pr.labels and label not in record.marks:
                 self._forge.remove_label(pr.number, label)
+            # These labels only inform, which is not worth a run of CI.
+            elif (
+                label in record.marks
+                and label not in pr.labels
+                and not self._forge.ci.label_starts_jobs(facts.base.tip)
+            ):
+                self._forge.add_label(pr.number, label)
 
     def _comment(self, pr: PullRequest, record: PullRecord, digest: Digest) -> None:
         """One comment for the pull request's whole life, found by its marker and its author."""
@@ -119,11 +123,10 @@ class Effects:
         self._store.pulls.put(replace(record, commented=True))
 
     def _merge(self, pr: PullRequest, facts: Facts) -> None:
-        # Written here, never taken from the branch's commits: a stray "[skip ci]" would leave main untested.
-        title = f"{_without_skip_ci(pr.title)} (#{pr.number})"
-        closes = [f"Closes #{number}" for number in labels.closed_by(pr.body)]
-        message = "\n".join(closes) or f"From pull request #{pr.number}."  # left empty, the forge would fill it in
-        self._forge.merge(pr.number, pr.head, facts.base.tip, facts.settings.merge_method, title, message)
+        item = facts.fleet.get(pr.number)
+        issue, agent = (item.issue, item.author) if item else (None, None)
+        title, message = commit_messages.for_a_merge(pr, self._forge.home, issue, agent)
+        self._forge.merge(pr.number, pr.head, facts.base.tip, facts.merge_method, title, message)
 
 
 def record_after(pr: PullRequest, decision: Decision, facts: Facts) -> PullRecord:
@@ -142,16 +145,24 @@ def record_after(pr: PullRequest, decision: Decision, facts: Facts) -> PullRecor
         patience=decision.patience if isinstance(decision, Wait | NeedsFix) else None,
         common_cause=decision.common_cause if isinstance(decision, Wait) else None,
         conflicted=before.conflicted if pr.mergeable is None else not pr.mergeable,
+        marks=_marks_after(pr, decision, facts),
+        redrafting=before.redrafting and pr.draft,
+        first_in_line=is_first_after(before, decision),
         was_enqueued=before.was_enqueued or (pr.enqueued and before.state == Merge.state),
         blamed_on_main=tuple(sorted({*before.blamed_on_main, *_blamed_on_main(pr, facts)})),
     )
 
 
-def _without_skip_ci(title: str) -> str:
-    title = one_line(title)
-    while _SKIP_CI.search(title):  # taking one out can close the gap in another
-        title = one_line(_SKIP_CI.sub("", title))
-    return one_line(title, 200)
+def _marks_after(pr: PullRequest, decision: Decision, facts: Facts) -> tuple[str, ...]:
+    """They stay while the same head is checked again. A label may itself have started that run, and would flap."""
+    if decision.state in (PullState.UNREADABLE, PullState.CHECKING):
+        return facts.record(pr).marks
+    # A hold hides a failure from the decision, and does not cure it.
+    behind_hold = decision.state == PullState.HELD and labels.NEEDS_FIX in pr.labels and labels.MERGE in pr.labels
+    verdict = (conflicting(pr, facts) or failed_checks(pr, facts) or blamed(pr, facts)) if behind_hold else decision
+    if isinstance(verdict, NeedsFix):
+        return (labels.NEEDS_FIX,)
+    return (labels.WAITING_ON_MAIN,) if decision.state == PullState.WAITING_ON_MAIN else ()
 
 
 def _blamed_on_main(pr: PullRequest, facts: Facts) -> tuple[int, ...]:

@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from squid_bot.config.schema import Shepherd
+from squid_bot.config.schema import MergeMethod, Shepherd
 from squid_bot.forge import labels
-from squid_bot.forge.model import Base, Check, CommitChecks, PullRequest
+from squid_bot.forge.model import Base, Check, CommitChecks, PullRequest, Reference
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.work import IssueRecord
 from squid_bot.triage.model import Digest, Failure
@@ -50,6 +50,14 @@ class Screen:
 
 
 @dataclass(frozen=True)
+class Line:
+    """The pull requests that must be brought up to date before they merge."""
+
+    first: int | None = None  # that has been, and is on its way
+    waiting: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Facts:
     now: float
     settings: Shepherd
@@ -57,12 +65,17 @@ class Facts:
     records: Mapping[int, PullRecord] = field(default_factory=dict)  # each for its pull request's current head
     fleet: Mapping[int, IssueRecord] = field(default_factory=dict)  # by pull request
     digests: Mapping[int, Digest] = field(default_factory=dict)
-    dependencies: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
-    dependency_states: Mapping[int, DependencyState] = field(default_factory=dict)
+    dependencies: Mapping[Reference, tuple[Reference, ...]] = field(default_factory=dict)
+    dependency_states: Mapping[Reference, DependencyState] = field(default_factory=dict)
     unverified_merges: int = 0
     objections: Mapping[int, str] = field(default_factory=dict)  # to a fleet PR, that the promoter has yet to see
     unmended_on_main: tuple[str, ...] = ()  # checks that really failed there, and have not passed since
     screen: Screen | None = None  # None without `verify`
+    line: Line = Line()
+
+    @property
+    def merge_method(self) -> MergeMethod:
+        return self.settings.merge_method or next(iter(self.base.merge_methods), "squash")
 
     @property
     def required(self) -> list[str]:

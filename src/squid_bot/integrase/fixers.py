@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -41,12 +41,19 @@ class Fixers:
     """Each is a job named for its pull request and head, so its folder is the proof that it was started."""
 
     def __init__(
-        self, config: Config, paths: StatePaths, cwd: Path, read_box: Callable[[], BoxStatus], ledger: Ledger
+        self,
+        config: Config,
+        paths: StatePaths,
+        cwd: Path,
+        environment: Callable[[], Mapping[str, str]],
+        read_box: Callable[[], BoxStatus],
+        ledger: Ledger,
     ) -> None:
         self._config = config
         self._paths = paths
         self._folder = paths.root / "fixers"
         self._cwd = cwd
+        self._environment = environment
         self._read_box = read_box
         self._ledger = ledger
 
@@ -106,7 +113,8 @@ class Fixers:
             "fixer", (*program, str(pr.number), str(digest)), LOG, self._config.promoter.max_run_minutes * MINUTE
         )
         # The whole environment: it is the owner's command, and it has to push.
-        job.start(JobSpec(f"fixer of PR #{pr.number}", str(self._cwd), (step,), str(self._paths.bell)), os.environ)
+        spec = JobSpec(f"fixer of PR #{pr.number}", str(self._cwd), (step,), str(self._paths.bell))
+        job.start(spec, self._environment())
         self._ledger.add("fixer-started", pr.number, f"PR #{pr.number}: started the fixer on {pr.head[:8]}")
 
     def _program(self, command: Command) -> tuple[str, ...]:

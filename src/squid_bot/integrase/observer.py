@@ -11,8 +11,9 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
-from squid_bot.forge.model import Base, CommitChecks, PullRequest, Snapshot, new_requests
+from squid_bot.forge.model import Base, CommitChecks, PullRequest, Reference, Snapshot, new_requests
 from squid_bot.forge.protocol import Forge
+from squid_bot.forge.references import dependencies_in
 from squid_bot.git.clone import Clone, Fits
 from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
@@ -21,8 +22,10 @@ from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.main_health import main_history
 from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.screening import Screener
+from squid_bot.integrase.update_line import line_of
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.questions import APPROVAL, DROP
+from squid_bot.store.states import PullState
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.subjects import Kind, Subject
 from squid_bot.store.work import IssueRecord
@@ -46,7 +49,7 @@ class PullFacts:
     pr: PullRequest
     record: PullRecord
     digest: Digest | None = None
-    dependency_states: dict[int, DependencyState] = field(default_factory=dict)
+    dependency_states: dict[Reference, DependencyState] = field(default_factory=dict)
     objection: str | None = None
     fault: SquidError | None = None
 
@@ -71,15 +74,15 @@ class PullObserver:
         self._fits = Fits(clone)
         self._digests = digests
         self._clock = clock
-        self._merged: set[int] = set()  # dependencies; a merge is for ever, so each is asked about once
+        self._merged: set[Reference] = set()  # dependencies; a merge is for ever, so each is asked about once
         self._objections: dict[int, str | None] = {}  # one that stood is asked about each time, until it is gone
 
     def read(self, snapshot: Snapshot, only: Container[int] | None = None, about_to_merge: bool = False) -> PullsView:
         fleet = {item.pr: item for item in self._store.items.on(LIVE) if item.pr}
         known = {record.number: record for record in self._store.pulls.on(LIVE)}
         recorded = {it.number: it.after for it in self._store.dependencies.all()}
-        dependencies = {
-            pr.number: tuple(dict.fromkeys([*labels.dependencies_in(pr.body), *recorded.get(pr.number, ())]))
+        dependencies: dict[Reference, tuple[Reference, ...]] = {
+            pr.number: tuple(dict.fromkeys([*dependencies_in(pr.body, self._forge.home), *recorded.get(pr.number, ())]))
             for pr in snapshot.pull_requests
         }
         seen = [
@@ -88,6 +91,8 @@ class PullObserver:
             if only is None or pr.number in only
             if pr.number in fleet or is_labelled(pr) or (pr.checks.unreadable and pr.number in known)
         ]
+        in_line = [it for it in known.values() if it.first_in_line or it.state == PullState.BEHIND]
+        troubled = self.troubled() if in_line else ()
         facts = Facts(
             now=self._clock.now(),
             settings=self._settings,
@@ -99,6 +104,7 @@ class PullObserver:
             objections={it.pr.number: it.objection for it in seen if it.objection},
             unmended_on_main=self._history.get().unmended(snapshot.base),
             screen=self._screener.facts(snapshot.base) if self._screener else None,
+            line=line_of((record for record in in_line if record.number not in troubled), self._clock.now()),
             dependency_states={number: state for it in seen for number, state in it.dependency_states.items()},
         )
         main = _main_after(self._store.main.get(), facts)
@@ -107,6 +113,12 @@ class PullObserver:
         unverified = len(main.unverified_merges) + min(in_doubt, self._settings.max_unverified_merges - 1)
         facts = with_changes(facts, unverified_merges=unverified * main.runs_checks)
         return PullsView([it.pr for it in seen], facts, main, next((it.fault for it in seen if it.fault), None))
+
+    def troubled(self) -> set[int]:
+        """The pull requests whose turns hang, or fail repeatedly. They must hold up no other."""
+        now = self._clock.now()
+        setbacks = (it for it in self._store.setbacks.all() if it.subject.kind == Kind.PR and it.holds_at(now))
+        return {it.subject.number for it in setbacks if it.retry_at is None or it.faults > 1}
 
     def _objection(self, item: IssueRecord, number: int) -> str | None:
         """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
@@ -126,7 +138,7 @@ class PullObserver:
         pr: PullRequest,
         known: PullRecord | None,
         base: Base,
-        depends: Mapping[int, tuple[int, ...]],
+        depends: Mapping[Reference, tuple[Reference, ...]],
         item: IssueRecord | None,
         about_to_merge: bool,
     ) -> PullFacts:
@@ -168,24 +180,33 @@ class PullObserver:
     def _record(self, pr: PullRequest, known: PullRecord | None) -> PullRecord:
         if known and known.head == pr.head:
             return replace(known, title=pr.title)
-        if known and known.update_requested_at and self._forge.is_branch_update(known.head, pr.head):
-            return replace(self._fresh_record(pr), updated_from=known.head, inherits_approval=known.approved_at_update)
-        return self._fresh_record(pr)
+        fresh = replace(self._fresh_record(pr), redrafting=bool(known and known.redrafting))
+        if known is None or not known.update_requested_at:
+            return fresh
+        fresh = replace(fresh, first_in_line=known.first_in_line)
+        if self._forge.is_branch_update(known.head, pr.head):
+            return replace(fresh, updated_from=known.head, inherits_approval=known.approved_at_update)
+        return fresh
 
     def _fresh_record(self, pr: PullRequest) -> PullRecord:
         return PullRecord(pr.number, pr.title, pr.head, head_seen_at=self._clock.now())
 
-    def _dependency_state(self, number: int) -> DependencyState:
-        known = self._store.pulls.get(number) or self._store.items.get(number)
-        if number in self._merged or (known and known.state == "merged"):
+    def _dependency_state(self, reference: Reference) -> DependencyState:
+        if reference in self._merged:
             return "merged"
         try:
-            state = self._forge.state_of(number)
+            state = (
+                self._state_here(reference) if isinstance(reference, int) else self._forge.state_elsewhere(reference)
+            )
         except NotFound:
             return "missing"
         if state == "merged":
-            self._merged.add(number)
+            self._merged.add(reference)
         return state
+
+    def _state_here(self, number: int) -> DependencyState:
+        known = self._store.pulls.get(number) or self._store.items.get(number)
+        return "merged" if known and known.state == "merged" else self._forge.state_of(number)
 
 
 def _joined(own: CommitChecks, workflow: str, matrix: CommitChecks) -> CommitChecks:

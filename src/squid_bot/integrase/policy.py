@@ -1,21 +1,25 @@
 """When a pull request merges, and who must want it to. Pure: the same facts always give the same decisions."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.schema import Shepherd
 from squid_bot.forge import labels
-from squid_bot.forge.model import Base, CommitChecks, Label, PullRequest
-from squid_bot.integrase import check_rules, matrix_rules
-from squid_bot.integrase.decisions import Decision, Dequeue, Merge, Release, Wait
+from squid_bot.forge.model import Base, CommitChecks, Label, PullRequest, Reference
+from squid_bot.forge.references import absence_of, spelled
+from squid_bot.integrase import check_rules, matrix_rules, update_line
+from squid_bot.integrase.decisions import Decision, Dequeue, Merge, Release, UpdateBranch, Wait
 from squid_bot.integrase.facts import Facts, fixes_main
 from squid_bot.store.pulls import PullRecord, Refusal
 from squid_bot.store.states import IssueState, PullState
 from squid_bot.text import listing
 
-REFUSAL_RETRY_SECONDS = 6 * HOUR
+REFUSAL_RETRY_SECONDS = 6 * HOUR  # if nothing that can be seen has changed
+PASSING_REFUSAL_SECONDS = 2 * MINUTE
 LOOK_AGAIN_SECONDS = 30  # for what ends without any sign that `poll` could notice
 
 
@@ -26,7 +30,21 @@ def is_labelled(pr: PullRequest) -> bool:
 def held(pr: PullRequest, facts: Facts) -> Wait | None:
     if labels.HOLD in pr.labels:
         return Wait(PullState.HELD, f"held by the label {labels.HOLD}", patience=3 * DAY)
+    if pr.converted and not (pr.converted.ours and facts.record(pr).redrafting) and not _approved_anew(pr, facts):
+        return Wait(PullState.HELD, f"{pr.converted.by} converted it to a draft; mark it ready to go on", 3 * DAY)
     return None
+
+
+def _approved_anew(pr: PullRequest, facts: Facts) -> bool:
+    """Since it was converted to a draft, and by a person. On the fleet's own, the label may be the fleet's."""
+    label = pr.labels.get(labels.MERGE)
+    if label is None or pr.converted is None or pr.number in facts.fleet:
+        return False
+    return bool(label.by_writer) and not _is_a_bot(label.by) and (label.at or 0) > pr.converted.at
+
+
+def _is_a_bot(login: str | None) -> bool:
+    return (login or "").endswith("[bot]")
 
 
 def unapproved(pr: PullRequest, facts: Facts) -> Wait | None:
@@ -55,7 +73,8 @@ def flaw_in_approval(pr: PullRequest, facts: Facts) -> str | None:
     if label.by_writer is None:
         return f"cannot tell who set {labels.MERGE}; someone with write access should set it again"
     if not label.by_writer:
-        return f"{labels.MERGE} was set by {label.by}, who has no write access"
+        who = "a bot that trusted_bots does not list" if _is_a_bot(label.by) else "who has no write access"
+        return f"{labels.MERGE} was set by {label.by}, {who}"
     pushed_at = pr.checks.first_seen_at
     if pr.fork and not carried and (pushed_at is None or label.at is None or label.at <= pushed_at):
         return f"this fork's head may be newer than {labels.MERGE}; look it over and set the label again"
@@ -70,7 +89,8 @@ def changes_requested(pr: PullRequest, facts: Facts) -> Wait | None:
 
 def review_missing(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.review == "required":
-        return Wait(PullState.REVIEW_REQUIRED, "the repository requires an approving review", patience=12 * HOUR)
+        reason = f"the repository requires an approving review, from someone other than {pr.author or 'its author'}"
+        return Wait(PullState.REVIEW_REQUIRED, reason, patience=12 * HOUR)
     return None
 
 
@@ -79,22 +99,22 @@ def unmet_dependency(pr: PullRequest, facts: Facts) -> Wait | None:
         return Wait(
             PullState.DEPENDENCY_CYCLE, "these depend on each other: " + " → ".join(f"#{n}" for n in cycle), patience=0
         )
-    for number in facts.dependencies.get(pr.number, ()):
-        match facts.dependency_states.get(number):
+    for reference in facts.dependencies.get(pr.number, ()):
+        depends = f"depends on {spelled(reference)}"
+        match facts.dependency_states.get(reference):
             case "merged":
                 continue
             case "closed":
-                return Wait(
-                    PullState.DEPENDENCY_CLOSED, f"depends on #{number}, which was closed without merging", patience=0
-                )
+                return Wait(PullState.DEPENDENCY_CLOSED, f"{depends}, which was closed without merging", patience=0)
             case "missing":
-                return Wait(PullState.DEPENDENCY_CLOSED, f"depends on #{number}, which does not exist", patience=0)
-        return Wait(PullState.DEPENDENCY, f"depends on #{number}, which has not merged", patience=3 * DAY)
+                return Wait(PullState.DEPENDENCY_CLOSED, f"{depends}, which {absence_of(reference)}", patience=0)
+        return Wait(PullState.DEPENDENCY, f"{depends}, which has not merged", patience=3 * DAY)
     return None
 
 
-def _cycle_through(start: int, facts: Facts) -> list[int]:
-    paths, seen = [[start]], set()
+def _cycle_through(start: int, facts: Facts) -> list[Reference]:
+    paths: list[list[Reference]] = [[start]]
+    seen = set()
     while paths:
         path = paths.pop()
         for number in facts.dependencies.get(path[-1], ()):
@@ -172,6 +192,14 @@ def blocked_by_forge(pr: PullRequest, facts: Facts) -> Wait | None:
     return None
 
 
+def method_switched_off(pr: PullRequest, facts: Facts) -> Wait | None:
+    if facts.merge_method in facts.base.merge_methods or pr.goes_by_queue:
+        return None
+    allowed = " or ".join(facts.base.merge_methods) or "none"
+    reason = f"merge_method is {facts.merge_method}, and {facts.base.name} allows {allowed}; change either"
+    return Wait(PullState.BLOCKED, reason, patience=0, common_cause="method")
+
+
 def mergeability_unknown(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.mergeable is None:
         record, reason = facts.record(pr), "the forge is still working out whether it merges cleanly"
@@ -205,6 +233,8 @@ RULES: tuple[Callable[[PullRequest, Facts], Decision | None], ...] = (
     unreadable_main,
     too_many_unverified,
     blocked_by_forge,
+    method_switched_off,
+    update_line.behind,
     check_rules.unscreened,
     mergeability_unknown,
 )
@@ -214,15 +244,27 @@ def decide(pr: PullRequest, facts: Facts) -> Decision:
     """What to do with one pull request: the first rule that objects, else a merge."""
     decision = next(filter(None, (rule(pr, facts) for rule in RULES)), Merge("every required check passed"))
     refusal = facts.record(pr).refused
-    if refusal and refusal.action == decision.state and facts.now < refusal.at + REFUSAL_RETRY_SECONDS:
-        return after_refusal(refusal)
+    if refusal and refusal.action == decision.state and refusal.circumstances == circumstances(pr, facts):
+        return after_refusal(refusal) if facts.now < _retry_at(refusal) else decision
     return decision
+
+
+def circumstances(pr: PullRequest, facts: Facts) -> str:
+    """Stands for all that a forge's refusal could rest on, as far as it can be seen."""
+    rules = replace(facts.base, commits=())
+    relevant = (facts.settings, rules, pr.checks.checks, pr.title, pr.body, pr.review, pr.must_update, pr.goes_by_queue)
+    return hashlib.sha256(msgspec.json.encode(relevant, order="deterministic")).hexdigest()[:12]
 
 
 def after_refusal(refusal: Refusal) -> Wait:
     """A write that the forge declined is not pressed: the owner hears why."""
-    until, cause = refusal.at + REFUSAL_RETRY_SECONDS, "token" if refusal.of_token else None
-    return Wait(PullState.BLOCKED, refusal.reason, patience=0, until=until, common_cause=cause)
+    until, cause = _retry_at(refusal), "token" if refusal.of_token else None
+    patience = 30 * MINUTE if refusal.passing else 0
+    return Wait(PullState.BLOCKED, refusal.reason, patience, refusal.passing, until, cause)
+
+
+def _retry_at(refusal: Refusal) -> float:
+    return refusal.at + (PASSING_REFUSAL_SECONDS if refusal.passing else REFUSAL_RETRY_SECONDS)
 
 
 def plan(prs: Sequence[PullRequest], facts: Facts, in_flight: int = 0) -> list[tuple[PullRequest, Decision]]:
@@ -231,8 +273,11 @@ def plan(prs: Sequence[PullRequest], facts: Facts, in_flight: int = 0) -> list[t
     in_order = sorted(prs, key=lambda pr: (turn.get(pr.number, len(turn)), not fixes_main(pr), pr.number))
     decided = [(pr, decide(pr, facts)) for pr in in_order]
     in_flight += sum(is_in_flight(pr, decision.state) for pr, decision in decided)
-    planned = []
+    planned, first_in_line = list[tuple[PullRequest, Decision]](), None
     for pr, decision in decided:
+        if isinstance(decision, UpdateBranch) and decision.to_merge:
+            decision = update_line.behind_another(first_in_line, facts) if first_in_line else decision
+            first_in_line = first_in_line or pr.number
         if isinstance(decision, Release):
             if in_flight >= facts.settings.max_in_flight and not fixes_main(pr):
                 decision = Wait(PullState.QUEUED, f"{in_flight} released drafts are still being checked", patience=DAY)
@@ -255,6 +300,7 @@ def refusal_of(pr: PullRequest, settings: Shepherd, base: Base, now: float) -> s
     labelled = {labels.MERGE: Label(by_writer=True, at=now)}
     as_it_was = replace(pr, state="open", labels=labelled, mergeable=True, obstacle=None, enqueued=False)
     record = PullRecord(pr.number, pr.title, pr.head, head_seen_at=0)
-    facts = Facts(now, settings, replace(base, commits=(CommitChecks(base.tip),)), {pr.number: record})
-    decision = decide(replace(as_it_was, ready_at=None), facts)
+    green_main = Base(base.name, (CommitChecks(base.tip),), base.required)
+    facts = Facts(now, settings, green_main, {pr.number: record})
+    decision = decide(replace(as_it_was, ready_at=None, awaited=(), must_update=False), facts)
     return None if isinstance(decision, Merge) else decision.reason

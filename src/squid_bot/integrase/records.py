@@ -21,7 +21,7 @@ COMMON_TOPIC = f"{TOPIC}all:"
 RETRY = Choice("retry", "Try again", "forget the attempts so far and try again")
 KEEP_WAITING = Choice("wait", "Keep waiting", "change nothing, and ask again in a day")
 HOLD = Choice("hold", "Hold it", f"set {labels.HOLD}, so that it is left alone")
-RELEASE = Choice("release", "Release it", f"take off {labels.HOLD}, so that it merges when green")
+RELEASE = Choice("release", "Release it", "lift the hold, so that it merges when green")
 
 KEEP_RECORDS = 30 * DAY
 KEEP_LEDGER = 400 * DAY  # reports look back a year at most
@@ -110,6 +110,8 @@ class Deadlines:
             self._forge.add_label(prs[0].number, labels.HOLD)
         elif choice.key == RELEASE.key:
             self._forge.remove_label(prs[0].number, labels.HOLD)
+            if prs[0].converted and prs[0].converted.at <= question.asked_at:
+                self._forge.set_draft(prs[0].number, False)
         with self._store.transaction():
             for pr in prs:
                 if record := self._store.pulls.get(pr.number):

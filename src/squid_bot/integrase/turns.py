@@ -11,9 +11,9 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import Refused, SquidError
 from squid_bot.forge.model import PullRequest, Reading
-from squid_bot.forge.protocol import Denied, Forge, Stale
+from squid_bot.forge.protocol import Denied, Forge, NotYet, Stale
 from squid_bot.git.clone import Clone
-from squid_bot.integrase.decisions import Decision, Merge, NeedsFix, Release, Wait
+from squid_bot.integrase.decisions import Decision, Merge, NeedsFix, Release, UpdateBranch, Wait
 from squid_bot.integrase.effects import Contended, Effects, MergeLock, record_after
 from squid_bot.integrase.facts import Facts, fixes_main
 from squid_bot.integrase.fixers import Fixers
@@ -21,14 +21,13 @@ from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.main_health import MainWatch
 from squid_bot.integrase.main_repair import CulpritFinder, MainReruns, Remedies
 from squid_bot.integrase.observer import PullObserver
-from squid_bot.integrase.policy import after_refusal, decide, is_in_flight, is_labelled, plan
+from squid_bot.integrase.policy import after_refusal, circumstances, decide, is_in_flight, is_labelled, plan
 from squid_bot.integrase.records import KEEP_RECORDS, Deadlines, PullRecords
 from squid_bot.integrase.screening import Screener
 from squid_bot.outlook import Outlook
 from squid_bot.store.pulls import PullRecord, Refusal
 from squid_bot.store.states import PullState
 from squid_bot.store.store import LIVE, Store
-from squid_bot.store.subjects import Kind
 
 MOST_STALE_MERGES = 5  # in a row, after which it is a fault
 MOST_FRESH_LOOKS = 3  # after another merge, it is the first look that makes the forge work out what can merge
@@ -91,7 +90,7 @@ class Integrase:
             self._effects.note(pr, decision, view.facts)
             raise view.fault
         main_has_moved = not self.merge_lock.is_current(reading.merges)
-        if isinstance(decision, Merge) or (main_has_moved and decision.state == PullState.SCREENED):
+        if _needs_the_lock(decision) or (main_has_moved and decision.state == PullState.SCREENED):
             return self._merge_if_still_right(number, reading)
         return self._conclude(pr, decision, view.facts)
 
@@ -121,13 +120,15 @@ class Integrase:
                     break
             if decision is None or isinstance(decision, Release):  # only a whole reading can deal with these
                 return self._look_again(number)
-            if not isinstance(decision, Merge):
+            if not _needs_the_lock(decision):
                 return self._conclude(view.prs[0], decision, view.facts)
-            if not self._batch_is_whole(number, view.facts, reading):
+            if isinstance(decision, Merge) and not self._batch_is_whole(number, view.facts, reading):
                 return self._look_again(number)
             try:
                 with self.merge_lock.held(count):
-                    return self._merge(view.prs[0], decision, view.facts)
+                    if isinstance(decision, Merge):
+                        return self._merge(view.prs[0], decision, view.facts)
+                    return self._conclude(view.prs[0], decision, view.facts)
             except Stale as stale:
                 self._stale_merges[number] += not isinstance(stale, Contended)
                 if self._stale_merges[number] >= MOST_STALE_MERGES:
@@ -166,7 +167,8 @@ class Integrase:
             if isinstance(error, Stale) or isinstance(decision, Wait | NeedsFix):
                 raise
             self.denial = error if isinstance(error, Denied) else self.denial
-            refusal = Refusal(decision.state, str(error), facts.now, of_token=isinstance(error, Denied))
+            of_token, passing = isinstance(error, Denied), isinstance(error, NotYet)
+            refusal = Refusal(decision.state, str(error), facts.now, of_token, passing, circumstances(pr, facts))
             # From the record as it was before: what was refused has spent nothing.
             decision, refused = after_refusal(refusal), replace(facts.record(pr), refused=refusal)
             self._effects.note(pr, decision, with_changes(facts, records={pr.number: refused}))
@@ -204,10 +206,8 @@ class Integrase:
         return self._fixers.tend(list(self._judged.values()), self._observer.read(reading.snapshot, only=()).facts)
 
     def _in_the_batch(self, reading: Reading, cleared: set[int]) -> list[PullRequest]:
-        """Those that nothing else keeps from merging. One whose turns hang, or fail repeatedly, holds up no other."""
-        now, records = self._clock.now(), {record.number: record for record in self._store.pulls.on(LIVE)}
-        setbacks = (it for it in self._store.setbacks.all() if it.subject.kind == Kind.PR and it.holds_at(now))
-        troubled = {it.subject.number for it in setbacks if it.retry_at is None or it.faults > 1}
+        """Those that nothing else keeps from merging."""
+        records, troubled = {record.number: record for record in self._store.pulls.on(LIVE)}, self._observer.troubled()
 
         def belongs(pr: PullRequest) -> bool:
             state = records[pr.number].state if pr.number in records and records[pr.number].head == pr.head else None
@@ -246,3 +246,8 @@ class Integrase:
     def prune(self) -> None:
         self._records.prune()
         self._fixers.prune(self._clock.now() - KEEP_RECORDS, set(map(int, self._store.pulls.keys(LIVE))))
+
+
+def _needs_the_lock(decision: Decision) -> bool:
+    """To take the first place in line is to claim the next merge."""
+    return isinstance(decision, Merge) or (isinstance(decision, UpdateBranch) and decision.to_merge)

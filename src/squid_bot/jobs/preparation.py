@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from squid_bot.config.schema import CHECK_TIMEOUT_SECONDS, Command, PromoterSettings
+from squid_bot.config.source import app_key_file
 from squid_bot.errors import UsageError
 from squid_bot.files import tail
 from squid_bot.jobs.commands import argv_of
@@ -51,7 +52,12 @@ def files_to_copy(settings: PromoterSettings, owner_root: Path | None) -> list[P
         if Path(pattern).is_absolute() or ".." in Path(pattern).parts or not Path(pattern).parts:
             raise UsageError(f"[promoter] copy_files: {pattern!r} must be a path inside the repository")
         if owner_root:
-            found += sorted(path.relative_to(owner_root) for path in owner_root.glob(pattern))
+            matches = sorted(owner_root.glob(pattern))
+            if (key := app_key_file()) and any(Path(key).resolve().is_relative_to(it.resolve()) for it in matches):
+                raise UsageError(
+                    f"[promoter] copy_files: {pattern!r} would hand agents the App's key; move that elsewhere"
+                )
+            found += [path.relative_to(owner_root) for path in matches]
     return found
 
 

@@ -12,9 +12,9 @@ from squid_bot.clock import Clock, duration
 from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import NotFound
 from squid_bot.forge import labels
-from squid_bot.forge.labels import dependencies_in
-from squid_bot.forge.model import Issue
+from squid_bot.forge.model import Issue, Reference
 from squid_bot.forge.protocol import Forge
+from squid_bot.forge.references import absence_of, dependencies_in, spelled
 from squid_bot.promoter import queue
 from squid_bot.promoter.decisions import Ask, Queue
 from squid_bot.promoter.history import EditHistory
@@ -176,22 +176,26 @@ class Intake:
     def _updated(self, item: IssueRecord, issue: Issue, issues: Mapping[int, Issue]) -> IssueRecord:
         item = replace(item, tier=queue.tier_of(issue, self._tiers))
         if item.run is None:
-            wanted = (number for number in dependencies_in(issue.body) if number not in item.waived)
-            unmet = {number: words for number in wanted if (words := self._as_unmet(number, issues))}
-            undone = tuple(number for number, words in unmet.items() if _UNDONE in words)
+            named = dict.fromkeys([*dependencies_in(issue.body, self._forge.home), *issue.blocked_by])
+            unmet = {it: words for it in named if it not in item.waived and (words := self._as_unmet(it, issues))}
+            undone = tuple(it for it, words in unmet.items() if _UNDONE in words)
             reason = queue.obstacle(issue, self._tiers, unmet) if item.state == IssueState.QUEUED else item.reason
             item = replace(item, awaits=tuple(unmet), undone=undone, reason=reason)
         trusted = queue.has_approved_text(issue, self._tiers)
         return replace(item, title=issue.title, body=issue.body) if trusted else item
 
-    def _as_unmet(self, number: int, queued: Container[int]) -> str | None:
+    def _as_unmet(self, reference: Reference, queued: Container[int]) -> str | None:
         """None for an issue that was done, or a merged pull request."""
         try:
-            state = (
-                "open" if number in queued or number in self._store.items.keys(LIVE) else self._forge.state_of(number)
-            )
+            if isinstance(reference, int):
+                return self._as_unmet_here(reference, queued)
+            words = {"open": reference, "closed": f"{reference} {_UNDONE}", "merged": None}
+            return words[self._forge.state_elsewhere(reference)]
         except NotFound:
-            return f"#{number} (which does not exist)"
+            return f"{spelled(reference)} (which {absence_of(reference)})"
+
+    def _as_unmet_here(self, number: int, queued: Container[int]) -> str | None:
+        state = "open" if number in queued or number in self._store.items.keys(LIVE) else self._forge.state_of(number)
         if state != "closed":
             return f"#{number}" if state == "open" else None
         try:

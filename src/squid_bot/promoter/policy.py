@@ -9,6 +9,7 @@ from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.schema import PromoterSettings, Review
 from squid_bot.forge.labels import MERGE
 from squid_bot.forge.model import Issue, PullRequest
+from squid_bot.forge.references import spelled
 from squid_bot.git.clone import Fit
 from squid_bot.promoter import decisions
 from squid_bot.promoter.decisions import Ask, Decision, Queue, Stay
@@ -108,7 +109,7 @@ def _while_unlabelled(seen: IssueFacts, seconds: float) -> Decision:
 def _about_dependencies(seen: IssueFacts) -> Decision | None:
     item = seen.item
     if item.state == IssueState.QUEUED and item.undone:
-        numbers = listing(f"#{number}" for number in item.undone)
+        numbers = listing(map(spelled, item.undone))
         return Ask(f"it depends on {numbers}, which was closed without being done", item.task)
     if seen.question and GO_AHEAD in seen.question.choices and not item.undone:
         return Queue("its dependencies have changed", item.task)

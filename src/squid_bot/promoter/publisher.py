@@ -9,25 +9,21 @@ from msgspec.structs import replace
 from squid_bot.agents.lessons import LessonInbox, as_bullets, bullets_in, newest_within
 from squid_bot.config.schema import PromoterSettings, PullRequestStyle
 from squid_bot.errors import Refused, SquidError
-from squid_bot.forge import labels
+from squid_bot.forge import commit_messages, labels
 from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
+from squid_bot.forge.references import CLOSING_WORD, closed_by, dependencies_in
 from squid_bot.git.clone import Clone
 from squid_bot.promoter.queue import LESSONS_LABEL
 from squid_bot.redaction import for_strangers
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run, Start
-from squid_bot.text import one_line, printable, within
+from squid_bot.text import UNSEEN, one_line, printable, within
 
 _SUBJECTS = {"fix": "Fix the failed checks", "resolve": "Resolve conflicts", "redo": "Make the edit afresh"}
 
-_UNSEEN = "\u200b"
 _MENTION = re.compile(r"(?<![\w`])@(?=\w)")
-# What a forge, or integrase, would take as an order.
-_KEYWORD = re.compile(
-    r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?|depends\s{1,9}on)(?=[\s:]{1,9}(?:#\d|[\w.-]{1,99}/[\w.-]{1,99}#\d|https?://))",
-    re.IGNORECASE,
-)
+_ORDER_WORD = re.compile(r"(?<![a-z])(close[sd]?|fix(e[sd])?|resolve[sd]?|depends)(?![a-z])", re.IGNORECASE)
 
 PROPOSE_AT = 5
 MOST_FROM_ONE_RUN = 5
@@ -49,7 +45,9 @@ class Publisher:
         branch = item.branch or self._unused_branch(item.issue)
         item = self._store.items.put(replace(item, branch=branch))
         title, body = describe(item, run.agent, self._style)
-        commit = run.commit or self._clone.commit(tree, run.start.parents, _SUBJECTS.get(run.task.kind, title))
+        text = (_SUBJECTS[run.task.kind], "") if run.task.kind in _SUBJECTS else (title, body)
+        message = commit_messages.for_an_edit(*text, item.issue, run.agent)
+        commit = run.commit or self._clone.commit(tree, run.start.parents, message)
         self._store.runs.put(replace(run, commit=commit))
         item = self._push_for(item, branch, commit, run.start.replaces)
         number = item.pr or self._open_draft(branch, title, body)
@@ -118,9 +116,12 @@ class Publisher:
 
 
 def inert(text: str) -> str:
-    """An agent's words, which leak no secret, notify nobody and close no issue."""
-    text = for_strangers(printable(text))
-    return _MENTION.sub(f"@{_UNSEEN}", _KEYWORD.sub(lambda found: found[0] + _UNSEEN, text))
+    """An agent's words, which leak no secret, notify nobody, close no issue and wait for none."""
+    text = _MENTION.sub(f"@{UNSEEN}", for_strangers(printable(text)))
+    text = CLOSING_WORD.sub(lambda word: word[0] + UNSEEN, text)
+    if closed_by(text) or dependencies_in(text, None):  # as in bold, or with a link
+        text = _ORDER_WORD.sub(lambda word: word[0] + UNSEEN, text)
+    return text
 
 
 def describe(item: IssueRecord, agent: str, style: PullRequestStyle) -> tuple[str, str]:
@@ -131,7 +132,8 @@ def describe(item: IssueRecord, agent: str, style: PullRequestStyle) -> tuple[st
         "issue": item.issue,
     }
     title = re.sub(r"\{(\w+)\}", lambda field: str(values[field[1]]), style.title)
-    parts = (f"Closes #{item.issue}", within(proposed_body.strip(), 20_000), f"Edited by {agent}, run by squid-bot.")
+    explanation = within(proposed_body.strip(), commit_messages.LONGEST_EXPLANATION)
+    parts = (f"Closes #{item.issue}", explanation, commit_messages.CREDIT.format(agent=agent))
     return one_line(title, 200), "\n\n".join(filter(None, parts))
 
 

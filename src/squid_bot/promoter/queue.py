@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from squid_bot.forge.labels import FIXES_MAIN, dependencies_in
-from squid_bot.forge.model import Issue
+from squid_bot.forge.labels import FIXES_MAIN
+from squid_bot.forge.model import Issue, Reference
 from squid_bot.store.states import IssueState
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import listing
@@ -36,15 +36,15 @@ def has_approved_text(issue: Issue, tiers: Sequence[str]) -> bool:
     return approved is not None and (edited is None or edited < approved)
 
 
-def obstacle(issue: Issue, tiers: Sequence[str], unmet: Mapping[int, str]) -> str:
-    """Why an issue that was never launched must not be yet. Empty if it may. `unmet` words each dependency."""
+def obstacle(issue: Issue, tiers: Sequence[str], unmet: Mapping[Reference, str]) -> str:
+    """Why an issue that was never launched must not be yet. Empty if it may. `unmet` words each unmet dependency."""
     if approved_at(issue, tiers) is None:
         return "its label was not set by someone with write access"
     if not has_approved_text(issue, tiers):
         return "its text was changed after it was labelled; read it, then label it again"
     if issue.open_prs:
         return f"PR #{issue.open_prs[0]} is already open for it"
-    if waiting := ["itself" if it == issue.number else unmet[it] for it in dependencies_in(issue.body) if it in unmet]:
+    if waiting := ["itself" if it == issue.number else words for it, words in unmet.items()]:
         return f"depends on {listing(waiting)}"
     return ""
 
@@ -61,8 +61,10 @@ def may_launch(item: IssueRecord, now: float) -> bool:
 
 def stranded(items: Sequence[IssueRecord]) -> list[IssueRecord]:
     """Queued issues that nothing in the fleet's hands will free, once the owner is the only one who could."""
-    waiting = {item.issue: item for item in items if item.state == IssueState.QUEUED and item.reason}
-    hopeful = {item.issue for item in items} - waiting.keys()
+    waiting: dict[Reference, IssueRecord] = {
+        item.issue: item for item in items if item.state == IssueState.QUEUED and item.reason
+    }
+    hopeful: set[Reference] = {item.issue for item in items if item.issue not in waiting}
     while freed := {n for n, it in waiting.items() if n not in hopeful and it.awaits and hopeful.issuperset(it.awaits)}:
         hopeful |= freed
     left = [item for number, item in waiting.items() if number not in hopeful]
@@ -70,7 +72,7 @@ def stranded(items: Sequence[IssueRecord]) -> list[IssueRecord]:
     return [item for item in left if is_all_still or "(which " in item.reason or _is_in_a_cycle(item, waiting)]
 
 
-def _is_in_a_cycle(item: IssueRecord, waiting: Mapping[int, IssueRecord]) -> bool:
+def _is_in_a_cycle(item: IssueRecord, waiting: Mapping[Reference, IssueRecord]) -> bool:
     reached = list(item.awaits)
     for number in reached:
         reached += [other for other in (waiting[number].awaits if number in waiting else ()) if other not in reached]

@@ -22,23 +22,28 @@ def recently_merged(repository: Repository) -> list[PullRequest]:
 
 @dataclass(frozen=True)
 class Habits:
-    required: tuple[str, ...] = ()  # passed every time
-    tolerated: tuple[str, ...] = ()  # failing on something that was merged anyway
+    required: tuple[str, ...] = ()  # ran every time, and passed at least half of the time
+    often_red: tuple[str, ...] = ()  # failed on more than half of what was merged anyway
 
 
 def habits_of(heads: Sequence[CommitChecks]) -> Habits:
-    """`heads` are newest first. A check counts from when it first appeared, so a newly added one can be required."""
+    """`heads` are newest first. A check counts from when it first appeared, so a newly added one can be required.
+
+    People merge over failures, and before a check has ended. That does not make the check any less needed.
+    """
     checked = [head for head in heads if head.checks]
     names = dict.fromkeys(check.name for head in checked for check in head.checks)
-    required, tolerated = [], []
+    required, often_red = [], []
     for name in names:
         results = [{check.state for check in head.named(name)} for head in checked]
         since_added = results[: max(age for age, states in enumerate(results) if states) + 1]
-        if "failure" in set().union(*results):
-            tolerated.append(name)
-        elif len(since_added) >= min(3, len(checked)) and all(states == {"success"} for states in since_added):
+        passes, failures = since_added.count({"success"}), sum("failure" in states for states in since_added)
+        always_ran = all(states and "skipped" not in states for states in since_added)
+        if failures > passes:
+            often_red.append(name)
+        elif passes and always_ran and len(since_added) >= min(3, len(checked)):
             required.append(name)
-    return Habits(tuple(required), tuple(tolerated))
+    return Habits(tuple(required), tuple(often_red))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ class Refusal(Struct, frozen=True):
     reason: str
     at: float
     of_token: bool = False  # for want of a permission
+    passing: bool = False  # the forge only waits for a check
+    circumstances: str = ""  # stands for all that could have caused it, so it lapses when any of that changes
 
 
 class PullRecord(Struct, frozen=True):
@@ -36,11 +38,14 @@ class PullRecord(Struct, frozen=True):
     report: str = ""  # the same for reading
     commented: bool = False
     conflicted: bool = False  # as last known
+    marks: tuple[str, ...] = ()  # the bot's labels that this head has earned
     retriggered_at: float | None = None
+    redrafting: bool = False  # we have made it a draft again, and have yet to release it
     reruns: dict[int, RerunRequest] = field(default_factory=dict)  # by workflow run
     forgiven_reruns: dict[int, int] = field(default_factory=dict)  # those before the owner's "try again"
     blamed_on_main: tuple[int, ...] = ()  # job ids
     update_requested_at: float | None = None
+    first_in_line: bool = False  # it was updated in order to merge, so no other does meanwhile
     approved_at_update: bool = False
     updated_from: str | None = None  # the head before this one, when this one is our own branch update
     inherits_approval: bool = False

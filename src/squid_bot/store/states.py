@@ -34,6 +34,7 @@ class PullState(Word):
     UNREADABLE = "unreadable", WaitsFor.FORGE
     MERGEABILITY_UNKNOWN = "mergeability-unknown", WaitsFor.FORGE
     UPDATING = "updating", WaitsFor.FORGE
+    BEHIND = "behind", WaitsFor.MAIN
     ENQUEUED = "enqueued", WaitsFor.FORGE
     DEQUEUING = "dequeuing", WaitsFor.FORGE
     QUEUED = "queued", WaitsFor.CHECKS

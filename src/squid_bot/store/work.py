@@ -45,9 +45,9 @@ class IssueRecord(Struct, frozen=True):
     author: str | None = None  # the agent that last edited
     proposal: str = ""  # the agent's title and body for the pull request
     unlabelled_at: float | None = None  # since when its open issue has had no tier's label
-    awaits: tuple[int, ...] = ()  # its dependencies that are not met
-    undone: tuple[int, ...] = ()  # dependencies that were closed without being done
-    waived: tuple[int, ...] = ()  # those that the owner said to go ahead without
+    awaits: tuple[int | str, ...] = ()  # its dependencies that are not met; those in other repositories by name
+    undone: tuple[int | str, ...] = ()  # dependencies that were closed without being done
+    waived: tuple[int | str, ...] = ()  # those that the owner said to go ahead without
 
     branch: str | None = None
     pr: int | None = None

@@ -9,5 +9,6 @@ documentation and has not been compared with github.com.
         repo.up()
         assert github.show("new.txt") == "hi"
 
-`world.py` and `pulls.py` have what people do, `ci.py` the checks, and `server.py` the tokens, limits and faults.
+`world.py` and `pulls.py` have what people do, `ci.py` the checks, `app.py` an App,
+and `server.py` the tokens, limits and faults.
 """

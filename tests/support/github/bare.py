@@ -11,6 +11,7 @@ class Bare:
         self.merged = cache(self._merged)
         self.parents = cache(lambda commit: self.git("rev-parse", f"{commit}^@").split())
         self.holds = cache(lambda tip, commit: self.run("merge-base", "--is-ancestor", commit, tip).returncode == 0)
+        self.described = cache(lambda commit: self.git("log", "-1", "--format=%an%x00%ae%x00%B", commit).split("\0"))
         self._made = 0
         for folder in ("objects", "refs/heads"):
             (path / folder).mkdir(parents=True)
@@ -41,12 +42,12 @@ class Bare:
         (self.path / "moving").write_text(f"{commit}\n")
         (self.path / "moving").replace(ref)
 
-    def commit_files(self, parent, files, message):
+    def commit_files(self, parent, files, message, by="author"):
         self._made += 1
         lines = [
             "commit refs/made",
             "mark :1",
-            f"committer Author <author@example.com> {1_700_000_000 + self._made} +0000",
+            f"committer {by.title()} <{by}@example.com> {1_700_000_000 + self._made} +0000",
         ]
         lines += [_data(message), *([f"from {parent}"] if parent else [])]
         lines += [f"M 100644 inline {name}\n{_data(text)}" for name, text in files.items()]

@@ -1,5 +1,6 @@
 """Workflow runs, their jobs and attempts, and what third parties report."""
 
+import json
 import subprocess
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ class Job:
     completed_at: float | None = None
     log: str | None = ""  # None once it has expired
     annotations: list[str] = field(default_factory=list)
-    steps: int = 1
+    steps: dict[str, str] | None = None  # each one's conclusion; None for a single step that ends as the job does
     copied: bool = False  # carried over from an earlier attempt
 
 
@@ -31,7 +32,13 @@ class Failed:
     log: str | None = "##[error]Process completed with exit code 1."
     annotations: tuple[str, ...] = ()
     conclusion: str = "failure"
-    steps: int = 1
+    steps: dict[str, str] | None = None
+
+
+def with_steps(**results):
+    """A job whose `if:` is on its steps. It passes if they are all skipped."""
+    steps = {"Set up job": "success", "Run actions/checkout@v4": "success", **results, "Complete job": "success"}
+    return Failed(conclusion=next((it for it in results.values() if it in FAILED), "success"), steps=steps)
 
 
 def failing(*tests):
@@ -40,7 +47,7 @@ def failing(*tests):
 
 INFRA = Failed("##[error]The runner has received a shutdown signal.")
 _UNPAID = "The job was not started because recent account payments have failed or your spending limit needs to be"
-BILLING = Failed(None, (f"{_UNPAID} increased.",), steps=0)
+BILLING = Failed(None, (f"{_UNPAID} increased.",), steps={})
 
 
 @dataclass
@@ -62,6 +69,22 @@ class Workflow:
     jobs: dict[str, str]
     on_drafts: tuple[str, ...] | None = None  # the jobs that run on drafts; None for all
     on_ready: bool = True  # whether `ready_for_review` is among its types
+    on_labels: str | None = None  # "run" if any label starts all its jobs again, "skip" if they are then skipped
+    slow: bool = False  # its runs stay pending until `finish_runs`
+
+    @property
+    def text(self):
+        """Its file."""
+        types = ["opened", "synchronize", *["ready_for_review"] * self.on_ready]
+        types += ["labeled", "unlabeled"] * bool(self.on_labels)
+        jobs = {}
+        for name, command in self.jobs.items():
+            conditions = ["!github.event.pull_request.draft"] * (
+                self.on_drafts is not None and name not in self.on_drafts
+            )
+            conditions += ["(!github.event.label || github.event.label.name == 'ci')"] * (self.on_labels == "skip")
+            jobs[name] = {"if": " && ".join(conditions) or "always()", "steps": [{"run": command}]}
+        return json.dumps({"on": {"push": {"branches": ["main"]}, "pull_request": {"types": types}}, "jobs": jobs})
 
     def results(self, bare, tree, draft, only=None):
         with tempfile.TemporaryDirectory() as folder:
@@ -92,6 +115,11 @@ class Run:
         self.automatic = None
         github.runs[self.id] = self
         github.runs_on[sha].append(self)
+
+    @property
+    def path(self):
+        """GitHub's own workflows have no file."""
+        return f"dynamic/{self.workflow}" if self.event == "dynamic" else f".github/workflows/{self.workflow}"
 
     @property
     def latest_jobs(self):
@@ -130,12 +158,15 @@ class Run:
 
     def execute(self, workflow, only=None):
         self.automatic = workflow
-        return self.report(workflow.results(self.github.bare, self.tested, self.saw_draft, only))
+        return self.report(dict.fromkeys(only or workflow.jobs, "pending")) if workflow.slow else self.finish(only)
+
+    def finish(self, only=None):
+        return self.report(self.automatic.results(self.github.bare, self.tested, self.saw_draft, only))
 
     def rerun_failed(self):
         if self.conclusion is None:
             raise ApiError(403, "This workflow is already running")
-        if self.conclusion not in FAILED or not self.jobs:
+        if self.conclusion not in FAILED or not self.jobs or self.event == "dynamic":
             raise ApiError(403, "This workflow run cannot be retried")
         self.github.on_rerun(self)
         before, self.attempt, self.verdict = self.latest_jobs, self.attempt + 1, None

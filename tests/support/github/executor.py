@@ -39,6 +39,12 @@ class Execution:
     def points(self):
         return max(1, round(self._requests(self.operation, 1) / 100))
 
+    def nodes(self, parent=None, times=1):
+        """How many it asks for, at the most."""
+        fields = [field for field in self._fields(parent or self.operation, None) if field.selection_set]
+        sizes = [(field, it.get("first") or it.get("last")) for field in fields for it in [self._arguments(field)]]
+        return sum(times * (size or 0) + self.nodes(field, times * (size or 1)) for field, size in sizes)
+
     def _requests(self, parent, times):
         total = 0
         for field in self._fields(parent, None):

@@ -7,6 +7,8 @@ from tests.support.github.shapes import stamp
 
 _EVENT_TYPES = {
     "LABELED_EVENT": "LabeledEvent",
+    "UNLABELED_EVENT": "UnlabeledEvent",
+    "CONVERT_TO_DRAFT_EVENT": "ConvertToDraftEvent",
     "READY_FOR_REVIEW_EVENT": "ReadyForReviewEvent",
     "RENAMED_TITLE_EVENT": "RenamedTitleEvent",
     "HEAD_REF_FORCE_PUSHED_EVENT": "HeadRefForcePushedEvent",
@@ -38,7 +40,7 @@ class Graph:
         mutations = {
             "createPullRequest": self.create_pull,
             "markPullRequestReadyForReview": lambda input: self.pull_of(input).ready(self.token.login),
-            "convertPullRequestToDraft": lambda input: self.pull_of(input).to_draft(),
+            "convertPullRequestToDraft": lambda input: self.pull_of(input).to_draft(self.token.login),
             "enqueuePullRequest": self.enqueue,
             "dequeuePullRequest": lambda input: setattr(self.pull_of(input), "enqueued", False),
         }
@@ -79,9 +81,8 @@ class Graph:
             "name": name,
             "owner": actor(owner),
             "nameWithOwner": github.slug,
-            **dict.fromkeys(
-                ("hasIssuesEnabled", "mergeCommitAllowed", "rebaseMergeAllowed", "squashMergeAllowed"), True
-            ),
+            "hasIssuesEnabled": True,
+            **self.switches(),
             "hasWikiEnabled": False,
             "isPrivate": False,
             "url": self.url,
@@ -95,6 +96,10 @@ class Graph:
             "issues": connection(self.issues, self.issue),
             "issue": self.one_issue,
         }
+
+    def switches(self):
+        names = {"squash": "squashMergeAllowed", "merge": "mergeCommitAllowed", "rebase": "rebaseMergeAllowed"}
+        return {name: method in self.github.protection.methods for method, name in names.items()}
 
     def pulls(self, states=None, headRefName=None, orderBy=None, **_):
         wanted = [pr for pr in self.github.pulls if headRefName in (None, pr.branch)]
@@ -113,18 +118,31 @@ class Graph:
     def ref(self, _info, qualifiedName):
         tip, rules = self.github.bare.tip(qualifiedName.removeprefix("refs/heads/")), self.github.protection
         contexts = [{"context": name} for name in rules.ruleset_checks]
-        parameters = [
-            {"__typename": "RequiredStatusChecksParameters", "requiredStatusChecks": contexts},
-            {"__typename": "PullRequestParameters", "requiredApprovingReviewCount": rules.approvals},
-            None,
+        of_checks = {"requiredStatusChecks": contexts, "strictRequiredStatusChecksPolicy": rules.up_to_date}
+        of_pulls = {
+            "requiredApprovingReviewCount": rules.approvals,
+            "allowedMergeMethods": [it.upper() for it in rules.ruleset_methods],
+        }
+        ruleset = [
+            {
+                "type": "REQUIRED_STATUS_CHECKS",
+                "parameters": {"__typename": "RequiredStatusChecksParameters", **of_checks},
+            },
+            {"type": "PULL_REQUEST", "parameters": {"__typename": "PullRequestParameters", **of_pulls}},
+            {
+                "type": "REQUIRED_LINEAR_HISTORY" if rules.linear_history == "ruleset" else "DELETION",
+                "parameters": None,
+            },
         ]
         upgrade = refusing(
             ApiError(403, "Upgrade to GitHub Pro or make this repository public to enable this feature.")
         )
         classic = {"requiredStatusCheckContexts": list(rules.checks), "requiredApprovingReviewCount": None}
+        classic["requiresLinearHistory"] = rules.linear_history == "classic"
         return tip and {
-            "refUpdateRule": classic if rules.checks else None,
-            "rules": upgrade if rules.free_plan else connection([{"parameters": it} for it in parameters]),
+            "repository": self.switches(),
+            "refUpdateRule": classic if rules.checks or rules.linear_history == "classic" else None,
+            "rules": upgrade if rules.free_plan else connection(ruleset),
             "target": self.commit(tip),
         }
 
@@ -157,8 +175,25 @@ class Graph:
             "url": f"{self.url}/issues/{issue.number}",
             "lastEditedAt": stamp(issue.edits[0].at) if issue.edits else None,
             "closedByPullRequestsReferences": connection(lambda **_: closers, self.item),
+            "blockedBy": connection(issue.blocked_by, self.blocker),
             "userContentEdits": connection(issue.edits, lambda it: {"editedAt": stamp(it.at), "editor": actor(it.by)}),
         }
+
+    def blocker(self, issue):
+        if issue.slug.startswith("private/"):
+            return self.token.refusal("issues=read")
+        return {"number": issue.number, "repository": {"nameWithOwner": issue.slug}}
+
+    def commits_of(self, pr):
+        """The last one is asked for on every reading, and needs no process to find."""
+
+        def resolve(info, first=None, **arguments):
+            listed = (
+                self.github.bare.git("rev-list", "--reverse", f"{pr.base}..{pr.head}").split() if first else [pr.head]
+            )
+            return connection(listed, lambda sha: {"commit": self.commit(sha)})(info, first, **arguments)
+
+        return resolve
 
     def pull(self, pr):
         def reviews(writersOnly=False):
@@ -186,7 +221,7 @@ class Graph:
             "isInMergeQueue": pr.enqueued,
             "latestOpinionatedReviews": connection(reviews, self.note),
             "reviewThreads": connection(pr.threads, self.thread),
-            "commits": connection([pr.head], lambda sha: {"commit": self.commit(sha)}),
+            "commits": self.commits_of(pr),
         }
         if pr.broken_field:
             failure = refusing(ApiError(500, "Something went wrong while executing your query."))
@@ -197,10 +232,10 @@ class Graph:
         return node
 
     def merge_state(self, pr):
-        rules, bare = self.github.protection, self.github.bare
+        rules = self.github.protection
         if not pr.merged_tree:
             return "DIRTY"
-        if rules.up_to_date and not bare.holds(pr.head, bare.tip(pr.base)):
+        if pr.is_behind:
             return "BEHIND"
         reported = {report.name: report.state for report in self.github.reports_on[pr.head]}
         return "BLOCKED" if rules.blocked else "UNSTABLE" if set(reported.values()) - {"success"} else "CLEAN"
@@ -229,10 +264,16 @@ class Graph:
         return {
             "__typename": "Commit",
             "oid": sha,
+            "message": lambda _: self.github.bare.described(sha)[2],
+            "author": lambda _: self.git_actor(*self.github.bare.described(sha)[:2]),
             "parents": connection(lambda: self.github.bare.parents(sha), self.commit),
             "checkSuites": connection(suites),
             "statusCheckRollup": {"contexts": connection(contexts)} if contexts else None,
         }
+
+    def git_actor(self, name, email):
+        login = email.partition("@")[0]
+        return {"name": name, "email": email, "user": actor(login) if login in self.github.people else None}
 
     def suite(self, run):
         path = f"/{self.github.slug}/actions/workflows/{run.workflow}"

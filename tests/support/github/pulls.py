@@ -28,7 +28,8 @@ class Note:
 class Issue:
     def __init__(self, github, title, body, by):
         self.github, self.title, self.body, self.author = github, title, body, by
-        self.number = len(github.items) + 1
+        self.slug, self.number = github.slug, len(github.items) + 1
+        self.blocked_by = []
         self.state = "open"
         self.labels, self.assignees, self.events, self.edits, self.comments = [], [], [], [], []
         self.created_at, self.closed_at = github.now(), None
@@ -46,10 +47,15 @@ class Issue:
             if name not in self.labels:
                 self.touch("LabeledEvent", by, name)
                 self.labels.append(name)
+                self.relabelled()
 
-    def unlabel(self, name):
+    def unlabel(self, name, by="owner"):
         self.labels.remove(name)
-        self.touch()
+        self.touch("UnlabeledEvent", by)
+        self.relabelled()
+
+    def relabelled(self):
+        pass
 
     def comment(self, body, by="owner"):
         self.comments.append(Note(self.github.new_id(), by, body, self.github.now()))
@@ -102,10 +108,10 @@ class Pull(Issue):
         """The newest on its head."""
         return self.github.runs_on[self.head][-1]
 
-    def push(self, files=None, checks=None):
+    def push(self, files=None, checks=None, message="More [skip ci]", by=None):
         with self.github.lock:
             files = files or {f"change-{self.github.new_id()}.txt": "more\n"}
-            self.github.bare.move(self.ref, self.github.bare.commit_files(self.head, files, "More [skip ci]"))
+            self.github.bare.move(self.ref, self.github.bare.commit_files(self.head, files, message, by or self.author))
             self.notice_push()
             return self.run_checks(checks) if checks else None
 
@@ -124,6 +130,13 @@ class Pull(Issue):
         if workflow and (workflow.on_ready or not ready) and self.merged_tree:
             self.run_checks({}, tested=self.merged_tree).execute(workflow)
 
+    def relabelled(self):
+        workflow = self.github.workflow
+        if workflow and workflow.on_labels == "run":
+            self.trigger()
+        elif workflow and workflow.on_labels == "skip":
+            self.run_checks(dict.fromkeys(workflow.jobs, "skipped"))
+
     def run_checks(self, results, workflow="ci.yml", **details):
         """A new run on its head."""
         with self.github.lock:
@@ -137,11 +150,13 @@ class Pull(Issue):
         self.touch("ReadyForReviewEvent", by)
         self.trigger(ready=True)
 
-    def to_draft(self):
+    def to_draft(self, by="owner"):
         self.draft = True
-        self.touch()
+        self.touch("ConvertToDraftEvent", by)
 
     def review(self, state, body="", by="owner"):
+        if by == self.author and state == "APPROVED":
+            raise ApiError(422, "Can not approve your own pull request")
         self.reviews[by] = Note(self.github.new_id(), by, body, self.github.now(), state)
         self.touch()
 
@@ -157,6 +172,27 @@ class Pull(Issue):
         if self.draft:
             raise ApiError(405, "Pull Request is still a draft")
 
+    @property
+    def is_behind(self):
+        return self.github.protection.up_to_date and not self.github.bare.holds(
+            self.head, self.github.bare.tip(self.base)
+        )
+
+    def require_allowed(self, method):
+        """What protection says to a merge by anyone but an administrator."""
+        rules = self.github.protection
+        if not rules.allows(method):
+            raise ApiError(405, f"{method.title()} merges are not allowed on this repository.")
+        newest = {(run.workflow, run.event): run for run in self.github.runs_on[self.head]}
+        running = {job.name for run in newest.values() for job in run.latest_jobs if job.conclusion is None}
+        for name in (*rules.checks, *rules.ruleset_checks):
+            if name in running or self.is_behind:
+                heading = "Repository rule violations found\n\n" * (name in rules.ruleset_checks)
+                raise ApiError(
+                    405,
+                    f'{heading}Required status check "{name}" is {"in progress" if name in running else "expected"}.',
+                )
+
     def merge(self, message=None, method="squash"):
         """As an administrator, whom no protection binds."""
         with self.github.lock:
@@ -166,8 +202,9 @@ class Pull(Issue):
             self.merge_commit = bare.commit_tree(self.merged_tree, parents, message or self.title)
             bare.move(self.base, self.merge_commit)
             self.close()
-            self.state, self.enqueued = "merged", False
-            for issue in self.github.closed_by(self) if self.base == "main" else ():
+            self.state, self.enqueued, self.merged_by_method = "merged", False, method
+            closed = [*self.github.closed_by(self), *self.github.closed_by_message(message or self.title)]
+            for issue in closed if self.base == "main" else ():
                 issue.close()
             self.github.notice_pushes()
 

@@ -36,6 +36,9 @@ class Rest:
         self.template = None
 
     def answer(self):
+        if item := self.github.elsewhere.get(re.sub(r"^/repos/(.+)/issues/", r"\1#", self.request.path)):
+            self.template = "/repos/{owner}/{repo}/issues/{issue_number}"
+            return Reply(200, self.shapes.issue(found(None if item.slug.startswith("private/") else item)))
         inside = re.fullmatch(rf"(?i)/(?:repos/{self.github.slug}|repositories/1)/(.+)", self.request.path)
         for method, template, pattern, permission, handler in ROUTES if inside else ():
             if method == self.request.method and (match := pattern.fullmatch(inside[1])):
@@ -105,7 +108,7 @@ class Rest:
     @route("DELETE", "issues/{issue_number}/labels/{name}", "pull_requests=write")
     def remove_label(self, number, name):
         item = self.item(number)
-        item.unlabel(found(name if name in item.labels else None, "Label does not exist"))
+        item.unlabel(found(name if name in item.labels else None, "Label does not exist"), self.token.login)
         return list(map(self.shapes.label, item.labels))
 
     @route("GET", "issues/{issue_number}/comments", "issues=read")
@@ -161,6 +164,7 @@ class Rest:
         pr.require_mergeable(sha)
         if self.github.protection.merge_queue:
             raise ApiError(405, "Changes must be made through the merge queue")
+        pr.require_allowed(merge_method)
         if commit_message is None:
             commit_message = self.github.bare.git("log", "--format=%B", f"{pr.base}..{pr.head}")
         pr.merge(f"{commit_title or pr.title}\n\n{commit_message}", merge_method)
@@ -183,7 +187,10 @@ class Rest:
 
     @route("GET", "contents/{path}", "contents=read")
     def get_file(self, path):
-        result = self.github.bare.run("show", f"{self.query.get('ref', 'main')}:{path}")
+        name = f"{self.query.get('ref', 'main')}:{path}"
+        if (folder := self.github.bare.run("ls-tree", "--long", name)).returncode == 0:
+            return [self.shapes.entry(path, line) for line in folder.stdout.decode().splitlines()]
+        result = self.github.bare.run("show", name)
         return found(None if result.returncode else result.stdout)
 
     @route("GET", "commits/{ref}", "contents=read")

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import math
 import re
 import threading
 import traceback
@@ -15,6 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from squid_bot.clock import Clock
+from tests.support.github.app import App
 from tests.support.github.ci import Workflow
 from tests.support.github.errors import ApiError
 from tests.support.github.executor import Execution
@@ -30,6 +32,8 @@ class Token:
     login: str = "bot"
     fine_grained: bool = False  # so it cannot read check runs
     lacks: set = field(default_factory=set)  # permissions, such as "contents=write"
+    scopes: str | None = "repo, workflow"  # only a classic token has any
+    expires_at: float = math.inf
 
     def refusal(self, permission):
         headers = {"X-Accepted-GitHub-Permissions": permission}
@@ -66,6 +70,10 @@ class GitHub(World):
         super().__init__(folder, clock or Clock())
         self.token = Token()
         self.tokens = {TOKEN: self.token}
+        self.app = None
+        self.unknown_fields = set()  # as on an older Enterprise server
+        self.most_nodes = math.inf  # that a query may ask for. GitHub does not publish its limit
+        self.refused = []  # the requests that were answered 401
         self.hourly_quota = 5000
         self.spent, self._hour = Counter(), 0  # in this hour, for "core" and "graphql"
         self.charged = Counter()  # ever
@@ -134,11 +142,14 @@ class GitHub(World):
 
     def _serve(self, request):
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if self.app and self.app.serves(request):
+            return self._as_the_app(request, secret)
         token = self.tokens.get(base64.b64decode(secret).decode().partition(":")[2] if scheme == "Basic" else secret)
-        if token is None or "User-Agent" not in request.headers:
+        if token is None or self.now() >= token.expires_at or "User-Agent" not in request.headers:
+            self.refused.append(request.name)
             return Reply(401, {"message": "Bad credentials"})
         if ".git/" in request.path:
-            return self._serve_git(request)
+            return self._serve_git(request, token)
         if "/commits/" not in request.path:  # those say nothing about branches, and come by the thousand
             self.notice_pushes()
         self._turn_hour()
@@ -149,6 +160,23 @@ class GitHub(World):
         balance = {"limit": self.hourly_quota, "remaining": max(0, self.hourly_quota - self.spent[pool])}
         balance |= {"reset": (self._hour + 1) * 3600, "resource": pool}
         reply.headers |= {f"X-RateLimit-{name}": value for name, value in balance.items()}
+        if token.scopes is not None and not token.fine_grained:
+            reply.headers["X-OAuth-Scopes"] = token.scopes
+        return reply
+
+    def install_app(self, folder):
+        """Gives the variables with which the fleet logs in as it."""
+        self.app = App(self, folder / "app.pem", Token)
+        return {"SQUID_BOT_GITHUB_APP_ID": self.app.id, "SQUID_BOT_GITHUB_APP_KEY_FILE": str(self.app.key_file)}
+
+    def _as_the_app(self, request, signed):
+        try:
+            template, reply = self.app.answer(request, signed)
+        except ApiError as error:
+            self.refused += [request.name] * (error.status == 401)
+            return Reply(error.status, {"message": str(error)})
+        if self.check_reply:
+            self.check_reply(request, template, reply)
         return reply
 
     def _turn_hour(self):
@@ -158,7 +186,17 @@ class GitHub(World):
     def _serve_graphql(self, request, token):
         if self.spent["graphql"] >= self.hourly_quota:
             return Reply(200, {"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]}), 0
+        if unknown := [name for name in self.unknown_fields if name in request.json["query"]]:
+            return Reply(
+                200, {"errors": [{"message": f"Field '{it}' doesn't exist on type 'Some'"} for it in unknown]}
+            ), 0
         points = request.graphql.points()
+        if request.graphql.nodes() > self.most_nodes:
+            error = {"type": "RESOURCE_LIMITS_EXCEEDED", "message": "Resource limits for this query exceeded."}
+            emptied = {
+                "repository": {"pullRequests": {"nodes": [None]}, "issues": {"nodes": [None]}, "pullRequest": None}
+            }
+            return Reply(200, {"data": emptied, "errors": [{**error, "path": ["repository"]}]}), points
         return Reply(200, request.graphql.run(Graph(self, token).root(), self.schema)), points
 
     def _serve_rest(self, request, token):
@@ -177,7 +215,9 @@ class GitHub(World):
                 return Reply(304, None, {"ETag": etag}), 0
         return reply, 1
 
-    def _serve_git(self, request):
+    def _serve_git(self, request, token):
+        if ("contents=write" if "receive-pack" in request.path + request.raw_query else "contents=read") in token.lacks:
+            return Reply(403, b"Write access to repository not granted.")
         env = {
             "GIT_PROJECT_ROOT": str(self.bare.path.parents[1]),
             "GIT_HTTP_EXPORT_ALL": "1",

@@ -148,8 +148,8 @@ class Shapes:
             **identity(number),
             **links(f"{self.api}/actions/workflows/{number}", "html badge"),
             "name": run.name,
-            "path": f".github/workflows/{run.workflow}",
-            "state": "active",
+            "path": run.path,
+            "state": "disabled_manually" if run.workflow in self.github.disabled_workflows else "active",
             **dict.fromkeys(("created_at", "updated_at"), stamp(0)),
         }
 
@@ -159,7 +159,7 @@ class Shapes:
             **links(f"{self.api}/actions/runs/{run.id}", "jobs logs check_suite artifacts cancel rerun workflow"),
             "name": run.run_name or run.name,
             "display_title": run.run_name or run.name,
-            "path": f".github/workflows/{run.workflow}",
+            "path": run.path,
             "head_branch": run.branch,
             "head_sha": run.sha,
             "event": run.event,
@@ -178,7 +178,8 @@ class Shapes:
         }
 
     def job(self, run, job):
-        steps = [{"name": "Run", "number": 1, **progress(job.conclusion)}] * job.steps
+        results = {"Run": job.conclusion} if job.steps is None else job.steps
+        steps = [{"name": name, "number": n, **progress(it)} for n, (name, it) in enumerate(results.items(), 1)]
         return {
             **identity(job.id),
             **links(f"{self.api}/actions/jobs/{job.id}", "run"),
@@ -224,6 +225,33 @@ class Shapes:
             "target_url": None,
             "creator": self.user("service"),
             **dict.fromkeys(("created_at", "updated_at"), stamp(report.at)),
+        }
+
+    def entry(self, folder, line):
+        """Of a folder's listing, from a line of `git ls-tree --long`."""
+        _, kind, sha, size, name = line.split(maxsplit=4)
+        urls = links(f"{self.api}/contents/{folder}/{name}", "git html download")
+        about = {"type": "file" if kind == "blob" else "dir", "size": int(size.strip("-") or 0), "sha": sha}
+        return {
+            **about,
+            **urls,
+            "name": name,
+            "path": f"{folder}/{name}",
+            "_links": dict.fromkeys(("git", "html", "self"), self.api),
+        }
+
+    def installation(self, app):
+        return {
+            **dict.fromkeys(("id", "app_id", "target_id"), 5),
+            **dict.fromkeys(("access_tokens_url", "html_url", "repositories_url"), self.api),
+            **dict.fromkeys(("single_file_name", "suspended_by", "suspended_at"), None),
+            **dict.fromkeys(("created_at", "updated_at"), stamp(0)),
+            "app_slug": app.slug,
+            "target_type": "Organization",
+            "repository_selection": "selected",
+            "events": [],
+            "account": None,
+            "permissions": app.permissions,
         }
 
     def annotation(self, message):

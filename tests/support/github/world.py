@@ -20,9 +20,16 @@ class Protection:
     ruleset_checks: tuple[str, ...] = ()
     approvals: int = 0  # in a ruleset, so `reviewDecision` stays empty
     up_to_date: bool = False
+    methods: tuple[str, ...] = ("squash", "merge", "rebase")  # the repository's own switches
+    ruleset_methods: tuple[str, ...] = ("squash", "merge", "rebase")
+    linear_history: str | None = None  # "classic" or "ruleset"
     merge_queue: bool = False
     blocked: bool = False
     free_plan: bool = False  # rules cannot be read, and drafts cannot be opened
+
+    def allows(self, method):
+        is_linear = method != "merge" or not self.linear_history
+        return method in self.methods and method in self.ruleset_methods and is_linear
 
 
 class World:
@@ -36,6 +43,8 @@ class World:
         self.people = {"owner": "admin", "bot": "write", "writer": "write", "triager": "triage", "stranger": "read"}
         self.protection = Protection()
         self.workflow = None
+        self.disabled_workflows = set()
+        self.elsewhere = {}  # issues and pull requests of other repositories, by `owner/repo#1`
         self.mergeability_lag = 0  # how many reads of each pull request answer UNKNOWN after main moves
         self.items, self.labels, self.runs, self.signed_for = {}, {}, {}, {}
         self.runs_on, self.reports_on = defaultdict(list), defaultdict(list)
@@ -61,8 +70,32 @@ class World:
         return self.people.get(login) in ("admin", "maintain", "write")
 
     def closed_by(self, pr):
-        numbers = map(int, re.findall(r"(?i)\b(?:closes|fixes|resolves) #(\d+)", pr.body))
+        """In a body, code and comments do not count."""
+        return self.closed_by_message(re.sub(r"(?s)<!--.*?-->|```.*?```|`.*?`", "", pr.body))
+
+    def closed_by_message(self, text):
+        here = rf"(?:(?:{self.slug})?#|https://\S+/{self.slug}/issues/)"
+        numbers = map(int, re.findall(rf"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+{here}(\d+)", text))
         return [self.items[number] for number in numbers if type(self.items.get(number)) is Issue]
+
+    def use(self, workflow):
+        """From now on this CI runs by itself, and main has its file."""
+        self.workflow = workflow
+        self.push_main({".github/workflows/ci.yml": workflow.text})
+        self.finish_runs()
+
+    def finish_runs(self):
+        with self.lock:
+            for run in [run for run in self.runs.values() if run.automatic and run.conclusion is None]:
+                run.finish([job.name for job in run.latest_jobs if job.conclusion is None])
+
+    def open_elsewhere(self, reference):
+        """An issue of another repository."""
+        issue = self.elsewhere[reference] = Issue(self, "Elsewhere", "", "owner")
+        del self.items[issue.number]
+        issue.slug, number = reference.split("#")
+        issue.number = int(number)
+        return issue
 
     def notice_pushes(self):
         """Takes in what git has done to the bare repository."""
@@ -96,13 +129,15 @@ class World:
             return issue
 
     def open_pr(self, files=None, *, checks=None, labels=("shepherd:merge",), by="writer", **details):
-        """`details` are `title`, `body`, `branch`, `base`, `draft` and `fork`."""
+        """`details` are `title`, `body`, `branch`, `base`, `draft`, `fork` and its commit's `message`."""
         with self.lock:
             number = len(self.items) + 1
             usual = {"title": f"Change {number}", "body": "", "branch": f"topic-{number}", "base": "main"}
             details = {**usual, "draft": False, **details}
             files = files or {f"file-{number}.txt": "new\n"}
-            head = self.bare.commit_files(self.bare.tip(details["base"]), files, "Work [skip ci]")
+            head = self.bare.commit_files(
+                self.bare.tip(details["base"]), files, details.pop("message", "Work [skip ci]"), by
+            )
             self.bare.move(f"forks/{by}/{details['branch']}" if details.get("fork") else details["branch"], head)
             pr = Pull(self, by=by, **details)
             if checks:

@@ -1,19 +1,20 @@
 """GitHub Actions through REST: runs, jobs, logs and reruns, and the history of runs and merges for reports."""
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from squid_bot.clock import Clock
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.github import checks, queries
 from squid_bot.forge.github.address import Address
-from squid_bot.forge.github.checks import Reports, Suite, conclusion_of
+from squid_bot.forge.github.checks import conclusion_of
 from squid_bot.forge.github.client import Client, Quota, segment
 from squid_bot.forge.github.replies import Json, instant, timestamp
+from squid_bot.forge.github.results import Reports, Suite
 from squid_bot.forge.github.tracker import login_of
+from squid_bot.forge.github.workflows import Workflows
 from squid_bot.forge.model import DISPATCH_EVENT, Annotation, Check, CommitChecks, JobDetails, JobStep, WorkflowRun
 from squid_bot.forge.protocol import Denied, ForgeOverview, MergedPull, OverBudget, PastRun, Stale
 
@@ -24,6 +25,11 @@ _RUN_LIST = {"exclude_pull_requests": "true"}
 class Actions:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self.workflows = Workflows(client)
+        self.steps_of_ended_job = lru_cache(maxsize=1024)(self._steps_of)
+
+    def label_starts_jobs(self, commit: str) -> bool:
+        return any(workflow.runs_jobs_on_labels for workflow in self.workflows.on(commit).values())
 
     def rerun_failed(self, run_id: int) -> None:
         try:
@@ -62,8 +68,11 @@ class Actions:
             tuple(
                 Annotation(n["annotation_level"] or "", n["message"] or "", n["path"], n["start_line"]) for n in notes
             ),
-            tuple(JobStep(step["name"], step["conclusion"]) for step in job["steps"]) if "steps" in job else None,
+            _steps_in(job) if "steps" in job else None,
         )
+
+    def _steps_of(self, job_id: int) -> tuple[JobStep, ...]:
+        return _steps_in(self._client.get(f"actions/jobs/{job_id}"))
 
     def workflow_runs(self, since: float, until: float) -> list[WorkflowRun]:
         found = self._runs_created(math.ceil(since), math.ceil(until) - 1) if since < until else []
@@ -112,17 +121,6 @@ class Actions:
         for job in self.jobs(suite.run.id) if suite.run else ():
             suite.add(job.job_id or 0, job)
         return suite
-
-    def tests_draft(self, file: str, commit: str) -> bool | None:
-        """Whether the workflow mentions drafts. Unknown if it cannot be read, or calls another workflow."""
-        try:
-            path = f"contents/.github/workflows/{segment(file)}"
-            text = b"".join(self._client.download(path, "application/vnd.github.raw+json", ref=commit))
-        except (NotFound, Denied):
-            return None
-        if b"draft" in text.lower():
-            return True
-        return None if re.search(rb"uses:.*\.ya?ml\b", text) else False
 
 
 class Budget(Quota):
@@ -200,6 +198,10 @@ class GitHubHistory(Actions):
     @cached_property
     def _workflow_names(self) -> dict[int, str]:
         return {node["id"]: node["name"] for node in self._client.get_all("actions/workflows", "workflows")}
+
+
+def _steps_in(job: Json) -> tuple[JobStep, ...]:
+    return tuple(JobStep(step["name"], step["conclusion"]) for step in job.get("steps", ()))
 
 
 def _merged_pull(node: Json) -> MergedPull:

@@ -1,17 +1,23 @@
 """Which repository on which GitHub, and the token that opens it."""
 
 import base64
+import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from squid_bot.config.source import from_environment
+from squid_bot.clock import Clock
+from squid_bot.config.source import APP_ID, APP_KEY_FILE, from_environment
 from squid_bot.errors import UsageError
 from squid_bot.forge.protocol import Denied
 from squid_bot.git.clone import Remote
 from squid_bot.programs import TooSlow, run_program
 from squid_bot.text import decoded
+
+if TYPE_CHECKING:
+    from squid_bot.forge.github.app import App
 
 PUBLIC_HOST = "github.com"
 # https://host/owner/repo.git, ssh://git@host:22/owner/repo and git@host:owner/repo.git
@@ -35,9 +41,10 @@ class Address:
     api: str
     graphql: str
     web: str
+    app: "App | None" = field(default=None, compare=False)  # one for the API and git alike, so that they share a token
 
     @classmethod
-    def find(cls, slug: str | None, origin: str | None) -> "Address | None":
+    def find(cls, slug: str | None, origin: str | None, clock: Clock | None = None) -> "Address | None":
         """From the configured slug, else from an origin remote that is on a GitHub."""
         remote = _REMOTE.fullmatch(origin or "")
         home = remote["host"].lower() if remote else ""
@@ -46,7 +53,14 @@ class Address:
         web = api.removesuffix("/api/v3") if api.endswith("/api/v3") else api.replace("://api.", "://", 1)
         if slug is None and remote and (_is_cloud(home) or home == urlsplit(web).hostname):
             slug = remote["slug"]
-        return cls(slug, api, _url("GITHUB_GRAPHQL_URL") or f"{api.removesuffix('/v3')}/graphql", web) if slug else None
+        if slug is None:
+            return None
+        address = cls(slug, api, _url("GITHUB_GRAPHQL_URL") or f"{api.removesuffix('/v3')}/graphql", web)
+        if not from_environment(APP_ID, APP_KEY_FILE):
+            return address
+        from squid_bot.forge.github.app import App  # slow to load
+
+        return replace(address, app=App(address, _setting(APP_ID), clock or Clock()))
 
     @property
     def host(self) -> str:
@@ -57,6 +71,8 @@ class Address:
         return self.host in ("localhost", "127.0.0.1", "::1")
 
     def token(self) -> Token:
+        if self.app:
+            return Token(self.app.token(), "the App")
         enterprise = () if _is_cloud(self.host) else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
         source, secret = from_environment(*enterprise, "GH_TOKEN", "GITHUB_TOKEN") or ("gh's login", self._ask_gh())
         if not secret:
@@ -64,6 +80,12 @@ class Address:
         if not re.fullmatch(r"[!-~]+", secret):
             raise Denied(f"{source} holds spaces or characters that no token has; set it to the token alone")
         return Token(secret, source)
+
+    def environment_for_others(self) -> dict[str, str]:
+        """For a command of the owner's that needs to push. It gets an hour's token of its own, and not an App's key."""
+        env = {name: value for name, value in os.environ.items() if name not in (APP_ID, APP_KEY_FILE)}
+        name = "GH_TOKEN" if _is_cloud(self.host) else "GH_ENTERPRISE_TOKEN"
+        return env | dict.fromkeys({name, "GH_TOKEN"}, self.app.new_grant().secret) if self.app else env
 
     def _ask_gh(self) -> str:
         with suppress(OSError, TooSlow):

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -15,9 +15,9 @@ import httpx
 from squid_bot import __version__
 from squid_bot.clock import HOUR, MINUTE, Clock, local_time
 from squid_bot.errors import ServiceError, UsageError
-from squid_bot.forge.github import replies
+from squid_bot.forge.github import queries, replies
 from squid_bot.forge.github.address import Address, Token
-from squid_bot.forge.github.replies import Answer, Json, Unavailable
+from squid_bot.forge.github.replies import Answer, Json, TooCostly, Unavailable
 from squid_bot.forge.protocol import Denied, Rationed
 from squid_bot.programs import TooSlow
 
@@ -123,6 +123,15 @@ def segment(text: str) -> str:
     return quote(text, safe="") if text.strip(".") else text.replace(".", "%2E")
 
 
+def http_client() -> httpx.Client:
+    # httpx drops the token when a redirect leaves the host, as those to logs do.
+    try:
+        return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True, verify=_tls_context())
+    except (ValueError, httpx.InvalidURL):
+        schemes = "http://, https://, socks5:// or socks5h://"
+        raise UsageError(f"a proxy variable such as ALL_PROXY is not an address; begin it with {schemes}") from None
+
+
 class Client:
     """Safe to share between threads."""
 
@@ -130,19 +139,17 @@ class Client:
         self.address = address
         self.quota = Quota(clock)
         self._clock = clock
+        self.lacking: set[str] = set()  # fields that this server is too old for
+        self.scopes: set[str] | None = None  # a classic token's, as the last reply gave them
         self._token: Token | None = None
+        self._too_costly: dict[str, tuple[int, float]] = {}  # by document: how many of its sizes, and until when
         self._pages: OrderedDict[str, CachedPage] = OrderedDict()
         self._cached_bytes = 0
         self._caching = threading.Lock()
 
     @cached_property
     def _http(self) -> httpx.Client:
-        # httpx drops the token when a redirect leaves the host, as those to logs do.
-        try:
-            return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True, verify=_tls_context())
-        except (ValueError, httpx.InvalidURL):
-            schemes = "http://, https://, socks5:// or socks5h://"
-            raise UsageError(f"a proxy variable such as ALL_PROXY is not an address; begin it with {schemes}") from None
+        return http_client()
 
     @contextmanager
     def for_merging(self) -> Iterator[None]:
@@ -156,6 +163,10 @@ class Client:
     def get(self, path: str, **parameters: str | int) -> Any:
         """Conditional, so an unchanged reply costs no quota. Paths start at the repository."""
         return self._page(self._url(path, parameters)).body
+
+    def get_elsewhere(self, slug: str, path: str) -> Any:
+        """From another repository on this server."""
+        return self._page(f"{self.address.api}/repos/{'/'.join(map(segment, slug.split('/')))}/{path}").body
 
     def get_all(self, path: str, key: str | None = None, **parameters: str | int) -> list[Json]:
         """Every page of a list. `key` names the list where GitHub wraps it in an object."""
@@ -185,10 +196,46 @@ class Client:
     def query(self, document: str, **variables: object) -> Answer:
         return self._patiently(lambda: self.query_once(document, **variables))
 
+    def pages(
+        self, document: str, listing: str, sizes: Sequence[Json], variables: Callable[[bool], Json]
+    ) -> Iterator[Answer]:
+        """Each page of one of the repository's lists. `variables` is told whether a page is the first.
+
+        `sizes` holds further variables, for ever cheaper pages.
+        GitHub ends a query that takes too long or costs too much. The cost stays, so that size is avoided for an hour.
+        """
+        step, until = self._too_costly.get(document, (0, 0))
+        step, after = step if self._clock.now() < until else 0, None
+        while True:
+            try:
+                answer = self.query_once(document, **variables(after is None), **sizes[step], after=after)
+            except (Unavailable, TooCostly) as error:
+                if (step := step + 1) == len(sizes):
+                    raise
+                if isinstance(error, TooCostly):
+                    self._too_costly[document] = step, self._clock.now() + HOUR
+                self._clock.sleep(0.5)
+                continue
+            if answer.data["repository"][listing] is None:
+                answer.whole()
+            yield answer
+            position = answer.data["repository"][listing]["pageInfo"]
+            if not position["hasNextPage"]:
+                return
+            after = position["endCursor"]
+
     def query_once(self, document: str, **variables: object) -> Answer:
         """The document declares `$owner` and `$name`, which are filled in here."""
         owner, name = self.address.slug.split("/")
-        answer = self._graphql(document, {"owner": owner, "name": name, **variables}, write=False)
+        lacking = set(self.lacking)
+        answer = self._graphql(
+            queries.without(lacking, document), {"owner": owner, "name": name, **variables}, write=False
+        )
+        if unknown := queries.unknown_fields(error["message"] for error in answer.errors) - lacking:
+            self.lacking |= unknown
+            return self.query_once(document, **variables)
+        if any(map(replies.is_too_costly, answer.errors)):
+            raise TooCostly("GitHub finds even a small query about this repository too costly to answer")
         if answer.data.get("repository"):
             return answer
         if any(error.get("type") == "NOT_FOUND" for error in answer.errors):
@@ -254,10 +301,13 @@ class Client:
     ) -> httpx.Response:
         pool = GRAPHQL if url == self.address.graphql else REST
         self.quota.admit(pool, _merging.get(), write)
-        token = self._token = self._token or self.address.token()
-        headers = {"Authorization": f"Bearer {token.secret}", **(headers or {})}
+        request = self._http.build_request(method, url, json=body, headers=headers)
         with self._reaching():
-            response = self._http.send(self._http.build_request(method, url, json=body, headers=headers), stream=stream)
+            response, token = self._exchange(request, stream)
+            if response.status_code == 401 and (app := self.address.app):  # revoked, so nothing was done
+                response.close()
+                app.forget(token.secret)
+                response, token = self._exchange(request, stream)
             self.quota.note(pool, (response.history or [response])[0])
             if response.is_error:
                 response.read()
@@ -266,14 +316,27 @@ class Client:
             raise Denied(f"{self.address.slug} has moved; correct [repository] slug")
         return response
 
+    def _exchange(self, request: httpx.Request, stream: bool) -> tuple[httpx.Response, Token]:
+        """An App keeps its own token fresh. Any other is looked for once."""
+        token = self._token = self.address.token() if self.address.app or self._token is None else self._token
+        request.headers["Authorization"] = f"Bearer {token.secret}"
+        response = self._http.send(request, stream=stream)
+        if "x-oauth-scopes" in response.headers:
+            self.scopes = set(response.headers["x-oauth-scopes"].replace(",", " ").split())
+        return response, token
+
     def _error(self, pool: str, response: httpx.Response, token: Token) -> Exception:
         if replies.is_rate_limit(response):
             return self.quota.refusal(pool, response)
         if response.status_code == 401:
             self._token = None  # found again for the next request, as the owner may log in again meanwhile
+            fix = (
+                "see its installation"
+                if self.address.app
+                else "set GH_TOKEN to a valid one, or unset it and run `gh auth login`"
+            )
             return Denied(
-                f"{self.address.host} rejects the token from {token.source} ({replies.message_of(response)}); "
-                "set GH_TOKEN to a valid one, or unset it and run `gh auth login`"
+                f"{self.address.host} rejects the token from {token.source} ({replies.message_of(response)}); {fix}"
             )
         if pool == GRAPHQL and response.is_client_error:
             return Denied(
@@ -287,4 +350,4 @@ class Client:
         try:
             yield
         except httpx.RequestError as error:
-            raise Unavailable(f"cannot reach {self.address.api}: {str(error) or type(error).__name__}") from None
+            raise replies.unreachable(self.address.api, error) from None

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.config.schema import MergeMethod
@@ -14,29 +14,40 @@ from squid_bot.forge.github import queries
 from squid_bot.forge.github.actions import Actions
 from squid_bot.forge.github.address import Address
 from squid_bot.forge.github.client import Client
+from squid_bot.forge.github.inspection import GitHubInspection
 from squid_bot.forge.github.reader import Reader
 from squid_bot.forge.github.replies import Json, Unavailable, instant
 from squid_bot.forge.github.tracker import GitHubTracker, People, about, login_of
 from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.model import PullRequest, ReviewNote, Snapshot
-from squid_bot.forge.protocol import Denied, Stale
+from squid_bot.forge.protocol import Denied, NotYet, Stale
 
 POLL_SECONDS = 10
 GITHUBS_OWN_COMMITTER = "web-flow"
 _PASSING_REFUSAL = re.compile(r"branch was modified|already in progress|expected head|is not mergeable", re.IGNORECASE)
+_CHECK_UNFINISHED = re.compile(r"required status checks? .*(in progress|expected|pending|queued)", re.IGNORECASE)
 
 
 class GitHubForge(GitHubTracker):
     name = "GitHub"
     runs_checks_here = False
 
-    def __init__(self, address: Address, clock: Clock, base: str | None = None, required: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        address: Address,
+        clock: Clock,
+        base: str | None = None,
+        required: Iterable[str] = (),
+        trusted_bots: Iterable[str] = (),
+    ) -> None:
         """Sends nothing yet. `required` names the checks to look out for, besides those that GitHub requires."""
         client = Client(address, clock)
-        super().__init__(client, People(client, clock), clock)
+        super().__init__(client, People(client, clock, trusted_bots), clock)
+        self.home = f"{urlsplit(address.web).netloc}/{address.slug}"
         self.ci = Actions(client)
+        self.inspection = GitHubInspection(self, client, self._people, self.ci, clock)
         self._watch = Watch(client)
-        self._reader = Reader(client, self._people, self._watch, base, required, clock)
+        self._reader = Reader(client, self._people, self._watch, self.ci, base, required)
 
     @property
     def base_branch(self) -> str:
@@ -109,10 +120,12 @@ class GitHubForge(GitHubTracker):
         reviews = pr["latestOpinionatedReviews"]["nodes"]
         return [self._note(review) for review in reviews if review["state"] == "CHANGES_REQUESTED"] + notes
 
-    def set_draft(self, number: int, draft: bool) -> None:
+    def set_draft(self, number: int, draft: bool) -> bool:
         pr = self._query_pull(queries.PULL_HANDLE, number)
-        if pr["isDraft"] != draft:
-            self._client.mutate(queries.MARK_DRAFT if draft else queries.MARK_READY, id=pr["id"])
+        if pr["isDraft"] == draft:
+            return False
+        self._client.mutate(queries.MARK_DRAFT if draft else queries.MARK_READY, id=pr["id"])
+        return True
 
     def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
         with self._client.for_merging(), _stale_if_passing():
@@ -135,7 +148,7 @@ class GitHubForge(GitHubTracker):
             self._client.mutate(queries.DEQUEUE, id=self._query_pull(queries.PULL_HANDLE, number)["id"])
 
     def update_branch(self, number: int, head: str) -> None:
-        with _stale_if_passing():
+        with self._client.for_merging(), _stale_if_passing():
             self._client.write("PUT", f"pulls/{number}/update-branch", expected_head_sha=head)
 
     def is_branch_update(self, old_head: str, new_head: str) -> bool:
@@ -168,4 +181,6 @@ def _stale_if_passing() -> Iterator[None]:
     except Refused as refusal:
         if _PASSING_REFUSAL.search(str(refusal)):
             raise Stale(str(refusal)) from None
+        if _CHECK_UNFINISHED.search(str(refusal)):
+            raise NotYet(str(refusal)) from None
         raise

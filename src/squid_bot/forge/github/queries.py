@@ -1,18 +1,37 @@
 """Every GraphQL document. `make test-real` validates them against GitHub's own schema."""
 
+import re
+from collections.abc import Iterable
+
 from squid_bot.forge.model import BASE_HISTORY
+
+_BLOCKED_BY = "blockedBy(first: 50) { totalCount nodes { number repository { nameWithOwner } } }"
+_NEWER_FIELDS = {"runAttempt": "runAttempt", "allowedMergeMethods": "allowedMergeMethods", "blockedBy": _BLOCKED_BY}
+
+
+def unknown_fields(messages: Iterable[str]) -> set[str]:
+    """Those that an older Enterprise server says it lacks, and that we can do without."""
+    named = (re.match(r"Field '(\w+)' doesn't exist", message) for message in messages)
+    return {found[1] for found in named if found and found[1] in _NEWER_FIELDS}
+
+
+def without(fields: Iterable[str], document: str) -> str:
+    for name in fields:
+        document = document.replace(_NEWER_FIELDS[name], "")
+    return document
+
 
 _CHECKS = """
 fragment Checks on Commit {
   oid
-  checkSuites(last: 100) {
+  checkSuites(last: 100) @include(if: $withChecks) {
     totalCount
     nodes {
       databaseId status conclusion createdAt branch { name }
       workflowRun { databaseId runAttempt event createdAt url workflow { databaseId name resourcePath } }
     }
   }
-  statusCheckRollup {
+  statusCheckRollup @include(if: $withChecks) {
     contexts(first: 100) {
       totalCount
       nodes {
@@ -36,12 +55,19 @@ fragment Pull on PullRequest {{
   mergeable mergeStateStatus reviewDecision isMergeQueueEnabled isInMergeQueue
   labels(first: 100) {{ totalCount nodes {{ name }} }}
   latestOpinionatedReviews(first: 100, writersOnly: true) {{ nodes {{ state }} }}
-  timelineItems(last: 100, itemTypes: [LABELED_EVENT, READY_FOR_REVIEW_EVENT, HEAD_REF_FORCE_PUSHED_EVENT]) {{
+  timelineItems(
+    last: 100
+    itemTypes: [
+      LABELED_EVENT, UNLABELED_EVENT, READY_FOR_REVIEW_EVENT, CONVERT_TO_DRAFT_EVENT, HEAD_REF_FORCE_PUSHED_EVENT
+    ]
+  ) {{
     pageInfo {{ hasPreviousPage }}
     nodes {{
       __typename
       {_LABELLED}
+      ... on UnlabeledEvent {{ createdAt }}
       ... on ReadyForReviewEvent {{ createdAt }}
+      ... on ConvertToDraftEvent {{ createdAt actor {{ __typename login }} }}
       ... on HeadRefForcePushedEvent {{ createdAt }}
     }}
   }}
@@ -53,24 +79,34 @@ _LINEAGE = "...Checks parents(first: 1) { nodes { " * (BASE_HISTORY - 1) + "...C
 
 _BASE = f"""
 fragment Base on Ref {{
-  refUpdateRule {{ requiredStatusCheckContexts requiredApprovingReviewCount }}
+  repository {{ squashMergeAllowed mergeCommitAllowed rebaseMergeAllowed }}
+  refUpdateRule {{ requiredStatusCheckContexts requiredApprovingReviewCount requiresLinearHistory }}
   rules(first: 100) {{
     nodes {{
+      type
       parameters {{
         ... on RequiredStatusChecksParameters {{ requiredStatusChecks {{ context }} }}
-        ... on PullRequestParameters {{ requiredApprovingReviewCount }}
+        ... on PullRequestParameters {{ requiredApprovingReviewCount allowedMergeMethods }}
       }}
     }}
   }}
   target {{ ... on Commit {{ {_LINEAGE} }} }}
 }}"""
 
+_LOG = """
+fragment Log on PullRequestCommitConnection {
+  pageInfo { hasNextPage endCursor }
+  nodes { commit { message parents(first: 1) { totalCount } author { name email user { login } } } }
+}"""
+
+# Six connections, so that a page of 24 costs one point.
 _ISSUE = f"""
 fragment Ticket on Issue {{
   number title body url state createdAt lastEditedAt author {{ __typename login }}
   labels(first: 100) {{ nodes {{ name }} }}
   assignees(first: 20) {{ nodes {{ login }} }}
   closedByPullRequestsReferences(first: 20) {{ nodes {{ number state }} }}
+  {_BLOCKED_BY}
   userContentEdits(first: 100) {{ totalCount nodes {{ editedAt editor {{ __typename login }} }} }}
   timelineItems(last: 100, itemTypes: [LABELED_EVENT, RENAMED_TITLE_EVENT]) {{
     nodes {{ __typename {_LABELLED} ... on RenamedTitleEvent {{ createdAt actor {{ __typename login }} }} }}
@@ -88,7 +124,10 @@ query Access($owner: String!, $name: String!) {
 
 # `edges` names a pull request whose node an error has emptied.
 PASS = f"""
-query Pass($owner: String!, $name: String!, $base: String!, $size: Int!, $after: String, $withBase: Boolean!) {{
+query Pass(
+  $owner: String!, $name: String!, $base: String!, $size: Int!, $after: String
+  $withBase: Boolean!, $withChecks: Boolean!
+) {{
   repository(owner: $owner, name: $name) {{
     ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
     pullRequests(states: OPEN, first: $size, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}) {{
@@ -100,12 +139,21 @@ query Pass($owner: String!, $name: String!, $base: String!, $size: Int!, $after:
 }}{_BASE}{_PULL}"""
 
 ONE_PULL = f"""
-query OnePull($owner: String!, $name: String!, $base: String!, $number: Int!, $withBase: Boolean!) {{
+query OnePull(
+  $owner: String!, $name: String!, $base: String!, $number: Int!, $withBase: Boolean!, $withChecks: Boolean!
+) {{
   repository(owner: $owner, name: $name) {{
     ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
-    pullRequest(number: $number) {{ ...Pull }}
+    pullRequest(number: $number) {{ ...Pull log: commits(first: 100) @include(if: $withBase) {{ ...Log }} }}
   }}
-}}{_BASE}{_PULL}"""
+}}{_BASE}{_PULL}{_LOG}"""
+
+MORE_COMMITS = f"""
+query MoreCommits($owner: String!, $name: String!, $number: Int!, $after: String!) {{
+  repository(owner: $owner, name: $name) {{
+    pullRequest(number: $number) {{ log: commits(first: 100, after: $after) {{ ...Log }} }}
+  }}
+}}{_LOG}"""
 
 PULL_HANDLE = """
 query PullHandle($owner: String!, $name: String!, $number: Int!) {
@@ -141,10 +189,12 @@ query Reviews($owner: String!, $name: String!, $number: Int!, $after: String) {
 }"""
 
 ISSUES = f"""
-query Issues($owner: String!, $name: String!, $labels: [String!], $states: [IssueState!], $after: String) {{
+query Issues(
+  $owner: String!, $name: String!, $labels: [String!], $states: [IssueState!], $size: Int!, $after: String
+) {{
   repository(owner: $owner, name: $name) {{
     issues(
-      states: $states, labels: $labels, first: 25, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}
+      states: $states, labels: $labels, first: $size, after: $after, orderBy: {{field: CREATED_AT, direction: ASC}}
     ) {{
       pageInfo {{ hasNextPage endCursor }}
       nodes {{ ...Ticket }}

@@ -1,64 +1,57 @@
 """Reads the base branch and pull requests. A part that cannot be read is marked so, and spoils nothing else."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Literal
 
 from msgspec.structs import replace
 
-from squid_bot.clock import MINUTE, Clock
+from squid_bot.config.schema import MERGE_METHODS
 from squid_bot.errors import NotFound, ServiceError, SquidError, UsageError
 from squid_bot.forge import labels
-from squid_bot.forge.github import checks, queries
+from squid_bot.forge.github import checks, drafts, queries
 from squid_bot.forge.github.actions import Actions
-from squid_bot.forge.github.checks import Reports, Suite
 from squid_bot.forge.github.client import Client
+from squid_bot.forge.github.drafts import Timeline
 from squid_bot.forge.github.replies import (
     Answer,
     Json,
-    Unavailable,
+    TooCostly,
     graphql_error,
     instant,
     is_forbidden,
     optional_instant,
 )
+from squid_bot.forge.github.results import Reports
 from squid_bot.forge.github.tracker import People, label_name, login_of
 from squid_bot.forge.github.watch import Watch
-from squid_bot.forge.model import Base, CommitChecks, Label, PullRequest, Snapshot, WorkflowRun
+from squid_bot.forge.github.workflows import PUSHED, UNREADABLE, Workflow
+from squid_bot.forge.model import Base, BranchCommit, CommitChecks, Label, PullRequest, Snapshot
 from squid_bot.forge.protocol import Denied
 
-PAGE_SIZES = (20, 10, 5, 2)  # GitHub ends a query after 10 s, so a page that fails is asked for in halves
+# The last resort leaves the checks out. They are then read through REST, at three requests a commit.
+PAGES = [
+    *({"size": size, "withChecks": True} for size in (20, 10, 5, 1)),
+    *({"size": size, "withChecks": False} for size in (5, 1)),
+]
 _CHECK_FIELDS = {"checkSuites", "statusCheckRollup"}
 _RULE_FIELDS = {"refUpdateRule", "rules"}
-
-LAG_SECONDS = MINUTE  # how long after its event a run may be created
-
-
-@dataclass(frozen=True)
-class DraftHistory:
-    draft: bool
-    ready_at: float | None
-    labelled_at: tuple[float, ...]  # labels can start runs too
+_SWITCHES = {"squash": "squashMergeAllowed", "merge": "mergeCommitAllowed", "rebase": "rebaseMergeAllowed"}
 
 
 class Reader:
     def __init__(
-        self, client: Client, people: People, watch: Watch, base: str | None, required: Iterable[str], clock: Clock
+        self, client: Client, people: People, watch: Watch, actions: Actions, base: str | None, required: Iterable[str]
     ) -> None:
         self._client = client
         self._people = people
         self._watch = watch
-        self._clock = clock
-        self._actions = Actions(client)
-        self._tests_draft = lru_cache(maxsize=1024)(self._actions.tests_draft)
+        self._actions = actions
         self._chosen_base = base
         self._configured = frozenset(required)
-        self._has_attempts = True  # older Enterprise servers lack `runAttempt`
         # As of the last reading of the base:
         self._base: Base | None = None
         self._required = self._configured
-        self._approvals_needed = 0
 
     @cached_property
     def base_branch(self) -> str:
@@ -70,46 +63,29 @@ class Reader:
 
     def snapshot(self, only: int | None) -> Snapshot:
         if only is not None:
-            answer = self._query(queries.ONE_PULL, number=only, withBase=True)
+            answer = self._one_pull(only, with_base=True)
             base, pr = self._read_base(answer), self._single(answer)
             return Snapshot(base, (pr,) if pr and pr.state == "open" else ())
-        pages = list(self._pages())
+        ref = f"refs/heads/{self.base_branch}"
+        pages = list(
+            self._client.pages(queries.PASS, "pullRequests", PAGES, lambda first: {"base": ref, "withBase": first})
+        )
         with self._watch.renewed():
             base = self._read_base(pages[0])
             prs = [pr for page in pages for pr in self._listed(page)]
         return Snapshot(base, tuple(prs))
 
     def pull_request(self, number: int) -> PullRequest:
-        if pr := self._single(self._query(queries.ONE_PULL, number=number, withBase=False)):
+        if pr := self._single(self._one_pull(number, with_base=False)):
             return pr
         raise NotFound(f"there is no pull request #{number}")
 
-    def _query(self, document: str, patient: bool = True, **variables: object) -> Answer:
-        send = self._client.query if patient else self._client.query_once
-        variables["base"] = f"refs/heads/{self.base_branch}"
+    def _one_pull(self, number: int, with_base: bool) -> Answer:
+        variables = {"number": number, "base": f"refs/heads/{self.base_branch}", "withBase": with_base}
         try:
-            return send(document if self._has_attempts else document.replace(" runAttempt", ""), **variables)
-        except Unavailable as error:
-            if not self._has_attempts or "runAttempt" not in str(error):
-                raise
-        self._has_attempts = False
-        return self._query(document, patient, **variables)
-
-    def _pages(self) -> Iterator[Answer]:
-        sizes, after = list(PAGE_SIZES), None
-        while True:
-            try:
-                answer = self._query(queries.PASS, patient=False, size=sizes[0], after=after, withBase=after is None)
-            except Unavailable:
-                if not (sizes := sizes[1:]):
-                    raise
-                self._clock.sleep(0.5)
-                continue
-            yield answer
-            position = answer.data["repository"]["pullRequests"]["pageInfo"]
-            if not position["hasNextPage"]:
-                return
-            after = position["endCursor"]
+            return self._client.query(queries.ONE_PULL, **variables, withChecks=True)
+        except TooCostly:
+            return self._client.query(queries.ONE_PULL, **variables, withChecks=False)
 
     def _read_base(self, answer: Answer) -> Base:
         ref, errors = answer.data["repository"]["ref"], answer.errors_under("repository", "ref")
@@ -121,14 +97,15 @@ class Reader:
         if ref is None:
             slug = self._client.address.slug
             raise UsageError(f"{slug} has no branch {self.base_branch!r}; correct [repository] base")
-        required, self._approvals_needed = protection(ref)
-        self._required = self._configured | required
+        rules = rules_of(self.base_branch, ref)
+        self._required = self._configured | rules.required
         lineage = [self._reports(commit, its_errors) for commit, its_errors in _lineage(ref["target"], answer)]
         self._watch.add_branch(self.base_branch, lineage[0].sha)
         for age, reports in enumerate(lineage):
             self._watch.add(reports, self._required if age == 0 else ())
-        self._base = Base(self.base_branch, tuple(reports.results(self._required) for reports in lineage), required)
-        return self._base
+        base = replace(rules, commits=tuple(reports.results(self._required, of_a_pull=False) for reports in lineage))
+        self._base = base
+        return base
 
     def _listed(self, answer: Answer) -> Iterator[PullRequest]:
         page = answer.data["repository"]["pullRequests"]
@@ -136,16 +113,16 @@ class Reader:
             answer.whole()
         for index, (node, edge) in enumerate(zip(page["nodes"], page["edges"], strict=True)):
             errors = answer.errors_under("repository", "pullRequests", "nodes", index)
-            yield self._pull(node or edge["node"], errors + _unplaced(answer))
+            yield self._pull(node or edge["node"], errors + _unplaced(answer), asked_for=False)
 
     def _single(self, answer: Answer) -> PullRequest | None:
         node, errors = answer.data["repository"]["pullRequest"], answer.errors_under("repository", "pullRequest")
         errors += _unplaced(answer)
         if node is None and errors and errors[0].get("type") != "NOT_FOUND":
             raise graphql_error(errors[0])
-        return self._pull(node, errors) if node else None
+        return self._pull(node, errors, asked_for=True) if node else None
 
-    def _pull(self, node: Json, errors: list[Json]) -> PullRequest:
+    def _pull(self, node: Json, errors: list[Json], asked_for: bool) -> PullRequest:
         if elsewhere := [error for error in errors if not _CHECK_FIELDS & set(error.get("path") or ())]:
             return unreadable(node, str(graphql_error(elsewhere[0])))
         commit = ((node.get("commits") or {}).get("nodes") or [None])[-1]
@@ -155,7 +132,7 @@ class Reader:
             # The list of commits can lag behind a push, or end on another commit.
             on_head = commit and commit["commit"]["oid"] == node["headRefOid"]
             reports = self._reports(commit["commit"], errors) if on_head else self._reports_by_rest(node["headRefOid"])
-            return self._view(node, reports)
+            return self._view(node, reports, asked_for)
         except ServiceError as error:
             if error.retry_at or isinstance(error, Denied):
                 raise
@@ -181,37 +158,75 @@ class Reader:
                 raise
             return Reports(sha, unreadable=str(error))
 
-    def _view(self, node: Json, reports: Reports) -> PullRequest:
-        history = draft_history(node)
-        self._mark_draft_runs(reports, history)
+    def _view(self, node: Json, reports: Reports, asked_for: bool) -> PullRequest:
+        names = (label_name(label["name"]) for label in node["labels"]["nodes"])
+        is_ours = node["headRefName"].startswith(labels.FLEET_BRANCH_PREFIX) or any(
+            n.startswith(labels.PREFIX) for n in names
+        )
+        timeline, workflows = Timeline.of(node), dict[str, Workflow]()
+        if node["mergedAt"]:
+            self._rewind(reports, instant(node["mergedAt"]))
+        if is_ours or asked_for:  # the others are not worth further requests
+            reports.look_into_steps(self._actions.steps_of_ended_job)
+            workflows = self._workflows_at_release(reports, timeline)
+        drafts.mark_runs(reports, timeline, workflows)
         results = reports.results(self._required)
         if results.first_seen_at:  # a forced push can bring back a commit that was checked long ago
-            forced = times_of(node, "HeadRefForcePushedEvent")
+            forced = timeline.times_of("HeadRefForcePushedEvent")
             results = replace(results, first_seen_at=max([results.first_seen_at, *forced]))
-        pr = replace(
+        if is_ours:
+            self._watch.add(reports, self._required)
+        return replace(
             outline(node, results),
             labels=self._people.labels_of(node, vouch_for=lambda name: name.startswith((labels.PREFIX, "squid"))),
             mergeable=mergeable(node),
-            review=review(node, self._approvals_needed),
+            review=review(node, self._base.approvals if self._base else 0),
             obstacle=obstacle(node, reports, results),
+            must_update=node["mergeStateStatus"] == "BEHIND" and not node["isMergeQueueEnabled"],
+            goes_by_queue=node["isMergeQueueEnabled"],
             enqueued=node["isInMergeQueue"],
-            ready_at=history.ready_at,
+            ready_at=timeline.ready_at,
+            converted=timeline.conversion(lambda: self._people.me),
+            awaited=tuple(
+                drafts.awaited_runs(reports, timeline, workflows, cache(self._actions.workflows.switched_off))
+            ),
+            commits=tuple(self._commits(node)),
         )
-        if pr.branch.startswith(labels.FLEET_BRANCH_PREFIX) or any(n.startswith(labels.PREFIX) for n in pr.labels):
-            self._watch.add(reports, self._required)
-        return pr
 
-    def _mark_draft_runs(self, reports: Reports, history: DraftHistory) -> None:
-        for suite in reports.current_suites():
-            if suite.run and saw_draft(suite.run, suite, reports, history):
-                matters = not history.draft and any(check.state == "skipped" for check in suite.results())
-                verdict = self._workflow_tests_draft(suite.file, reports.sha) if matters else None
-                suite.run = replace(suite.run, on_draft=True, tests_draft=verdict)
+    def _workflows_at_release(self, reports: Reports, timeline: Timeline) -> dict[str, Workflow]:
+        """Empty unless this head was there when a draft was released."""
+        if (
+            timeline.draft
+            or timeline.ready_at is None
+            or (reports.first_seen_at or 0) > timeline.ready_at + drafts.LAG_SECONDS
+        ):
+            return {}
+        return self._actions.workflows.of_pull(reports.sha, self._base.tip if self._base else reports.sha)
 
-    def _workflow_tests_draft(self, file: str, head: str) -> bool | None:
-        """The workflow that ran was the base's and the head's, merged."""
-        on_base = self._tests_draft(file, self._base.tip) if self._base else None
-        return self._tests_draft(file, head) if on_base is False else on_base
+    def _rewind(self, reports: Reports, merged_at: float) -> None:
+        """Leaves out what was reported after the merge, which no open pull request could wait for."""
+        later = [suite for suite in reports.suites if suite.run and suite.run.created_at > merged_at]
+        # Times are in whole seconds, and the merge itself can start a run within its own.
+        for run, suite in reports.workflow_suites():
+            if run.created_at == merged_at and run.event.startswith("pull_request"):
+                workflow = self._actions.workflows.on(reports.sha).get(suite.file, UNREADABLE)
+                later += [suite] * (workflow.lists("closed") and not workflow.lists(PUSHED))
+        reports.suites = [suite for suite in reports.suites if not any(suite is other for other in later)]
+        for suite in (suite for suite in reports.suites if suite.run is None):
+            suite.checks = {key: it for key, it in suite.checks.items() if (it.started_at or 0) <= merged_at}
+        reports.statuses = [status for status in reports.statuses if (status.created_at or 0) <= merged_at]
+
+    def _commits(self, node: Json) -> Iterator[BranchCommit]:
+        log, opener = node.get("log"), login_of(node["author"])
+        while log:
+            for commit in (it["commit"] for it in log["nodes"] if it["commit"]["parents"]["totalCount"] < 2):
+                author = commit["author"] or {"email": None}
+                is_another = author["email"] and (author["user"] or {}).get("login") != opener
+                yield BranchCommit(commit["message"], f"{author['name']} <{author['email']}>" if is_another else None)
+            if not log["pageInfo"]["hasNextPage"]:
+                return
+            more = self._client.query(queries.MORE_COMMITS, number=node["number"], after=log["pageInfo"]["endCursor"])
+            log = more.whole()["repository"]["pullRequest"]["log"]
 
 
 def _unplaced(answer: Answer) -> list[Json]:
@@ -228,13 +243,22 @@ def _lineage(commit: Json | None, answer: Answer) -> Iterator[tuple[Json, list[J
         path += ("parents", "nodes", 0)
 
 
-def protection(ref: Json) -> tuple[frozenset[str], int]:
-    """The checks and the number of approvals that classic protection and rulesets require."""
-    classic = ref["refUpdateRule"] or {}
-    rules = [rule["parameters"] or {} for rule in (ref["rules"] or {"nodes": []})["nodes"] if rule]
-    names = [check["context"] for rule in rules for check in rule.get("requiredStatusChecks", ())]
-    approvals = max(rule.get("requiredApprovingReviewCount") or 0 for rule in (classic, *rules))
-    return frozenset([*names, *(classic.get("requiredStatusCheckContexts") or ())]), approvals
+def rules_of(name: str, ref: Json) -> Base:
+    """What the repository's settings, classic protection and rulesets ask of a merge. It has no commits yet."""
+    classic, rules = ref["refUpdateRule"] or {}, [rule for rule in (ref["rules"] or {"nodes": []})["nodes"] if rule]
+    parameters = [rule["parameters"] or {} for rule in rules]
+    names = [check["context"] for given in parameters for check in given.get("requiredStatusChecks", ())]
+    is_linear = classic.get("requiresLinearHistory") or any(rule["type"] == "REQUIRED_LINEAR_HISTORY" for rule in rules)
+    narrowings = [given["allowedMergeMethods"] for given in parameters if given.get("allowedMergeMethods")]
+    narrowings += [["SQUASH", "REBASE"]] if is_linear else []
+    switched_on = (method for method in MERGE_METHODS if ref["repository"][_SWITCHES[method]])
+    return Base(
+        name,
+        commits=(),
+        required=frozenset([*names, *(classic.get("requiredStatusCheckContexts") or ())]),
+        approvals=max(given.get("requiredApprovingReviewCount") or 0 for given in (classic, *parameters)),
+        merge_methods=tuple(method for method in switched_on if all(method.upper() in it for it in narrowings)),
+    )
 
 
 def outline(node: Json, results: CommitChecks) -> PullRequest:
@@ -266,23 +290,9 @@ def unreadable(node: Json, why: str) -> PullRequest:
     return replace(pr, labels=dict.fromkeys(names, Label()))
 
 
-def times_of(node: Json, kind: str) -> tuple[float, ...]:
-    return tuple(instant(event["createdAt"]) for event in node["timelineItems"]["nodes"] if event["__typename"] == kind)
-
-
-def draft_history(node: Json) -> DraftHistory:
-    timeline = node["timelineItems"]
-    # Where older events are cut off, it may have been marked ready as late as the first one shown.
-    at_the_latest = instant(timeline["nodes"][0]["createdAt"]) if timeline["pageInfo"]["hasPreviousPage"] else None
-    ready_at = max(times_of(node, "ReadyForReviewEvent"), default=at_the_latest)
-    return DraftHistory(node["isDraft"], ready_at, times_of(node, "LabeledEvent"))
-
-
 def obstacle(node: Json, reports: Reports, results: CommitChecks) -> str | None:
     """An administrator's token could override these, and does not."""
     match node["mergeStateStatus"]:
-        case "BEHIND" if not node["isMergeQueueEnabled"]:
-            return f"branch protection wants it up to date with {node['baseRefName']}; update it, or lift that rule"
         case "BLOCKED" if not node["isMergeQueueEnabled"]:
             return "a rule of the repository blocks it, such as one on unresolved threads; its page says which"
         case "UNSTABLE" if reports.partial_view and not (results.running or any(c.failed for c in results.checks)):
@@ -303,35 +313,3 @@ def review(node: Json, approvals_needed: int) -> Literal["changes_requested", "r
         return "changes_requested"
     too_few = opinions.count("APPROVED") < approvals_needed
     return "required" if too_few or node["reviewDecision"] == "REVIEW_REQUIRED" else "satisfied"
-
-
-def saw_draft(run: WorkflowRun, suite: Suite, reports: Reports, history: DraftHistory) -> bool:
-    """Whether a workflow run saw its pull request as a draft. GitHub does not record that, so it is inferred.
-
-    A run can be created after the pull request was marked ready and still have been started by an event from before,
-    such as a push a second earlier. In doubt the answer is yes, which costs at most one more run.
-    """
-    ready_at = history.ready_at
-    if not run.event.startswith("pull_request"):
-        return False
-    if history.draft or ready_at is None:
-        return history.draft
-    if run.created_at < ready_at:
-        return True
-    earlier = [
-        (other, its_suite)
-        for other, its_suite in reports.workflow_suites()
-        if (its_suite.file, other.event) == (suite.file, run.event) and other.id < run.id
-    ]
-    if not earlier:  # so this is the run of the push itself
-        return min(it.created_at or run.created_at for it in reports.suites) <= ready_at + LAG_SECONDS
-    # A run that failed or was cancelled skips jobs for that reason, so only a clean one is compared.
-    clean = [its_suite for other, its_suite in earlier if other.conclusion in ("success", "skipped")]
-    if run.created_at > ready_at + LAG_SECONDS or any(_skipped(older) > _skipped(suite) for older in clean):
-        return False
-    push_had_its_run = earlier[0][0].created_at < ready_at
-    return not push_had_its_run or any(ready_at - LAG_SECONDS <= at <= ready_at for at in history.labelled_at)
-
-
-def _skipped(suite: Suite) -> set[str]:
-    return {check.name for check in suite.checks.values() if check.state == "skipped"}

@@ -19,6 +19,10 @@ class Unavailable(ServiceError):
     """A time-out, a broken connection or a server error: a read may be repeated."""
 
 
+class TooCostly(ServiceError):
+    """GitHub gave up on a query, and would again. A smaller one works."""
+
+
 @dataclass(frozen=True)
 class Answer:
     """A GraphQL reply, in which some parts may have failed."""
@@ -72,6 +76,14 @@ def is_rate_limit(response: httpx.Response) -> bool:
 
 def is_graphql_rate_limit(error: Json) -> bool:
     return error.get("type") in ("RATE_LIMITED", "RATE_LIMIT") or "secondary rate" in error["message"]
+
+
+def is_too_costly(error: Json) -> bool:
+    return error.get("type") == "RESOURCE_LIMITS_EXCEEDED"
+
+
+def unreachable(api: str, error: httpx.RequestError) -> Unavailable:
+    return Unavailable(f"cannot reach {api}: {str(error) or type(error).__name__}")
 
 
 def is_forbidden(error: Json) -> bool:

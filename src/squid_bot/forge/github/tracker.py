@@ -1,6 +1,7 @@
 """GitHub's issues, labels and comments, and who may write them."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
@@ -10,11 +11,13 @@ from squid_bot.clock import MINUTE, Clock
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.github import queries
 from squid_bot.forge.github.client import Client, segment
-from squid_bot.forge.github.replies import Json, instant
+from squid_bot.forge.github.replies import Answer, Json, instant
 from squid_bot.forge.labels import APPEARANCE, PREFIX
-from squid_bot.forge.model import Comment, Issue, ItemState, Label
+from squid_bot.forge.model import Comment, Issue, ItemState, Label, Reference
 from squid_bot.forge.protocol import Denied
 
+ISSUE_PAGES = [{"size": size} for size in (24, 6, 1)]
+HIDDEN_BLOCKER = "an issue in a private repository"
 TRUST_SECONDS = 5 * MINUTE  # how long someone's permission is taken as known
 
 
@@ -31,9 +34,11 @@ def label_name(name: str) -> str:
 
 
 class People:
-    def __init__(self, client: Client, clock: Clock) -> None:
+    def __init__(self, client: Client, clock: Clock, trusted_bots: Iterable[str] = ()) -> None:
         self._client = client
         self._clock = clock
+        names = (name.strip().lower().removeprefix("app/").removesuffix("[bot]") for name in trusted_bots)
+        self._trusted_bots = {f"{name}[bot]" for name in names}
         self._known: dict[str, tuple[bool | None, float]] = {}
 
     @cached_property
@@ -43,7 +48,12 @@ class People:
 
     @property
     def me(self) -> str:
-        return str(self.access["viewer"]["login"])
+        login = str(self.access["viewer"]["login"])
+        return f"{login.removesuffix('[bot]')}[bot]" if self._client.address.app else login
+
+    @property
+    def is_an_app(self) -> bool:
+        return self.me.endswith("[bot]")
 
     @property
     def may_write(self) -> bool:
@@ -55,6 +65,8 @@ class People:
             return None
         if login == self.me:
             return self.may_write
+        if login.endswith("[bot]"):  # no collaborator, so GitHub does not say what its App may do
+            return False
         now = self._clock.now()
         known = {name: entry for name, entry in list(self._known.items()) if now < entry[1]}
         if login not in known:
@@ -81,7 +93,8 @@ class People:
 
     def _label(self, event: Json, vouch: bool) -> Label:
         login = login_of(event["actor"])
-        return Label(login or None, self.is_writer(login) if vouch else None, instant(event["createdAt"]))
+        counts = (login.lower() in self._trusted_bots or self.is_writer(login)) if vouch else None
+        return Label(login or None, counts, instant(event["createdAt"]))
 
 
 @contextmanager
@@ -107,23 +120,29 @@ class GitHubTracker:
             return "merged"
         return "open" if item["state"] == "open" else "closed"
 
+    def state_elsewhere(self, reference: str) -> ItemState:
+        if not (found := re.fullmatch(r"([\w.-]+/[\w.-]+)#(\d+)", reference)):
+            raise NotFound(f"{reference} is not on {self._client.address.host}")
+        try:
+            item = self._client.get_elsewhere(found[1], f"issues/{found[2]}")
+        except Denied as denial:
+            raise NotFound(str(denial)) from None
+        if item["state"] == "open":
+            return "open"
+        is_done = item["pull_request"]["merged_at"] if "pull_request" in item else _was_completed(item)
+        return "merged" if is_done else "closed"
+
     def issues(self, labels: Sequence[str] = (), closed_too: bool = False) -> list[Issue]:
-        issues: list[Issue] = []
         wanted = {"labels": list(labels) or None, "states": ["OPEN", "CLOSED"] if closed_too else ["OPEN"]}
-        position = {"hasNextPage": True, "endCursor": None}
-        while position["hasNextPage"]:
-            answer = self._client.query(queries.ISSUES, **wanted, after=position["endCursor"])
-            page = answer.whole()["repository"]["issues"]
-            issues += map(self._issue, page["nodes"])
-            position = page["pageInfo"]
-        return issues
+        pages = self._client.pages(queries.ISSUES, "issues", ISSUE_PAGES, lambda _: wanted)
+        return [self._issue(node) for page in pages for node in _despite_hidden_blockers(page)["issues"]["nodes"]]
 
     def issue(self, number: int) -> Issue:
         with about(f"issue #{number}"):
-            issue = self._issue(self._client.query(queries.ONE_ISSUE, number=number).whole()["repository"]["issue"])
+            issue = self._issue(_despite_hidden_blockers(self._client.query(queries.ONE_ISSUE, number=number))["issue"])
         if issue.state == "open":
             return issue
-        return replace(issue, closed_as_done=self._item(number).get("state_reason") in ("completed", None))
+        return replace(issue, closed_as_done=_was_completed(self._item(number)))
 
     def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int:
         if labels and not self._people.may_write:  # GitHub would drop the labels without a word
@@ -194,9 +213,19 @@ class GitHubTracker:
             assignees=tuple(person["login"] for person in node["assignees"]["nodes"]),
             open_prs=tuple(pr["number"] for pr in closers if pr and pr["state"] == "OPEN"),
             merged_prs=tuple(pr["number"] for pr in closers if pr and pr["state"] == "MERGED"),
+            blocked_by=self._blockers(node["blockedBy"]) if "blockedBy" in node else (),
             created_at=instant(node["createdAt"]),
             edited_by_stranger_at=self._last_edit_by_stranger(node),
         )
+
+    def _blockers(self, listed: Json | None) -> tuple[Reference, ...]:
+        seen = [
+            (it["repository"]["nameWithOwner"].lower(), it["number"]) for it in (listed or {}).get("nodes") or () if it
+        ]
+        own = self._client.address.slug.lower()
+        blockers: list[Reference] = [number if slug == own else f"{slug}#{number}" for slug, number in seen]
+        is_whole = listed is not None and listed["totalCount"] <= len(seen)
+        return tuple(blockers if is_whole else [*blockers, HIDDEN_BLOCKER])
 
     def _last_edit_by_stranger(self, node: Json) -> float | None:
         history = node["userContentEdits"]
@@ -206,3 +235,13 @@ class GitHubTracker:
             edits.append((node["lastEditedAt"], None))
         edits += [(event["createdAt"], event["actor"]) for event in renames]
         return max((instant(at) for at, actor in edits if not self._people.is_writer(login_of(actor))), default=None)
+
+
+def _was_completed(closed_issue: Json) -> bool:
+    return closed_issue.get("state_reason") in ("completed", None)
+
+
+def _despite_hidden_blockers(answer: Answer) -> Json:
+    """A blocker that cannot be read holds up its own issue, and no other."""
+    errors = [error for error in answer.errors if "blockedBy" not in (error.get("path") or ())]
+    return dict(Answer(answer.data, errors).whole()["repository"])

@@ -12,9 +12,9 @@ from urllib.parse import quote
 
 from squid_bot.errors import NotFound
 from squid_bot.forge.github import checks
-from squid_bot.forge.github.checks import Reports
 from squid_bot.forge.github.client import Client
 from squid_bot.forge.github.replies import Json
+from squid_bot.forge.github.results import Reports
 from squid_bot.forge.protocol import Denied
 
 PROBES_A_POLL = 60  # more than these take turns, to stay far below the secondary rate limit
@@ -73,7 +73,7 @@ class Watch:
 
     def add_branch(self, name: str, tip: str) -> None:
         if self._renewing == get_ident():
-            probe = Probe(f"git/ref/heads/{quote(name)}", _tip_marks, ())
+            probe = _tip_of(name)
             self._lists, self._seen[probe] = [ISSUES, RUNS, probe], frozenset([tip])
 
     def add(self, reports: Reports, required: Iterable[str]) -> None:
@@ -87,10 +87,10 @@ class Watch:
         statuses = reports.current_statuses()
         check_runs = [check for suite in reports.suites if suite.run is None for check in suite.results()]
         if missing or any(status.state != "success" for status in statuses):
-            probe = Probe(f"commits/{reports.sha}/statuses", _status_marks)
+            probe = _statuses_of(reports.sha)
             self._found[probe] = frozenset((status.name, status.state) for status in statuses)
         if not reports.partial_view and (missing or any(it.failed or it.state == "pending" for it in check_runs)):
-            probe = Probe(f"commits/{reports.sha}/check-runs", _check_run_marks)
+            probe = _check_runs_of(reports.sha)
             self._found[probe] = frozenset((it.name, it.state) for suite in reports.suites for it in suite.results())
 
     def changed(self) -> bool:
@@ -118,3 +118,26 @@ class Watch:
 
 def _tip_marks(ref: Json) -> Iterable[Hashable]:
     return [ref["object"]["sha"]]
+
+
+def probes_for(branch: str, commit: str) -> dict[str, Probe]:
+    """One of each kind, by what people call it."""
+    return {
+        "changes to issues": ISSUES,
+        "changes to runs": RUNS,
+        "the base's tip": _tip_of(branch),
+        "commit statuses": _statuses_of(commit),
+        "check runs": _check_runs_of(commit),
+    }
+
+
+def _tip_of(branch: str) -> Probe:
+    return Probe(f"git/ref/heads/{quote(branch)}", _tip_marks, ())
+
+
+def _statuses_of(commit: str) -> Probe:
+    return Probe(f"commits/{commit}/statuses", _status_marks)
+
+
+def _check_runs_of(commit: str) -> Probe:
+    return Probe(f"commits/{commit}/check-runs", _check_run_marks)

@@ -12,10 +12,19 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import MergeMethod
 from squid_bot.errors import NotFound, Refused, SquidError, UsageError
 from squid_bot.files import is_locked, locked
-from squid_bot.forge.labels import closed_by
 from squid_bot.forge.local.records import OWNER, LocalPull, LocalRecords, LocalRun, LocalTracker
-from squid_bot.forge.model import BASE_HISTORY, Base, Check, CommitChecks, PullRequest, ReviewNote, Snapshot
+from squid_bot.forge.model import (
+    BASE_HISTORY,
+    Base,
+    BranchCommit,
+    Check,
+    CommitChecks,
+    PullRequest,
+    ReviewNote,
+    Snapshot,
+)
 from squid_bot.forge.protocol import Ci, ForgeOverview, MergedPull, PastRun, Stale
+from squid_bot.forge.references import closed_by
 from squid_bot.git.checkout import Checkout
 from squid_bot.git.clone import Clone, lock_of
 from squid_bot.git.command import GitError
@@ -90,6 +99,7 @@ class LocalForge(LocalTracker):
     name = "the local forge"
     runs_checks_here = True
     poll_seconds = 5.0
+    home = inspection = None
 
     def __init__(self, records: LocalRecords, branches: Branches, ci: OwnCi, lock: Path, clock: Clock) -> None:
         super().__init__(records, clock)
@@ -123,6 +133,8 @@ class LocalForge(LocalTracker):
         views = [self._view(pull, tips, uncommitted) for pull in pulls]
         if only is None:
             self._watch_the_checkout = any(view.obstacle for view in views)
+        else:
+            views = [replace(view, commits=self._commits(view, tips[self.base_branch])) for view in views]
         return Snapshot(Base(self.base_branch, commits, self.ci.required), tuple(v for v in views if v.state == "open"))
 
     def pull_request(self, number: int) -> PullRequest:
@@ -156,10 +168,11 @@ class LocalForge(LocalTracker):
     def review_notes(self, number: int) -> list[ReviewNote]:
         return []  # the owner reviews with comments and questions here
 
-    def set_draft(self, number: int, draft: bool) -> None:
+    def set_draft(self, number: int, draft: bool) -> bool:
         pull = self._open_pull(number)
         if pull.draft != draft:
             self._change(number, draft=draft, ready_at=pull.ready_at if draft else self._clock.now())
+        return pull.draft != draft
 
     def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
         with locked(self._lock):
@@ -192,6 +205,14 @@ class LocalForge(LocalTracker):
         merged = self._clone.merge(parents[1], old_head)
         from_base = self._clone.is_ancestor(parents[1], self._branches.tips()[self.base_branch])
         return from_base and not merged.conflicts and merged.tree == self._clone.tree_of(new_head)
+
+    def _commits(self, pr: PullRequest, base_tip: str) -> tuple[BranchCommit, ...]:
+        """The squash is the fleet's own commit, so every other author is a co-author."""
+        if pr.state != "open" or pr.checks.unreadable:
+            return ()
+        own_address = f"<{self._clone.identity.email}>"
+        commits = self._clone.commits_beyond(base_tip, pr.head)
+        return tuple(BranchCommit(it.message, None if it.author.endswith(own_address) else it.author) for it in commits)
 
     def _pull(self, number: int) -> LocalPull:
         if pull := self._records.pulls.get(number):
@@ -244,8 +265,9 @@ class LocalForge(LocalTracker):
     def _conclude_merge(self, pull: LocalPull) -> LocalPull:
         with self._records.transaction():
             for number in closed_by(pull.body):
-                with suppress(NotFound):
-                    self.close_issue(number)
+                if isinstance(number, int):
+                    with suppress(NotFound):
+                        self.close_issue(number)
             return self._change(pull.number, state="merged", merged_at=self._clock.now())
 
     def _view(self, pull: LocalPull, tips: dict[str, str], uncommitted: Callable[[], list[str]]) -> PullRequest:

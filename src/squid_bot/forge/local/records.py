@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from squid_bot.clock import Clock
 from squid_bot.errors import NotFound
-from squid_bot.forge.labels import closed_by
-from squid_bot.forge.model import Check, Comment, Issue, ItemState, Label, WorkflowRun
+from squid_bot.forge.model import Check, Comment, Issue, ItemState, Label, Reference, WorkflowRun
+from squid_bot.forge.references import closed_by
 from squid_bot.store.database import Database
 from squid_bot.store.table import Table
 
@@ -89,6 +89,9 @@ class LocalTracker:
     def state_of(self, number: int) -> ItemState:
         return self._either(number).state
 
+    def state_elsewhere(self, reference: str) -> ItemState:
+        raise NotFound(f"the local forge cannot read {reference}")
+
     def issues(self, labels: Sequence[str] = (), closed_too: bool = False) -> list[Issue]:
         issues = self._records.issues.all() if closed_too else self._records.issues.on("open")
         return self._with_open_prs([issue for issue in issues if not labels or issue.labels.keys() & labels])
@@ -153,7 +156,7 @@ class LocalTracker:
         return tuple(pull.number for pull in merged if issue.number in closed_by(pull.body))
 
     def _with_open_prs(self, issues: list[Issue]) -> list[Issue]:
-        closers: dict[int, list[int]] = {}
+        closers: dict[Reference, list[int]] = {}
         for pull in self._records.pulls.on("open"):
             for number in closed_by(pull.body):
                 closers.setdefault(number, []).append(pull.number)

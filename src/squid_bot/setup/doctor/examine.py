@@ -3,28 +3,25 @@
 An examination that cannot be made is a finding too.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 
 import tomlkit
 
 from squid_bot.checks.trials import verify_commands
-from squid_bot.clock import HOUR
-from squid_bot.config.schema import CheckSettings
+from squid_bot.config.schema import CheckSettings, Shepherd
 from squid_bot.errors import SquidError
-from squid_bot.files import remove_tree
+from squid_bot.finding import Finding
 from squid_bot.fleet.preflight import check_conventions, check_local_checks
 from squid_bot.fleet.repository import Repository
-from squid_bot.forge.model import Base, PullRequest
+from squid_bot.forge.model import Base, PullRequest, Snapshot
 from squid_bot.git import pre_commit
 from squid_bot.integrase.policy import refusal_of
 from squid_bot.jobs.commands import shell_line
 from squid_bot.jobs.preparation import SETUP
+from squid_bot.setup.clean_checkout import failures_of
 from squid_bot.setup.doctor import machine
-from squid_bot.setup.doctor.finding import Finding
 from squid_bot.setup.habits import recently_merged
 from squid_bot.text import counted, listing, one_line
-from squid_bot.triage.classify import digest_log
 
 Examination = Callable[[Repository], Iterator[Finding]]
 OF_THE_MACHINE: dict[str, Examination] = {
@@ -37,15 +34,13 @@ OF_THE_MACHINE: dict[str, Examination] = {
     "cluster": machine.cluster,
 }
 
-WORKFLOWS = ".github/workflows/"
-
 
 def examine(repository: Repository, quick: bool) -> Iterator[Finding]:
     for subject, examination in OF_THE_MACHINE.items():
         yield from _guarded(subject, examination, repository)
     access = list(_guarded("forge", forge_access, repository))
     yield from access
-    if all(finding.status != "fault" for finding in access):
+    if any((finding.subject, finding.status) == ("forge", "ok") for finding in access):
         yield from _guarded("checks", checks, repository)
         yield from _guarded("git settings", git_settings, repository)
         yield from () if quick else _guarded("plain main", plain_main, repository)
@@ -60,24 +55,28 @@ def _guarded(subject: str, examination: Examination, repository: Repository) -> 
 
 
 def forge_access(repository: Repository) -> Iterator[Finding]:
-    """Each call needs another permission. Making the labels is the only honest test of writing."""
-    forge, now = repository.forge, repository.clock.now()
+    forge = repository.forge
+    if forge.inspection:
+        yield from forge.inspection.login()
     base = forge.snapshot().base
-    forge.prepare(repository.config.promoter.tiers)
-    forge.issues(repository.config.promoter.tiers)
-    forge.ci.workflow_runs(now - HOUR, now)
     repository.clone.track(base.name, base.tip)
     yield Finding("forge", "ok", f"{repository.identity} on {forge.name}, merging into {base.name}")
 
 
 def checks(repository: Repository) -> Iterator[Finding]:
-    snapshot, merged = repository.forge.snapshot(), recently_merged(repository)
+    forge = repository.forge
+    snapshot, merged = forge.snapshot(), recently_merged(repository)
     required = sorted({*snapshot.base.required, *repository.config.shepherd.required_checks})
-    if repository.forge.runs_checks_here:
+    if forge.inspection:
+        yield from forge.inspection.reads(snapshot, merged)
+    if forge.runs_checks_here:
         check_local_checks(repository)
     else:
         yield from _unknown_checks(required, [*snapshot.pull_requests, *merged])
-        yield from _draft_workflows(repository, snapshot.base)
+        yield from _weak_spots(repository.config.shepherd, required, snapshot, merged)
+    if forge.inspection:
+        yield from forge.inspection.set_up(snapshot.base)
+    yield from _merge_method(repository.config.shepherd, snapshot.base)
     if required:
         yield Finding("checks", "ok", f"required: {', '.join(required)}")
         yield from _replay(repository, merged, snapshot.base)
@@ -108,14 +107,27 @@ def _unknown_checks(required: Sequence[str], prs: Sequence[PullRequest]) -> Iter
         yield Finding("checks", "warning", "no recent pull request has a check, so the names cannot be confirmed", fix)
 
 
-def _draft_workflows(repository: Repository, base: Base) -> Iterator[Finding]:
-    tip = repository.clone.fetch(base.name)
-    for path in (path for path in repository.clone.paths(tip) if path.startswith(WORKFLOWS)):
-        lines = (repository.clone.read(tip, path) or "").splitlines()
-        text = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
-        if "pull_request.draft" in text and "ready_for_review" not in text and "workflow_call" not in text:
-            detail = f"{path} skips work on drafts, and does not run again when one is released"
-            yield Finding("drafts", "fault", detail, "add ready_for_review to its pull_request types")
+def _weak_spots(
+    settings: Shepherd, required: Sequence[str], snapshot: Snapshot, merged: Sequence[PullRequest]
+) -> Iterator[Finding]:
+    seen = {check.name for pr in (*snapshot.pull_requests, *merged) for check in pr.checks.checks}
+    if ignored := sorted(name for name in seen if settings.lists_as_ignored(name) and name not in required):
+        detail = f"a pull request merges even when {listing(ignored, 12)} fails"
+        yield Finding("checks", "warning", detail, "take out of ignore_checks any that you did not choose to ignore")
+    if settings.verify is None:
+        detail = (
+            "verify is not set, so two pull requests that pass alone and break each other both merge, and up to "
+            f"{settings.max_unverified_merges} merge before {snapshot.base.name} shows it"
+        )
+        yield Finding("verify", "warning", detail, "set [shepherd] verify to your test command")
+
+
+def _merge_method(settings: Shepherd, base: Base) -> Iterator[Finding]:
+    if not base.merge_methods:
+        yield Finding("merging", "fault", f"the rules of {base.name} leave no merge method", "allow one")
+    elif settings.merge_method not in (None, *base.merge_methods):
+        detail = f"merge_method is {settings.merge_method}, which {base.name} does not allow"
+        yield Finding("merging", "fault", detail, f"remove it, or set it to {' or '.join(base.merge_methods)}")
 
 
 def _replay(repository: Repository, merged: Sequence[PullRequest], base: Base) -> Iterator[Finding]:
@@ -131,29 +143,14 @@ def _replay(repository: Repository, merged: Sequence[PullRequest], base: Base) -
 
 
 def plain_main(repository: Repository) -> Iterator[Finding]:
-    """Runs `setup` and the checks that run here on a clean checkout, just as the fleet will."""
     config = repository.config
     commands = {**(config.checks if repository.forge.runs_checks_here else {}), **verify_commands(config, False)}
     if not (commands or config.promoter.setup):
         return
-    jobs, name = repository.check_jobs, f"doctor-{os.getpid()}"
-    remove_tree(jobs.job(name).folder)
-    jobs.start(
-        name, repository.clone.fetch(repository.forge.base_branch), commands or {SETUP: CheckSettings("true")}, "doctor"
-    )
-    try:
-        jobs.job(name).wait()
-    finally:  # after Ctrl-C, or it would keep its heavy slot
-        jobs.job(name).ask_to_stop()
-    outcomes = jobs.finish(name, list(commands or [SETUP]))
-    failed = {
-        SETUP if it and it.name == SETUP else check: log for check, (it, log) in outcomes.items() if not (it and it.ok)
-    }
-    for check, log in failed.items():
-        failure = digest_log(log, check, config)
-        detail = f"{check} fails on a clean checkout: {listing((*failure.tests, *failure.errors), 2)}"
-        yield Finding(
-            "plain main", "fault", one_line(detail, 400), f"mend it, or `setup` and `copy_files`; the log is {log}"
-        )
-    if not failed:
-        yield Finding("plain main", "ok", f"{listing(outcomes)} passed on a clean checkout")
+    commands = commands or {SETUP: CheckSettings("true")}
+    failures = failures_of(commands, config.promoter, repository)
+    for check, (why, log) in failures.items():
+        fix = f"mend it, or `setup` and `copy_files`; the log is {log}"
+        yield Finding("plain main", "fault", f"{check} fails on a clean checkout: {why}", fix)
+    if not failures:
+        yield Finding("plain main", "ok", f"{listing(commands)} passed on a clean checkout")

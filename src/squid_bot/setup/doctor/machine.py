@@ -9,6 +9,7 @@ from squid_bot.agents.agent import Agent
 from squid_bot.agents.catalog import agents_in
 from squid_bot.agents.logins import SESSION_BUS
 from squid_bot.box.status import read_box
+from squid_bot.finding import Finding
 from squid_bot.fleet.cluster import check_cluster, coordinate
 from squid_bot.fleet.preflight import uncommitted_script
 from squid_bot.fleet.repository import Repository
@@ -17,7 +18,6 @@ from squid_bot.jobs.commands import missing_program
 from squid_bot.jobs.sandbox.policy import matching
 from squid_bot.phone.ntfy import Ntfy, Tokens, faults_of
 from squid_bot.programs import TooSlow, run_program
-from squid_bot.setup.doctor.finding import Finding
 
 
 def git(repository: Repository) -> Iterator[Finding]:

@@ -1,21 +1,27 @@
 """Writes a first config from what the repository shows."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
 import tomlkit
+from msgspec.structs import replace
 from tomlkit.items import Table
 
 from squid_bot.agents.acp import KNOWN_ACP
 from squid_bot.agents.catalog import ADAPTERS
+from squid_bot.config.schema import CheckSettings
 from squid_bot.config.source import FILE_NAME
-from squid_bot.errors import Refused, ServiceError
+from squid_bot.errors import Refused, ServiceError, SquidError
 from squid_bot.fleet.repository import Repository
+from squid_bot.forge.model import CommitChecks, Snapshot
 from squid_bot.git import pre_commit
 from squid_bot.git.conventions import Conventions
-from squid_bot.setup.habits import Habits, Toolchain, guess_toolchain, habits_of, recently_merged
+from squid_bot.setup.clean_checkout import failures_of
+from squid_bot.setup.habits import Toolchain, guess_toolchain, habits_of, recently_merged
+from squid_bot.text import listing
 
 A_CHECK = '  [checks.test]\n  run = "make test"'
 CHEAP_DRAFTS = """\
@@ -36,7 +42,8 @@ class Draft:
     advice: list[str] = field(default_factory=list)  # what is left for the owner to do
 
 
-def draft_config(repository: Repository) -> Draft:
+def draft_config(repository: Repository, before_a_trial: Callable[[str], None] | None = None) -> Draft:
+    """`before_a_trial` hears of each command that is about to be run. Without it, none is."""
     root = repository.root
     if (root / FILE_NAME).exists() or (root / FILE_NAME).is_symlink():
         raise Refused(f"{root / FILE_NAME} already exists and was left as it is; `squid-bot doctor` checks it")
@@ -45,7 +52,8 @@ def draft_config(repository: Repository) -> Draft:
     document.add(tomlkit.nl())
     if repository.github:
         document["repository"] = _table(slug=(repository.github.slug, ""))
-        document["shepherd"] = _shepherd(_habits(repository, draft), toolchain)
+        document["shepherd"] = shepherd = _shepherd(repository, draft)
+        _add_verify(shepherd, repository, toolchain, draft, before_a_trial)
     else:
         document["repository"] = _local_repository(repository, draft)
     document["promoter"] = _promoter(toolchain, draft)
@@ -77,26 +85,69 @@ def _local_repository(repository: Repository, draft: Draft) -> Table:
     return table
 
 
-def _habits(repository: Repository, draft: Draft) -> Habits:
+def _shepherd(repository: Repository, draft: Draft) -> Table:
+    """It never weakens a check: what to ignore or to let skip is the owner's choice."""
     try:
-        base = repository.forge.snapshot().base
-        habits = habits_of([pr.checks for pr in recently_merged(repository)] or base.commits)
+        snapshot = repository.forge.snapshot()
+        habits, base = habits_of(_checked_heads(repository, snapshot)), snapshot.base
     except ServiceError as error:
         draft.advice.append(f"Fill in required_checks yourself, as GitHub could not be read: {error}")
-        return Habits()
+        return _table(required_checks=([], "fill these in"))
     if not (habits.required or base.required):
-        draft.advice.append("No check has passed on every recent merge. Fill in required_checks, or nothing merges.")
-    return Habits(habits.required, tuple(name for name in habits.tolerated if name not in base.required))
-
-
-def _shepherd(habits: Habits, toolchain: Toolchain) -> Table:
-    table = _table(
-        required_checks=(list(habits.required), "passed on every recent merge" if habits.required else "fill these in"),
-        ignore_checks=(list(habits.tolerated) or None, "failing on recent merges; remove any that should block"),
+        draft.advice.append("No check has passed on most recent merges. Fill in required_checks, or nothing merges.")
+    if often_red := [name for name in habits.often_red if name not in base.required]:
+        draft.advice.append(
+            f"Most recent merges were made with {listing(often_red)} failing. The fleet does not merge over a new "
+            "failure; if one of these means nothing, list it in [shepherd] ignore_checks."
+        )
+    method = next(iter(base.merge_methods), None)
+    return _table(
+        required_checks=(
+            list(habits.required),
+            "ran on every recent pull request" if habits.required else "fill these in",
+        ),
+        merge_method=(None if method == "squash" else method, "the repository does not allow squashing"),
     )
-    verify = tomlkit.item(toolchain.test or "make test").as_string()
-    table.add(tomlkit.comment(f"verify = {verify} # tests main plus the PR on this machine, when main has moved"))
-    return table
+
+
+def _checked_heads(repository: Repository, snapshot: Snapshot) -> list[CommitChecks]:
+    """Pull requests show best what one gets. The base also has checks that none does, such as a deployment's."""
+    ready = [pr for pr in reversed(snapshot.pull_requests) if not pr.draft and pr.base == snapshot.base.name]
+    if heads := [pr.checks for pr in recently_merged(repository) or ready if pr.checks.checks]:
+        return heads
+    inspection = repository.forge.inspection
+    return list(map(inspection.as_on_a_pull_request, snapshot.base.commits)) if inspection else []
+
+
+def _add_verify(
+    table: Table, repository: Repository, toolchain: Toolchain, draft: Draft, announce: Callable[[str], None] | None
+) -> None:
+    """A command that fails here would stop every merge, so it is turned on only once it has passed."""
+    purpose, command = "tests main plus the PR on this machine, when main has moved", toolchain.test or "make test"
+    if toolchain.test is None:
+        obstacle = "no test command was found"
+    elif announce is None:
+        obstacle = f"`{command}` has not been tried; if it passes here, `init` turns verify on"
+    else:
+        announce(command)
+        obstacle = _why_it_fails(command, toolchain, repository)
+    if obstacle:
+        table.add(tomlkit.comment(f"verify = {tomlkit.item(command).as_string()} # {purpose}"))
+        draft.advice.append(
+            f"Set verify, or two pull requests that break each other can both merge. It is off, as {obstacle}."
+        )
+    else:
+        table.add("verify", tomlkit.item(command).comment(purpose))
+
+
+def _why_it_fails(command: str, toolchain: Toolchain, repository: Repository) -> str:
+    """Empty if it passes."""
+    settings = replace(repository.config.promoter, setup=toolchain.setup)
+    try:
+        failures = failures_of({"verify": CheckSettings(command)}, settings, repository)
+    except SquidError as error:
+        return f"`{command}` could not be tried: {error}"
+    return "".join(f"`{command}` fails on a clean checkout: {why} (see {log})" for why, log in failures.values())
 
 
 def _promoter(toolchain: Toolchain, draft: Draft) -> Table:

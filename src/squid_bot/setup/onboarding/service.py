@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from squid_bot.agents.catalog import agents_in
-from squid_bot.config.source import home, spellings
+from squid_bot.config.source import APP_ID, APP_KEY_FILE, app_key_file, home, spellings
 from squid_bot.errors import UsageError
 from squid_bot.files import write_atomically
 from squid_bot.fleet.repository import Repository
@@ -58,6 +58,8 @@ def unit_for(repository: Repository, role: str) -> tuple[Path, str]:
     name = f"squid-bot-{role}-{repository.paths.root.name}.service"
     folder = repository.config_path.parent if repository.config_path else repository.folder
     variables = {"SQUID_BOT_HOME": home(), **{key: os.environ[key] for key in RECORDED if key in os.environ}}
+    if (key_file := app_key_file()) and os.path.isfile(key_file):
+        variables |= {APP_ID: os.environ.get(APP_ID, ""), APP_KEY_FILE: key_file}
     text = UNIT.format(
         name=name,
         role=role,

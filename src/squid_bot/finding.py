@@ -1,4 +1,4 @@
-"""One result of an examination."""
+"""One result of an examination by `doctor`."""
 
 from typing import Literal
 

@@ -1,0 +1,168 @@
+"""What a repository's workflow files say: which events start them, and what a draft or a label changes in them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from squid_bot.errors import NotFound
+from squid_bot.forge.github.client import Client, segment
+from squid_bot.forge.protocol import Denied
+
+FOLDER = ".github/workflows"
+LARGEST_FILE = 512_000  # GitHub runs none that is larger
+READY, LABELLED, UNLABELLED, PUSHED = "ready_for_review", "labeled", "unlabeled", "synchronize"
+_USUAL_TYPES = ("opened", PUSHED, "reopened")
+_FILTERS = {"paths", "paths-ignore", "branches", "branches-ignore"}
+_MENTIONS_DRAFT = re.compile(rf"draft|.{READY}", re.IGNORECASE)
+_READS_DRAFT = re.compile(r"\.draft\b|\[.draft.\]|isDraft")
+_LOOKS_AT_THE_LABEL = re.compile(r"github\.event\.label\b|!=\s*'(un)?labeled'")
+_LOOKS_AT_THE_EVENT = re.compile(r"github\.(ref|event_name)")
+
+
+class Workflow(Struct, frozen=True):
+    """The defaults are those of a file that cannot be read."""
+
+    types: frozenset[str] | None = None  # what must happen to a pull request to start it
+    may_not_start: bool = True  # even then, as with a filter on paths
+    runs_on_every_head: bool = False
+    names_draft: bool = False  # it surely reads whether the pull request is one
+    skips_on_drafts: bool = True  # a job that it skips on a draft may have been skipped for that
+    varies_with_draft: bool = False  # a job that it runs on a draft may do less there, and still pass
+    runs_jobs_on_labels: bool = False  # whichever label it is
+    jobs_for_some_events: tuple[str, ...] = ()  # by name
+    calls: tuple[str, ...] = ()  # other workflows
+
+    def lists(self, activity: str) -> bool:
+        return activity in (self.types or ())
+
+    def may_start_on(self, activity: str) -> bool:
+        return self.types is None or activity in self.types
+
+
+UNREADABLE = Workflow()
+
+
+def parse(text: bytes) -> Workflow:
+    """A file that is no workflow counts as unreadable. Anyone who opens a pull request can write one."""
+    import yaml  # slow to load, and most commands never need it
+
+    with suppress(yaml.YAMLError, RecursionError):
+        document = _table(yaml.load(text, yaml.BaseLoader))  # to other loaders, `on` is a boolean
+        # Read from the tokens, since aliases can make the document itself endless.
+        scalars = [token.value for token in yaml.scan(text, yaml.BaseLoader) if isinstance(token, yaml.ScalarToken)]
+        if "on" in document:
+            return _workflow_of(document, scalars)
+    return UNREADABLE
+
+
+def _workflow_of(document: dict[str, Any], scalars: list[str]) -> Workflow:
+    events = _table(document["on"]) or {name: {} for name in _words(document["on"])}
+    triggers = [_table(events[name]) for name in ("pull_request", "pull_request_target") if name in events]
+    types = frozenset(word for trigger in triggers for word in _words(trigger.get("types")) or _USUAL_TYPES)
+    jobs = {key: _table(job) for key, job in _table(document.get("jobs")).items()}
+    conditions = {key: " ".join(_words(job.get("if"))) for key, job in jobs.items()}
+    # A job's condition shows as a skip, and `concurrency` changes no result. Any other use of `draft` leaves no trace.
+    groups = (part.get("concurrency") for part in (document, *jobs.values()))
+    of_concurrency = [word for group in groups for word in _words([*_table(group).values()] or group)]
+    traceable = [*conditions.values(), *of_concurrency]
+    is_on_all_pulls = PUSHED in types and not any(it.keys() & {"paths", "paths-ignore"} for it in triggers)
+    is_on_all_pushes = "push" in events and not _table(events["push"]).keys() & {*_FILTERS, "tags"}
+    unconditional = (job for key, job in jobs.items() if not _LOOKS_AT_THE_LABEL.search(conditions[key]))
+    return Workflow(
+        types=types,
+        may_not_start=any(trigger.keys() & _FILTERS for trigger in triggers),
+        runs_on_every_head=is_on_all_pulls or is_on_all_pushes,
+        names_draft=any(map(_READS_DRAFT.search, Counter(scalars) - Counter(of_concurrency))),
+        skips_on_drafts=any(map(_MENTIONS_DRAFT.search, scalars)),
+        varies_with_draft=any(map(_READS_DRAFT.search, Counter(scalars) - Counter(traceable))),
+        runs_jobs_on_labels=bool(types & {LABELLED, UNLABELLED}) and any("needs" not in job for job in unconditional),
+        jobs_for_some_events=tuple(
+            (_words(job.get("name")) or [key])[0]
+            for key, job in jobs.items()
+            if _LOOKS_AT_THE_EVENT.search(conditions[key])
+        ),
+        calls=tuple(called for job in jobs.values() for called in _words(job.get("uses"))),
+    )
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _words(value: object) -> list[str]:
+    """Where a workflow takes a list, it takes a single word too."""
+    return [word for word in (value if isinstance(value, list) else [value]) if word and isinstance(word, str)]
+
+
+def _with_those_it_calls(name: str, files: Mapping[str, Workflow]) -> Workflow:
+    workflow, reached = files[name], [f"./{FOLDER}/{name}"]
+    for path in reached:
+        called = files.get(path.removeprefix(f"./{FOLDER}/"))
+        reached += [other for other in (called.calls if called else ()) if other not in reached]
+        # One in another repository could do anything. That it looks at drafts is likely if a release starts it anew.
+        called = called or Workflow(varies_with_draft=workflow.lists(READY))
+        workflow = _with_drafts_effects(workflow, called)
+    return workflow
+
+
+def _with_drafts_effects(workflow: Workflow, other: Workflow) -> Workflow:
+    return replace(
+        workflow,
+        names_draft=workflow.names_draft or other.names_draft,
+        skips_on_drafts=workflow.skips_on_drafts or other.skips_on_drafts,
+        varies_with_draft=workflow.varies_with_draft or other.varies_with_draft,
+    )
+
+
+def _merged(on_base: Workflow | None, on_head: Workflow | None) -> Workflow:
+    """A run takes its file from the base and the head together, so either one's word may hold."""
+    if on_base is None or on_head is None:
+        return replace(on_base or on_head or UNREADABLE, may_not_start=True)
+    is_alike = on_base.types == on_head.types and not (on_base.may_not_start or on_head.may_not_start)
+    types = None if on_base.types is None or on_head.types is None else on_base.types | on_head.types
+    return replace(_with_drafts_effects(on_head, on_base), types=types, may_not_start=not is_alike)
+
+
+class Workflows:
+    """By file name. A commit costs one request, and each version of a file another."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._parsed: dict[str, Workflow] = {}  # by blob
+        self.on: Callable[[str], Mapping[str, Workflow]] = lru_cache(maxsize=1024)(self._read_folder)
+
+    def of_pull(self, head: str, base_tip: str) -> dict[str, Workflow]:
+        on_base, on_head = self.on(base_tip), self.on(head)
+        return {name: _merged(on_base.get(name), on_head.get(name)) for name in {**on_base, **on_head}}
+
+    def switched_off(self) -> set[str]:
+        listed = self._client.get_all("actions/workflows", "workflows")
+        return {workflow["path"].rpartition("/")[2] for workflow in listed if workflow["state"] != "active"}
+
+    def _read_folder(self, commit: str) -> dict[str, Workflow]:
+        try:
+            listed = self._client.get(f"contents/{FOLDER}", ref=commit)
+        except (NotFound, Denied):
+            return {}
+        entries = (it for it in listed if it["name"].endswith((".yml", ".yaml"))) if isinstance(listed, list) else ()
+        files = {
+            entry["name"]: self._read_file(entry["name"], entry["sha"], commit)
+            if entry["type"] == "file" and entry["size"] <= LARGEST_FILE
+            else UNREADABLE
+            for entry in entries
+        }
+        return {name: _with_those_it_calls(name, files) for name in files}
+
+    def _read_file(self, name: str, blob: str, commit: str) -> Workflow:
+        if blob not in self._parsed:
+            chunks = self._client.download(
+                f"contents/{FOLDER}/{segment(name)}", "application/vnd.github.raw+json", ref=commit
+            )
+            self._parsed[blob] = parse(b"".join(chunks))
+        return self._parsed[blob]
