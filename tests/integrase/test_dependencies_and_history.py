@@ -127,9 +127,24 @@ class TestASquash:
         assert trailers_in(message_on_main(github)) == ["Co-authored-by: Owner <owner@example.com>"]
 
     def test_takes_nothing_from_the_release_notes_that_a_bot_quotes(self, github, bot):
-        github.open_pr(checks=GREEN, by="dependabot[bot]", body="Bumps it.\n\nBREAKING CHANGE: theirs")
+        issue, theirs = github.open_issue(), '<li>Fixes <a href="https://example.org/o/x/issues/1">#1</a></li>'
+        github.open_pr(checks=GREEN, by="dependabot[bot]", body=f"{theirs}\n\nBREAKING CHANGE: theirs")
         bot.tick()
-        assert "BREAKING" not in message_on_main(github)
+        assert (message_on_main(github), issue.state) == ("Change 2 (#2)\n\nFrom pull request #2.", "open")
+
+    @pytest.mark.parametrize(
+        ("body", "kept"),
+        [
+            ("BREAKING CHANGE: <!-- if any -->\n\n## Checklist\n- [x] tests", "From pull request #1."),
+            ("BREAKING CHANGE: None.", "From pull request #1."),
+            ("BREAKING CHANGE: these are gone:\n\n- a\n- b\n\nThanks", "BREAKING CHANGE: these are gone:\n\n- a\n- b"),
+            ("Why.\n\nFixes: 1234abcd (Add it)", "Fixes: 1234abcd (Add it)"),
+        ],
+    )
+    def test_a_templates_empty_field_is_no_note_and_a_real_one_is_whole(self, github, bot, body, kept):
+        github.open_pr(checks=GREEN, body=body)
+        bot.tick()
+        assert message_on_main(github) == f"Change 1 (#1)\n\n{kept}"
 
 
 class TestAFleetCommit:

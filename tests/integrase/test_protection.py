@@ -4,6 +4,7 @@ import pytest
 
 from squid_bot.clock import HOUR, MINUTE
 from squid_bot.errors import ServiceError
+from tests.support.fleet import runs, settle
 from tests.support.github.ci import Workflow
 
 GREEN = {"test": "success"}
@@ -73,7 +74,8 @@ class TestUpToDate:
         self.work(github, bot, 2)
         assert (second.merged, github.count("1/update-branch"), len(bot.questions)) == (True, 1, 1)
 
-    def test_a_forks_approval_is_carried_over_our_update(self, github, bot, clock):
+    def test_a_forks_approval_is_carried_over_our_update_which_needs_no_screening(self, github, bot, clock):
+        bot.configure("verify = 'false'")
         pr = github.open_pr(fork=True, by="stranger", labels=[])
         clock.sleep(5)
         pr.label(MERGE)
@@ -211,3 +213,17 @@ class TestCostlyQueries:
         with pytest.raises(ServiceError, match="too costly") as raised:
             bot.forge.snapshot()
         assert raised.value.retry_at is None
+
+
+def test_the_fleets_own_are_updated_in_turn_and_keep_their_approval(repo, github):
+    repo.configure(checks="", promoter="max_workers = 3")
+    github.host(repo, {"test": "true"})
+    github.protection.up_to_date, github.protection.approvals = True, 1
+    for name in "abc":
+        github.open_issue(body=f"RUN touch {name}.txt", labels=["squid:ready"])
+    settle(repo)
+    for pr in github.pulls:
+        pr.review("APPROVED")
+    settle(repo)
+    assert ([pr.merged for pr in github.pulls], github.count("update-branch"), len(runs(repo))) == ([True] * 3, 2, 3)
+    assert "localhost" not in github.bare.git("log", "--format=%B", "main")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from squid_bot.api.work import Pulls
 from squid_bot.clock import DAY, MINUTE
 from tests.support.github.ci import Workflow, with_steps
 
@@ -69,9 +70,27 @@ class TestASkipHidesNothing:
         bot.tick()
         assert pr.merged
 
-    def test_a_later_run_that_really_passes_does_replace_a_failure(self, github, bot):
-        pr = github.open_pr(checks={"test": with_steps(Check="failure", Upload="success")})
-        pr.run_checks({"test": with_steps(Check="success", Upload="skipped")})
+    @pytest.mark.parametrize(
+        "earlier", ["cancelled", *(with_steps(Install=it, Check="skipped") for it in ("cancelled", "failure"))]
+    )
+    def test_not_a_run_that_ended_before_the_step_that_a_label_skips(self, github, bot, earlier):
+        add_workflow(github, "ci.yml", "labeled, synchronize", "steps: [{if: github.event.action != 'labeled'}]")
+        pr = github.open_pr(checks={"test": earlier})
+        pr.run_checks({"test": with_steps(Install="success", Check="skipped")})
+        bot.tick()
+        assert bot.state(pr) in ("rerunning", "needs-fix")
+
+    @pytest.mark.parametrize(
+        ("earlier", "later"),
+        [
+            (with_steps(Check="failure", Upload="success"), with_steps(Check="success", Upload="skipped")),
+            (with_steps(Check="cancelled", Deploy="skipped"), with_steps(Check="success", Deploy="skipped")),
+            (with_steps(Install="failure", Check="skipped"), with_steps(Install="skipped", Check="success")),
+        ],
+    )
+    def test_a_later_run_that_really_passes_does_replace_a_failure(self, github, bot, earlier, later):
+        pr = github.open_pr(checks={"test": earlier})
+        pr.run_checks({"test": later})
         bot.tick()
         assert pr.merged
 
@@ -112,9 +131,16 @@ class TestPushAndPullRequest:
         bot.tick()
         assert bot.state(pr) == "screening"
 
+    @pytest.mark.parametrize(("event", "merges"), [("push", True), ("pull_request", False)])
+    def test_a_job_of_that_name_in_another_file_is_a_double_only_on_a_push(self, github, bot, event, merges):
+        pr = github.open_pr(checks=SKIPPED)
+        pr.run_checks(GREEN, workflow="other.yml", event=event)
+        bot.tick()
+        assert pr.merged == merges
+
     def test_another_workflows_job_of_that_name_does_not_excuse_a_drafts_skip(self, github, bot):
         pr = github.open_pr(draft=True, checks=SKIPPED)
-        pr.run_checks(GREEN, workflow="docs.yml")
+        pr.run_checks(GREEN, workflow="docs.yml", event="push")
         bot.tick(3)
         assert bot.verdict(pr) == "checking: test has no result from outside the draft"
 
@@ -135,6 +161,7 @@ class TestReleasing:
             (USUAL, f"steps: [{{run: test, {UNLESS_DRAFT}}}]", {"e2e": {"e2e": with_steps(Check="skipped")}}),
             (USUAL, "if: github.event.action == 'ready_for_review'", {"e2e": {"e2e": "skipped"}}),
             (USUAL, "uses: other/repo/.github/workflows/e2e.yml@v1", {"e2e": {"e2e / run": "success"}}),
+            (USUAL, "steps: [{uses: ./.github/actions/e2e}]", {"e2e": {"e2e": "success"}}),
             ("ready_for_review", "runs-on: any", {}),
         ],
     )
@@ -165,6 +192,12 @@ class TestReleasing:
     def test_one_that_the_draft_did_not_change_is_not(self, github, bot, job):
         add_workflow(github, "ci.yml", job=job)
         pr = github.open_pr(draft=True, checks=GREEN)
+        bot.tick(2)
+        assert pr.merged
+
+    def test_a_draft_release_has_nothing_to_do_with_it(self, github, bot):
+        add_workflow(github, "ci.yml", "opened, synchronize", "steps: [{uses: a/release@v1, with: {draft: true}}]")
+        pr = github.open_pr(draft=True, checks={**GREEN, "release": "skipped"})
         bot.tick(2)
         assert pr.merged
 
@@ -245,6 +278,11 @@ class TestConvertToDraft:
     def test_until_a_person_lifts_it(self, bot, pr, lift):
         assert not pr.merged
         lift(pr)
+        bot.tick(2)
+        assert pr.merged
+
+    def test_or_adds_it_again(self, bot, pr):
+        Pulls(bot.workspace).add_to_queue([pr.number], [])
         bot.tick(2)
         assert pr.merged
 

@@ -157,9 +157,11 @@ class Pulls:
                 earlier = known.after if (known := store.dependencies.get(pr.number)) else ()
                 store.dependencies.put(Dependencies(pr.number, tuple(dict.fromkeys([*earlier, *after]))))
             label = pr.labels.get(labels.MERGE)
-            if label and (pr.fork or pr.converted or not label.by_writer):  # only a label set afresh approves it
+            if label and (pr.fork or not label.by_writer):  # only a label set afresh approves it
                 forge.remove_label(pr.number, labels.MERGE)
             forge.add_label(pr.number, labels.MERGE)
+            if pr.converted:  # which is a hold
+                forge.set_draft(pr.number, False)
             store.withheld.delete(pr.number)
         self._repository.bell.ring()
 

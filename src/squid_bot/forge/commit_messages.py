@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from squid_bot.forge.labels import FLEET_BRANCH_PREFIX
 from squid_bot.forge.model import PullRequest, Reference
-from squid_bot.forge.references import CLOSING_WORD, closed_by, closed_by_message, spelled
+from squid_bot.forge.references import CLOSING_WORD, closed_by, closed_by_message
 from squid_bot.text import UNSEEN, one_line, printable, within
 
 CREDIT = "Edited by {agent}, run by squid-bot."  # ends the body of a fleet's pull request
@@ -14,8 +14,13 @@ _SKIP_CI = re.compile(r"\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip
 _QUOTED = re.compile(
     r"<!--.*?(-->|\Z)|^(`{3,}|~{3,}).*?(^\2|\Z)", re.DOTALL | re.MULTILINE
 )  # as a template's examples are
-_TRAILER = re.compile(r"(?:[A-Za-z]+(?:-[A-Za-z]+)+|Refs?|Bug|Cc|Link): +\S.*")
-_BREAKING = re.compile(r"^BREAKING[ -]CHANGES?:\s*\S.*(?:\n(?![\w-]+: |BREAKING)\S.*)*", re.MULTILINE)
+_TRAILER = re.compile(r"(?:[A-Za-z]+(?:-[A-Za-z]+)+|Refs?|Bug|Cc|Link|Fixes|Closes): +\S.*")
+_BREAKING = re.compile(
+    r"^BREAKING[ -]CHANGES?:[ \t]*\n?"
+    r"(?!(?i:none|no|n/a)\W*$)[^\s#].*"  # a template's field may be left empty, or say that there is none
+    r"(?:\n(?![\w-]+: |BREAKING)[ \t]*\S.*|(?<=:)\n\n[-*] .*)*",  # the rest of its paragraph, and a list that it opens
+    re.MULTILINE,
+)
 
 
 def fleet_trailers(issue: int, agent: str | None) -> list[str]:
@@ -31,7 +36,9 @@ def for_an_edit(title: str, body: str, issue: int, agent: str) -> str:
 def for_a_merge(pr: PullRequest, home: str | None, issue: int | None, agent: str | None) -> tuple[str, str]:
     """The title and the rest. `issue` and `agent` are those of a fleet's pull request."""
     messages = [printable(commit.message) for commit in pr.commits]
-    closes = [*closed_by(pr.body, home), *(it for message in messages for it in closed_by_message(message, home))]
+    in_body = closed_by(pr.body, home) if pr.closes is None else pr.closes
+    named = [issue, *in_body, *(it for message in messages for it in closed_by_message(message, home))]
+    closes = [number for number in dict.fromkeys(named) if isinstance(number, int)]
     is_a_persons = issue is None and not pr.branch.startswith(FLEET_BRANCH_PREFIX)
     means_its_title = is_a_persons and not pr.title.startswith("Revert")
     title = _harmless(one_line(pr.title), closed_by(pr.title, home) if means_its_title else (), home)
@@ -40,14 +47,15 @@ def for_a_merge(pr: PullRequest, home: str | None, issue: int | None, agent: str
     if is_a_persons and not pr.author.endswith("[bot]"):  # a bot's body quotes other projects' release notes
         messages.append(f"{title}\n\n{_QUOTED.sub('', printable(pr.body))}")
     breaking = (_harmless(note) for message in messages for note in _BREAKING.findall(message))
+    authors = (one_line(commit.co_author or "") for commit in pr.commits)
     trailers = [
         *(fleet_trailers(issue, agent) if issue else ()),
         *(trailer for message in messages for trailer in _trailers_of(message)),
-        *(f"Co-authored-by: {one_line(commit.co_author)}" for commit in pr.commits if commit.co_author),
+        *(f"Co-authored-by: {author}" for author in authors if author and not author.endswith("@localhost>")),
     ]
     rest = _paragraphs(
         explanation,
-        "\n".join(f"Closes {spelled(reference)}" for reference in dict.fromkeys(closes)),
+        "\n".join(f"Closes #{number}" for number in closes),
         *(note for note in dict.fromkeys(breaking) if note not in explanation),
         "\n".join(_each_once(map(_harmless, trailers))),
     )
@@ -81,7 +89,7 @@ def _trailers_of(message: str) -> Iterator[str]:
     for paragraph in reversed(re.split(r"\n\s*\n", message.strip())[1:]):
         lines = [line.strip() for line in paragraph.split("\n")]
         trailers = [line for line in lines if _TRAILER.fullmatch(line) and not _BREAKING.match(line)]
-        found = trailers + found
+        found = [trailer for trailer in trailers if not CLOSING_WORD.match(trailer)] + found
         if len(trailers) < len(lines):
             break
     return iter(found)

@@ -127,6 +127,7 @@ class PullRequest(Struct, frozen=True):
     converted: Conversion | None = None
     awaited: tuple[AwaitedRun, ...] = ()
     commits: tuple[BranchCommit, ...] = ()  # oldest first; only in a snapshot of this one alone
+    closes: tuple[int, ...] | None = None  # likewise, and only where the forge says
     created_at: float = 0
     updated_at: float = 0  # moves with each comment and review, so that they are read only when there is news
     ready_at: float | None = None  # when it was last marked ready

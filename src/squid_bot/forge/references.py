@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
 from squid_bot.forge.model import Reference
@@ -20,9 +21,13 @@ _REFERENCE = "(?:" + re.sub(r"\?P<\w+>", "?:", _PARTS.pattern) + ")"
 _NAMED = rf"(?:(?:issue|PR|pull request)s? )?{_REFERENCE}(?: \([^()]{{0,200}}\))?"
 _SEVERAL = re.compile(rf"{_NAMED}(?:(?:[\s,;&/+]|and\b){{1,9}}{_NAMED})*", re.IGNORECASE)
 _DEPENDS_ON = re.compile(r"\bdepends[\s-]{1,9}(?:up)?on\b", re.IGNORECASE)
-_LEAD_IN = re.compile(r"(?:[\s:]|(?:the following|these)(?: (?:issues|PRs|pull requests))?){0,20}", re.IGNORECASE)
+_PUNCTUATION = re.compile(r"[\s:(|\u2013\u2014-]*")
+# Where the phrase opens a sentence it is meant as a notice, and a few words may stand before the first reference.
+_OPENS_A_SENTENCE = re.compile(r"(^|[.!?:]\s)\W*((this|it)( \w+){0,2} )?$", re.IGNORECASE)
+_A_FEW_WORDS = re.compile(r"(?:[\w'-]+[\s:(]+){0,5}?(?=" + _REFERENCE + ")", re.IGNORECASE)
 CLOSING_WORD = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:]{{1,9}}({_REFERENCE}))", re.IGNORECASE)
-_ITEM = "\0"  # begins the line of a list's item. Markdown has no such character
+_ITEM = "\0"  # begins the line of a list's item, once for each level. Markdown has no such character
+_ANCHOR = re.compile(r"""<a [^<>]*?href=["']([^"'<>]*)""")
 _MARKUP = re.compile(r"[`~*_<\[\\\t]|^ {4}|^[-+>]", re.MULTILINE)
 
 
@@ -37,19 +42,27 @@ def _after_depends_on(text: str) -> Iterator[str]:
     lines = text.split("\n")
     for position, line in enumerate(lines):
         for phrase in _DEPENDS_ON.finditer(line):
-            lead_in = _LEAD_IN.match(line, phrase.end())
-            start = lead_in.end() if lead_in else phrase.end()
-            if named := _SEVERAL.match(line, start):
+            rest = _PUNCTUATION.sub("", line[phrase.end() :], count=1)
+            is_a_notice = _OPENS_A_SENTENCE.search(line[: phrase.start()][-100:])
+            if (
+                is_a_notice
+                and (words := _A_FEW_WORDS.match(rest))
+                and not CLOSING_WORD.search(rest, 0, words.end() + 9)
+            ):
+                rest = rest[words.end() :]
+            named, below = _SEVERAL.match(rest), _listed_below(lines, position)
+            if named:
                 yield named[0]
-            elif start == len(line):
-                yield from _listed(lines[position + 1 :])
+            if named and named.end() == len(rest):
+                yield from (item for item in below if item.startswith(_ITEM) and _SEVERAL.match(item.lstrip(_ITEM)))
+            elif not rest or (is_a_notice and rest.endswith(":")):
+                yield from below
 
 
-def _listed(lines: list[str]) -> Iterator[str]:
-    for line in lines:
-        if not (line.startswith(_ITEM) or _SEVERAL.match(line)):
-            return
-        yield line
+def _listed_below(lines: list[str], position: int) -> Iterator[str]:
+    """The items of a list that belongs to that line, or lines that begin with a reference."""
+    depth = lines[position].count(_ITEM)
+    return takewhile(lambda line: line.count(_ITEM) > depth or _SEVERAL.match(line), islice(lines, position + 1, None))
 
 
 def closed_by(body: str, home: str | None = None) -> tuple[Reference, ...]:
@@ -97,25 +110,30 @@ def _prose(markdown: str, with_code_spans: bool = False) -> str:
         if block.type == "html_block":
             lines += _without_tags(block.content).splitlines()
         if words := "".join(_words_of(block.children or (), with_code_spans)):
-            lines += [_ITEM + words.replace("\n", " ")] if depth else words.splitlines()
+            lines += [_ITEM * depth + words.replace("\n", " ")] if depth else words.splitlines()
     return "\n".join(filter(None, map(str.strip, lines)))
 
 
 def _words_of(parts: "Iterable[Token]", with_code_spans: bool) -> Iterator[str]:
-    in_link = False
+    is_hidden = False  # inside a link to an issue, or inside <code>
     for part in parts:
-        if part.type == "link_open" and _PARTS.match(address := str(part.attrs["href"])):
-            in_link = True
-            yield address
-        elif part.type == "link_close":
-            in_link = False
+        tag = part.content.lower() if part.type == "html_inline" else ""
+        address = (
+            part.attrs["href"] if part.type == "link_open" else "".join(_ANCHOR.findall(part.content) if tag else ())
+        )
+        if _PARTS.match(str(address)) or (tag.startswith("<code") and not with_code_spans):
+            is_hidden = True
+            yield str(address) or "…"
+        elif part.type == "link_close" or tag in ("</a>", "</code>"):
+            is_hidden = False
         elif part.type in ("softbreak", "hardbreak"):
             yield "\n"
-        elif part.type in ("text", "code_inline") and not in_link:
+        elif part.type in ("text", "code_inline") and not is_hidden:
             yield part.content if part.type == "text" or with_code_spans else "…"
 
 
 def _without_tags(html: str) -> str:
+    """A link becomes its address: in another project's release notes, the text `#1` is not our issue."""
     html = re.sub(r"<!--.*?(-->|\Z)", "", html, flags=re.DOTALL)
     html = re.sub(r"<(pre|code)\b.*?(</\1>|\Z)", "…", html, flags=re.DOTALL | re.IGNORECASE)
-    return re.sub(r"<[^<>]*>", "", html)
+    return re.sub(r"<[^<>]*>", "", re.sub(rf"{_ANCHOR.pattern}[^<>]*>[^<>]*", r"\1", html))

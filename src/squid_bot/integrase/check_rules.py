@@ -269,6 +269,9 @@ def unscreened(pr: PullRequest, facts: Facts) -> Wait | None:
 
 
 def is_tested_on_tip(pr: PullRequest, facts: Facts, tip_since: float) -> bool:
+    record = facts.record(pr)
+    if record.updated_from and record.update_onto == facts.base.tip and record.update_requested_at is None:
+        return True
     required = [check for name in facts.required for check in pr.checks.named(name) if check.state == "success"]
     for check in required:
         run = pr.checks.run_of(check)

@@ -62,7 +62,11 @@ class Effects:
                 self._forge.ci.rerun_failed(run_id)
             case UpdateBranch():
                 approved = flaw_in_approval(pr, facts) is None
-                self._store.pulls.put(replace(record, update_requested_at=facts.now, approved_at_update=approved))
+                self._store.pulls.put(
+                    replace(
+                        record, update_requested_at=facts.now, approved_at_update=approved, update_onto=facts.base.tip
+                    )
+                )
                 self._forge.update_branch(pr.number, pr.head)
             case Dispatch(workflow=workflow):
                 record = self._store.pulls.put(replace(record, dispatch_requested_at=facts.now))

@@ -185,7 +185,12 @@ class PullObserver:
             return fresh
         fresh = replace(fresh, first_in_line=known.first_in_line)
         if self._forge.is_branch_update(known.head, pr.head):
-            return replace(fresh, updated_from=known.head, inherits_approval=known.approved_at_update)
+            return replace(
+                fresh,
+                updated_from=known.head,
+                inherits_approval=known.approved_at_update,
+                update_onto=known.update_onto,
+            )
         return fresh
 
     def _fresh_record(self, pr: PullRequest) -> PullRecord:

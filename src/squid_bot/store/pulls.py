@@ -47,6 +47,7 @@ class PullRecord(Struct, frozen=True):
     update_requested_at: float | None = None
     first_in_line: bool = False  # it was updated in order to merge, so no other does meanwhile
     approved_at_update: bool = False
+    update_onto: str | None = None  # main's tip when our update was asked for. The head that it makes holds that
     updated_from: str | None = None  # the head before this one, when this one is our own branch update
     inherits_approval: bool = False
     dispatch_requested_at: float | None = None

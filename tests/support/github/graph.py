@@ -220,6 +220,9 @@ class Graph:
             "isMergeQueueEnabled": self.github.protection.merge_queue,
             "isInMergeQueue": pr.enqueued,
             "latestOpinionatedReviews": connection(reviews, self.note),
+            "closingIssuesReferences": connection(
+                lambda **_: self.github.closed_by(pr) * (pr.base == "main"), self.blocker
+            ),
             "reviewThreads": connection(pr.threads, self.thread),
             "commits": self.commits_of(pr),
         }
@@ -273,7 +276,8 @@ class Graph:
 
     def git_actor(self, name, email):
         login = email.partition("@")[0]
-        return {"name": name, "email": email, "user": actor(login) if login in self.github.people else None}
+        is_known = login in self.github.people or login.endswith("[bot]")
+        return {"name": name, "email": email, "user": {"login": login} if is_known else None}
 
     def suite(self, run):
         path = f"/{self.github.slug}/actions/workflows/{run.workflow}"

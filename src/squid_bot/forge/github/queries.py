@@ -144,7 +144,13 @@ query OnePull(
 ) {{
   repository(owner: $owner, name: $name) {{
     ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
-    pullRequest(number: $number) {{ ...Pull log: commits(first: 100) @include(if: $withBase) {{ ...Log }} }}
+    pullRequest(number: $number) {{
+      ...Pull
+      log: commits(first: 100) @include(if: $withBase) {{ ...Log }}
+      closingIssuesReferences(first: 100) @include(if: $withBase) {{
+        nodes {{ number repository {{ nameWithOwner }} }}
+      }}
+    }}
   }}
 }}{_BASE}{_PULL}{_LOG}"""
 

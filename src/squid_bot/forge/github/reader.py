@@ -117,7 +117,7 @@ class Reader:
 
     def _single(self, answer: Answer) -> PullRequest | None:
         node, errors = answer.data["repository"]["pullRequest"], answer.errors_under("repository", "pullRequest")
-        errors += _unplaced(answer)
+        errors = [error for error in errors if "closingIssuesReferences" not in error["path"]] + _unplaced(answer)
         if node is None and errors and errors[0].get("type") != "NOT_FOUND":
             raise graphql_error(errors[0])
         return self._pull(node, errors, asked_for=True) if node else None
@@ -167,7 +167,10 @@ class Reader:
         if node["mergedAt"]:
             self._rewind(reports, instant(node["mergedAt"]))
         if is_ours or asked_for:  # the others are not worth further requests
-            reports.look_into_steps(self._actions.steps_of_ended_job)
+            reports.look_into_steps(
+                self._actions.steps_of_ended_job,
+                lambda file: self._workflows_of(reports.sha).get(file, UNREADABLE).varies_with_event,
+            )
             workflows = self._workflows_at_release(reports, timeline)
         drafts.mark_runs(reports, timeline, workflows)
         results = reports.results(self._required)
@@ -191,6 +194,7 @@ class Reader:
                 drafts.awaited_runs(reports, timeline, workflows, cache(self._actions.workflows.switched_off))
             ),
             commits=tuple(self._commits(node)),
+            closes=self._closed_issues(node) if "log" in node else None,
         )
 
     def _workflows_at_release(self, reports: Reports, timeline: Timeline) -> dict[str, Workflow]:
@@ -201,7 +205,20 @@ class Reader:
             or (reports.first_seen_at or 0) > timeline.ready_at + drafts.LAG_SECONDS
         ):
             return {}
-        return self._actions.workflows.of_pull(reports.sha, self._base.tip if self._base else reports.sha)
+        return self._workflows_of(reports.sha)
+
+    def _workflows_of(self, head: str) -> dict[str, Workflow]:
+        return self._actions.workflows.of_pull(head, self._base.tip if self._base else head)
+
+    def _closed_issues(self, node: Json) -> tuple[int, ...] | None:
+        """GitHub's own list, which it keeps only for pull requests into the default branch."""
+        listed, default = node.get("closingIssuesReferences"), self._people.access["repository"]["defaultBranchRef"]
+        if listed is None or node["baseRefName"] != default["name"]:
+            return None
+        own = self._client.address.slug.lower()
+        return tuple(
+            it["number"] for it in listed["nodes"] or () if it and it["repository"]["nameWithOwner"].lower() == own
+        )
 
     def _rewind(self, reports: Reports, merged_at: float) -> None:
         """Leaves out what was reported after the merge, which no open pull request could wait for."""

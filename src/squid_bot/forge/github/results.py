@@ -14,6 +14,7 @@ COUNTED_EVENTS = frozenset(
     | {"deployment", "deployment_status", "dynamic"}
 )
 _HOUSEKEEPING = re.compile(r"Set up (job|runner)|Complete (job|runner)|Post |.*[Cc]heck ?out|.* containers$")
+Steps = Sequence[JobStep]
 _STATES: dict[str | None, CheckState] = {
     None: "pending",
     "pending": "pending",
@@ -97,14 +98,30 @@ class Reports:
     def current_statuses(self) -> list[Check]:
         return list({status.name.casefold(): status for status in self.statuses}.values())
 
-    def look_into_steps(self, steps_of: Callable[[int], Sequence[JobStep]]) -> None:
+    def look_into_steps(self, steps_of: Callable[[int], Steps], varies_with_event: Callable[[str], bool]) -> None:
         """A job that passes with its work skipped is made a skip, where it would hide an earlier run's result."""
+
+        def hides(job: Check, earlier: Check, file: str) -> bool:
+            steps = steps_of(job.job_id or 0)
+            if not any(step.conclusion == "skipped" for step in steps):
+                return False
+            # One that is still running is judged once it has ended.
+            return earlier.state == "pending" or _left_out(
+                steps, steps_of(earlier.job_id or 0), varies_with_event(file)
+            )
+
         for suites in self.successions():
             for position, suite in enumerate(suites):
-                before = [job for older in suites[position + 1 :] for job in older.jobs if job.state != "skipped"]
+                before = [
+                    job
+                    for older in suites[position + 1 :]
+                    for job in older.jobs
+                    if job.failed or job.state == "pending"
+                ]
                 for key, job in suite.checks.items():
-                    unpassed = (it for it in before if it.name == job.name and it.state != "success")
-                    if job.state == "success" and any(_left_out(job, earlier, steps_of) for earlier in unpassed):
+                    if job.state == "success" and any(
+                        hides(job, it, suite.file) for it in before if it.name == job.name
+                    ):
                         suite.checks[key] = replace(job, state="skipped", conclusion="skipped")
 
     def results(self, required: Iterable[str] = (), of_a_pull: bool = True) -> CommitChecks:
@@ -129,7 +146,7 @@ class Reports:
         def is_a_double(job: Check) -> bool:
             own = suites.get(job.run_id or 0)
             others = (suite for name, suite in ran if name == job.name and suite is not own)
-            return own is not None and any(other.file == own.file or _chose_its_skips(own) for other in others)
+            return own is not None and any(_is_double_of(own, other) for other in others)
 
         jobs = [job for job in jobs if not (_was_skipped(job) and is_a_double(job))]
         return jobs, [run for _, its_runs in standing for run in its_runs]
@@ -169,19 +186,26 @@ def _was_skipped(job: Check) -> bool:
     return job.conclusion == "skipped"  # a neutral job has the same state, and did run
 
 
-def _chose_its_skips(suite: Suite) -> bool:
-    """Neither a draft nor a failure caused them."""
-    return not (suite.run and suite.run.changed_by_draft) and not any(job.failed for job in suite.jobs)
+def _is_double_of(skipper: Suite, runner: Suite) -> bool:
+    """Jobs of one name in two files are two jobs, unless a pull request's chose to leave the work to a push's."""
+    if skipper.file == runner.file or not (skipper.run and runner.run):
+        return skipper.file == runner.file
+    was_forced_to_skip = skipper.run.changed_by_draft or any(job.failed for job in skipper.jobs)
+    return (runner.run.event, skipper.run.event) == ("push", "pull_request") and not was_forced_to_skip
 
 
-def _left_out(passed: Check, earlier: Check, steps_of: Callable[[int], Sequence[JobStep]]) -> bool:
-    """Whether a job that passed skipped the step at which the earlier one stopped, or all of its work."""
-    steps = steps_of(passed.job_id or 0)
-    skipped = {step.name for step in steps if step.conclusion == "skipped"}
-    if not skipped or earlier.state == "pending":  # which is judged once it has ended
-        return bool(skipped)
-    stopped_at = {step.name for step in steps_of(earlier.job_id or 0) if step.conclusion not in ("success", "skipped")}
-    return bool(stopped_at & skipped) or all(step.name in skipped or _HOUSEKEEPING.match(step.name) for step in steps)
+def _left_out(later: Steps, earlier: Steps, varies_with_event: bool) -> bool:
+    """Whether a job that passed skipped work that an earlier one failed in, or was cut off before."""
+    skipped = {step.name for step in later if step.conclusion == "skipped"}
+    worked = {step.name for step in later if not _HOUSEKEEPING.match(step.name)} - skipped
+    unproven = skipped - {step.name for step in earlier if step.conclusion == "success"}
+    if not worked or (unproven and varies_with_event):
+        return True
+    # Steps are skipped for good reasons too, as when a cache makes one needless. Then the job gets further than before.
+    stopped_at = {step.name for step in earlier if step.conclusion not in ("success", "skipped")}
+    return bool(stopped_at & skipped) and worked.isdisjoint(
+        step.name for step in earlier if step.conclusion == "skipped"
+    )
 
 
 def state_of(conclusion: str | None) -> CheckState:

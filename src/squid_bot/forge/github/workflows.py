@@ -19,10 +19,10 @@ LARGEST_FILE = 512_000  # GitHub runs none that is larger
 READY, LABELLED, UNLABELLED, PUSHED = "ready_for_review", "labeled", "unlabeled", "synchronize"
 _USUAL_TYPES = ("opened", PUSHED, "reopened")
 _FILTERS = {"paths", "paths-ignore", "branches", "branches-ignore"}
-_MENTIONS_DRAFT = re.compile(rf"draft|.{READY}", re.IGNORECASE)
 _READS_DRAFT = re.compile(r"\.draft\b|\[.draft.\]|isDraft")
-_LOOKS_AT_THE_LABEL = re.compile(r"github\.event\.label\b|!=\s*'(un)?labeled'")
-_LOOKS_AT_THE_EVENT = re.compile(r"github\.(ref|event_name)")
+_READS_THE_EVENT = re.compile(r"github\.event\.(action|label|pull_request\.labels)")
+_PICKS_A_LABEL = re.compile(r"label\.name\s*==|(?<!!)(contains|startsWith)\(.*\.label\.name|!=\s*'(un)?labeled'")
+_PICKS_A_BRANCH_OR_EVENT = re.compile(r"github\.(ref|event_name)")
 
 
 class Workflow(Struct, frozen=True):
@@ -34,6 +34,7 @@ class Workflow(Struct, frozen=True):
     names_draft: bool = False  # it surely reads whether the pull request is one
     skips_on_drafts: bool = True  # a job that it skips on a draft may have been skipped for that
     varies_with_draft: bool = False  # a job that it runs on a draft may do less there, and still pass
+    varies_with_event: bool = True  # likewise in a run that a label or an edit started
     runs_jobs_on_labels: bool = False  # whichever label it is
     jobs_for_some_events: tuple[str, ...] = ()  # by name
     calls: tuple[str, ...] = ()  # other workflows
@@ -70,22 +71,28 @@ def _workflow_of(document: dict[str, Any], scalars: list[str]) -> Workflow:
     # A job's condition shows as a skip, and `concurrency` changes no result. Any other use of `draft` leaves no trace.
     groups = (part.get("concurrency") for part in (document, *jobs.values()))
     of_concurrency = [word for group in groups for word in _words([*_table(group).values()] or group)]
-    traceable = [*conditions.values(), *of_concurrency]
+    meaningful = Counter(scalars) - Counter(of_concurrency)
+    untraceable = meaningful - Counter(conditions.values())
+    names_draft = any(map(_READS_DRAFT.search, meaningful))
+    # The repository's own actions are not read. One is likely to look at drafts if a release starts it anew.
+    steps = (_table(step) for job in jobs.values() if isinstance(job.get("steps"), list) for step in job["steps"])
+    has_own_action = any(used.startswith("./") for step in steps for used in _words(step.get("uses")))
     is_on_all_pulls = PUSHED in types and not any(it.keys() & {"paths", "paths-ignore"} for it in triggers)
     is_on_all_pushes = "push" in events and not _table(events["push"]).keys() & {*_FILTERS, "tags"}
-    unconditional = (job for key, job in jobs.items() if not _LOOKS_AT_THE_LABEL.search(conditions[key]))
+    unconditional = (job for key, job in jobs.items() if not _PICKS_A_LABEL.search(conditions[key]))
     return Workflow(
         types=types,
         may_not_start=any(trigger.keys() & _FILTERS for trigger in triggers),
         runs_on_every_head=is_on_all_pulls or is_on_all_pushes,
-        names_draft=any(map(_READS_DRAFT.search, Counter(scalars) - Counter(of_concurrency))),
-        skips_on_drafts=any(map(_MENTIONS_DRAFT.search, scalars)),
-        varies_with_draft=any(map(_READS_DRAFT.search, Counter(scalars) - Counter(traceable))),
+        names_draft=names_draft,
+        skips_on_drafts=names_draft or any(re.search(f"(?i)draft|{READY}", it) for it in conditions.values()),
+        varies_with_draft=any(map(_READS_DRAFT.search, untraceable)) or (has_own_action and READY in types),
+        varies_with_event=has_own_action or any(map(_READS_THE_EVENT.search, untraceable)),
         runs_jobs_on_labels=bool(types & {LABELLED, UNLABELLED}) and any("needs" not in job for job in unconditional),
         jobs_for_some_events=tuple(
             (_words(job.get("name")) or [key])[0]
             for key, job in jobs.items()
-            if _LOOKS_AT_THE_EVENT.search(conditions[key])
+            if _PICKS_A_BRANCH_OR_EVENT.search(conditions[key])
         ),
         calls=tuple(called for job in jobs.values() for called in _words(job.get("uses"))),
     )
@@ -105,18 +112,19 @@ def _with_those_it_calls(name: str, files: Mapping[str, Workflow]) -> Workflow:
     for path in reached:
         called = files.get(path.removeprefix(f"./{FOLDER}/"))
         reached += [other for other in (called.calls if called else ()) if other not in reached]
-        # One in another repository could do anything. That it looks at drafts is likely if a release starts it anew.
+        # One in another repository is judged as an action of this one is.
         called = called or Workflow(varies_with_draft=workflow.lists(READY))
-        workflow = _with_drafts_effects(workflow, called)
+        workflow = _with_effects_of(workflow, called)
     return workflow
 
 
-def _with_drafts_effects(workflow: Workflow, other: Workflow) -> Workflow:
+def _with_effects_of(workflow: Workflow, other: Workflow) -> Workflow:
     return replace(
         workflow,
         names_draft=workflow.names_draft or other.names_draft,
         skips_on_drafts=workflow.skips_on_drafts or other.skips_on_drafts,
         varies_with_draft=workflow.varies_with_draft or other.varies_with_draft,
+        varies_with_event=workflow.varies_with_event or other.varies_with_event,
     )
 
 
@@ -126,7 +134,7 @@ def _merged(on_base: Workflow | None, on_head: Workflow | None) -> Workflow:
         return replace(on_base or on_head or UNREADABLE, may_not_start=True)
     is_alike = on_base.types == on_head.types and not (on_base.may_not_start or on_head.may_not_start)
     types = None if on_base.types is None or on_head.types is None else on_base.types | on_head.types
-    return replace(_with_drafts_effects(on_head, on_base), types=types, may_not_start=not is_alike)
+    return replace(_with_effects_of(on_head, on_base), types=types, may_not_start=not is_alike)
 
 
 class Workflows:

@@ -100,11 +100,12 @@ def _shepherd(repository: Repository, draft: Draft) -> Table:
             f"Most recent merges were made with {listing(often_red)} failing. The fleet does not merge over a new "
             "failure; if one of these means nothing, list it in [shepherd] ignore_checks."
         )
+    nothing_found = "what branch protection requires is added" if base.required else "fill these in"
     method = next(iter(base.merge_methods), None)
     return _table(
         required_checks=(
             list(habits.required),
-            "ran on every recent pull request" if habits.required else "fill these in",
+            "ran on every recent pull request" if habits.required else nothing_found,
         ),
         merge_method=(None if method == "squash" else method, "the repository does not allow squashing"),
     )
