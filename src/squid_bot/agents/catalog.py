@@ -36,11 +36,13 @@ def agent_from(name: str, settings: AgentSettings) -> Agent:
 
 
 def agents_in(config: Config) -> list[Agent]:
-    return [agent_named(name, config) for name in config.agent_names]
+    """Those that edit, then the reviewer."""
+    return [agent_named(name, config) for name in dict.fromkeys((*config.agent_names, *config.reviewer_names))]
 
 
 def reviewer_of(config: Config) -> Review:
-    return config.promoter.review or ("agent" if agent_named(config.agent_names[0], config).is_model else "checks")
+    has_a_reviewer = config.promoter.reviewer or agent_named(config.agent_names[0], config).is_model
+    return config.promoter.review or ("agent" if has_a_reviewer else "checks")
 
 
 def keys_of_agents(config: Config) -> tuple[str, ...]:

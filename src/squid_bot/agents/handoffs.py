@@ -23,22 +23,20 @@ class RunFacts:
     branch: str | None
 
 
-def conclude(run: Run, written: Handoff | None, previous: Handoff | None, evidence: RunFacts) -> Handoff:
-    """A level of verification is credited to the run's commit only if no file changed after the agent claimed it."""
-    handoff = written or _from_evidence(run, previous, evidence)
+def conclude(run: Run, written: Handoff | None, previous: Handoff | None, facts: RunFacts) -> Handoff:
+    """The agent's claim of a level is tied to the run's commit only if no file changed after it was made."""
+    handoff = written or _from_facts(run, previous, facts)
     if written and run.outcome == "failed":  # which the agent could not know
         handoff = replace(handoff, blockers=f"The run failed: {run.detail}. {written.blockers}".strip())
-    proved = previous or Handoff()
-    if written and written.level != "none" and evidence.commit and written.written_at >= evidence.last_edit_at:
-        proved = replace(written, commit=evidence.commit)
-    return replace(
-        handoff, level=proved.level, commit=proved.commit, worktree=evidence.worktree, branch=evidence.branch
-    )
+    claimed = previous or Handoff()
+    if written and written.level != "none" and facts.commit and written.written_at >= facts.last_edit_at:
+        claimed = replace(written, commit=facts.commit)
+    return replace(handoff, level=claimed.level, commit=claimed.commit, worktree=facts.worktree, branch=facts.branch)
 
 
-def _from_evidence(run: Run, previous: Handoff | None, evidence: RunFacts) -> Handoff:
-    changes = f"Changed {listing(evidence.changed_files, 20)}." if evidence.changed_files else "Changed no file."
-    steps = "".join(f"\n- {one_line(step, 200)}" for step in evidence.last_steps)
+def _from_facts(run: Run, previous: Handoff | None, facts: RunFacts) -> Handoff:
+    changes = f"Changed {listing(facts.changed_files, 20)}." if facts.changed_files else "Changed no file."
+    steps = "".join(f"\n- {one_line(step, 200)}" for step in facts.last_steps)
     finished = run.outcome == "done"
     carry_on = previous.next_step if previous and previous.by_agent else "Read `git diff HEAD`, and carry on."
     if run.spoiled:
@@ -59,7 +57,7 @@ def render(run: Run) -> str:
         "Worktree": handoff.worktree,
         "Branch": handoff.branch or "none yet",
         "Background PIDs": f"{listing(map(str, handoff.pids), 20)} (ended with the run)" if handoff.pids else "none",
-        "Verification level": handoff.level + (f", at commit {handoff.commit}" if handoff.commit else ""),
+        "Claimed verification level": handoff.level + (f", at commit {handoff.commit}" if handoff.commit else ""),
         "Blockers": handoff.blockers or "none",
         "Next step": handoff.next_step or "none",
     }

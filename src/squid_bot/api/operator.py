@@ -8,7 +8,7 @@ from squid_bot.api.runs import RunQueries
 from squid_bot.api.status import StatusQueries
 from squid_bot.api.views import Explanation, OpenQuestion
 from squid_bot.api.why import explain
-from squid_bot.api.work import Issues, LessonActions, Pulls
+from squid_bot.api.work import Issues, LessonActions, Pulls, ReceiptQueries
 from squid_bot.fleet.loop_locks import PROMOTER, running_loops
 from squid_bot.fleet.repository import Repository
 from squid_bot.store.questions import FOR_THE_RECORD, OPTION, Choice, Question
@@ -103,6 +103,7 @@ class Operator:
         self.inbox = Inbox(repository)
         self.issues = Issues(repository)
         self.pulls = Pulls(repository)
+        self.receipts = ReceiptQueries(repository)
         self.runs = RunQueries(repository)
         self.lessons = LessonActions(repository)
         self.past = Past(repository)

@@ -6,13 +6,14 @@ from squid_bot.clock import local_time
 from squid_bot.store.launching import AgentStanding, Control, Gate, Host
 from squid_bot.store.ledger import Event
 from squid_bot.store.questions import Question
+from squid_bot.store.receipts import Receipt, WorkKind
 from squid_bot.store.scorecard import Scorecard
 from squid_bot.store.states import Cause, IssueState, PullState
 from squid_bot.store.work import AgentQuestion, Handoff, Level, Run
 
 # Stored records that serve as views as they are.
 __all__ = ["AgentQuestion", "Cause", "Event", "Handoff", "Host", "IssueState", "Level", "PullState", "Question", "Run"]
-__all__ += ["Scorecard"]
+__all__ += ["Receipt", "Scorecard", "WorkKind"]
 
 
 class Entry(Struct, frozen=True):

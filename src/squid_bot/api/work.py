@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from squid_bot.api.views import CheckView, CommentView, IssueView, PullView
-from squid_bot.errors import Refused, UsageError
+from squid_bot.api.views import CheckView, CommentView, IssueView, PullView, Receipt
+from squid_bot.errors import NotFound, Refused, UsageError
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge import labels
 from squid_bot.forge.model import Issue, PullRequest
@@ -183,6 +183,31 @@ def _view(pr: PullRequest) -> PullView:
     own = {name: getattr(pr, name) for name in PullView.__struct_fields__ if name not in ("labels", "checks")}
     checks = [CheckView(check.name, check.state, check.url) for check in pr.checks.checks]
     return PullView(**own, labels=list(pr.labels), checks=checks)
+
+
+class ReceiptQueries:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    def of(self, number: int) -> Receipt:
+        """By the number of an issue or of its pull request."""
+        if receipt := self.find(number):
+            return receipt
+        if self._repository.store.item_for(number):
+            raise Refused(f"#{number} has not been measured; `squid-bot why {number}` says where it stands")
+        raise NotFound(
+            f"#{number} is no issue or pull request of the fleet's; `squid-bot evidence` measures any branch"
+        )
+
+    def find(self, number: int) -> Receipt | None:
+        from squid_bot.promoter.receipts import brought_up_to_date  # slow to import
+
+        store = self._repository.store
+        receipt = store.receipts.get(number) or next(reversed(store.receipts.on(str(number))), None)
+        item = store.items.get(receipt.issue or 0) if receipt else None
+        if receipt is None or receipt.commit or item is None or item.pr is None or item.pr != receipt.pr:
+            return receipt
+        return brought_up_to_date(receipt, item, store, self._repository.forge.pull_request(item.pr))
 
 
 class LessonActions:

@@ -50,12 +50,19 @@ class CheckJobs:
         settings = (commands, preparation, (*opened, *self._promoter.setup_env))
         return hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
 
-    def start(self, name: str, commit: str, checks: Mapping[str, schema.CheckSettings], label: str) -> None:
+    def start(
+        self,
+        name: str,
+        commit: str,
+        checks: Mapping[str, schema.CheckSettings],
+        label: str,
+        readable: tuple[Path, ...] = (),
+    ) -> None:
         """If the commit cannot be made ready, the job ends as one whose set-up failed, so that it holds up no other."""
         job = self.job(name)
         job.folder.mkdir(parents=True, exist_ok=True)
         try:
-            self._start(job, self._checkout(name), commit, checks, label)
+            self._start(job, commit, checks, label, readable)
         except Exception as error:
             if isinstance(error, NoRoom) or is_nearly_full(job.folder):
                 raise
@@ -64,8 +71,9 @@ class CheckJobs:
             job.end_unstarted(SETUP, Bell(self._paths.bell))
 
     def _start(
-        self, job: Job, checkout: Worktree, commit: str, checks: Mapping[str, schema.CheckSettings], label: str
+        self, job: Job, commit: str, checks: Mapping[str, schema.CheckSettings], label: str, readable: tuple[Path, ...]
     ) -> None:
+        checkout = self._checkout(job.folder.name)
         checkout.create(commit)
         self._sandbox.discard_home(checkout)
         fill_submodules(checkout, self._environment.owner_root)
@@ -90,7 +98,7 @@ class CheckJobs:
             },
             heavy=True,
         )
-        access = Access(writable=(checkout.path, checkout.private.path))
+        access = Access(readable, writable=(checkout.path, checkout.private.path))
         job.start(self._sandbox.confine(spec, job.folder, checkout, {None: access}), env)
 
     def finish(self, name: str, checks: Sequence[str]) -> dict[str, tuple[StepResult | None, Path]]:

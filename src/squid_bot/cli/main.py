@@ -18,6 +18,8 @@ COMMANDS = {
     "report": "report:report_command",
     "issue": "work:issue_command",
     "pr": "work:pr_command",
+    "evidence": "evidence:evidence_command",
+    "receipt": "evidence:receipt_command",
     "logs": "work:logs_command",
     "inbox": "inbox:inbox_command",
     "answer": "inbox:answer_command",

@@ -29,7 +29,7 @@ def handoff_command() -> None:
     "--level",
     type=click.Choice(get_args(Level), case_sensitive=False),
     default="none",
-    help="How far the files, as they are now, have been verified.",
+    help="How far you claim to have checked the files as they are now.",
 )
 @click.option("--summary", default="", type=WORDS, help="What has been done.")
 @click.option("--blockers", default="", type=WORDS, help="What is in the way.")

@@ -88,16 +88,17 @@ def list_prs(as_json: bool) -> None:
 @json_option
 def show_pr(number: int, as_json: bool) -> None:
     """Show one pull request, with its checks and comments."""
-    pulls = open_operator().pulls
-    pr, comments = pulls.get(number), pulls.comments(number)
+    operator = open_operator()
+    pr, comments, receipt = operator.pulls.get(number), operator.pulls.comments(number), operator.receipts.find(number)
     if as_json:
-        say_json(asdict(pr) | {"comments": comments})
+        say_json(asdict(pr) | {"comments": comments, "evidence": receipt and receipt.summary})
         return
     say(f"#{number} {one_line(pr.title)}", bold=True)
     facts = [
         ("state", _state(pr)),
         ("branch", f"{pr.branch} at {pr.head[:8]}"),
         ("labels", ", ".join(pr.labels) or "none"),
+        *([("evidence", receipt.summary)] if receipt else []),
     ]
     say_table(facts + [("check", f"{check.name}: {check.state} {check.url or ''}") for check in pr.checks])
     say(f"\n{pr.body}")

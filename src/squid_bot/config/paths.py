@@ -18,6 +18,7 @@ class StatePaths:
         self.caches = root / "caches"
         self.runs = root / "runs"
         self.checks = root / "checks"
+        self.trials = root / "trials"
         self.handoffs = root / "handoffs"
         self.lessons = root / "lessons-inbox.md"
         self.bell = root / "bell"

@@ -65,6 +65,7 @@ class PromoterSettings(Section, frozen=True):
     max_workers: Count = 2
     tiers: Annotated[tuple[Name, ...], Meta(min_length=1)] = ("squid:urgent", "squid:ready")
     review: Review | None = None
+    reviewer: Name | None = None
     setup: Command | None = None
     teardown: Command | None = None
     copy_files: tuple[Name, ...] = ()
@@ -125,6 +126,21 @@ class CheckSettings(Section, frozen=True):
     timeout_seconds: PositiveAmount = CHECK_TIMEOUT_SECONDS
 
 
+class KindLabels(Section, frozen=True):
+    fix: tuple[Name, ...] = ("bug",)
+    feature: tuple[Name, ...] = ("enhancement",)
+    refactor: tuple[Name, ...] = ("refactor",)
+    tests: tuple[Name, ...] = ("tests",)
+    docs: tuple[Name, ...] = ("documentation",)
+    chore: tuple[Name, ...] = ("chore",)
+
+
+class Evidence(Section, frozen=True):
+    test: Command | None = None
+    junit: Annotated[str, Meta(pattern=r"^(?!/|.*\.\./|\s*$)")] | None = None  # a pattern, inside the checkout
+    labels: KindLabels = KindLabels()
+
+
 class Repro(Section, frozen=True):
     rules: dict[str, Name] = field(default_factory=dict)
 
@@ -152,6 +168,7 @@ class Config(Section, frozen=True):
     pull_request: PullRequestStyle = PullRequestStyle()
     agents: dict[str, AgentSettings] = field(default_factory=dict)
     checks: dict[str, CheckSettings] = field(default_factory=dict)
+    evidence: Evidence = Evidence()
     repro: Repro = Repro()
     temporal: Temporal = Temporal()
     comms: Comms = field(default_factory=Comms)
@@ -163,3 +180,7 @@ class Config(Section, frozen=True):
         if chosen is None:
             return tuple(self.agents) if len(self.agents) == 1 else ("claude",)
         return (chosen,) if isinstance(chosen, str) else chosen
+
+    @property
+    def reviewer_names(self) -> tuple[str, ...]:
+        return (self.promoter.reviewer,) if self.promoter.reviewer else self.agent_names

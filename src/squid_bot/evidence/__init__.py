@@ -1,1 +1,1 @@
-"""Findings about one edit."""
+"""Measures whether an edit does its job and weakens nothing."""

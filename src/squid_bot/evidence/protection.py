@@ -60,7 +60,7 @@ class Protection:
         promoter, shepherd = config.promoter, config.shepherd
         agents = (agent.command or agent.program for agent in config.agents.values())
         checks = (check.run for check in config.checks.values())
-        confined = (*agents, *checks, shepherd.verify, promoter.setup, promoter.teardown)
+        confined = (*agents, *checks, shepherd.verify, config.evidence.test, promoter.setup, promoter.teardown)
         named = [
             *filter(None, (promoter.rules_file, promoter.brief_template)),
             *_files_named_in(self._unconfined()),

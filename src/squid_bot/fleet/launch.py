@@ -104,15 +104,23 @@ class Launcher:
         going |= {run.issue: (run.agent, now - run.started_at) for run in runs}
         treasurer = Treasurer(self._config, self._store, items, runs, permitted, now)
         free_workers = control.workers_or(self._config.promoter.max_workers) - len(going)
-        usable = self._agent(list(going.values()))
+        editor, reviewer = (
+            self._agent(names, list(going.values()))
+            for names in (self._config.agent_names, self._config.reviewer_names)
+        )
+
+        def agent_for(item: IssueRecord) -> str | Gate:
+            return SCRIBE if item.role == "lessons" else reviewer if item.task.kind == "review" else editor
 
         def permit_for(item: IssueRecord) -> Permit | None:
-            agent = SCRIBE if item.role == "lessons" else usable
+            agent = agent_for(item)
             return treasurer.permit_for(item, agent, free_workers) if isinstance(agent, str) else None
 
-        # A review costs little, so it goes ahead of an edit that has to wait for money.
-        in_line = [*ready[:1], *(item for item in ready[1:] if item.task.kind == "review")]
+        # A review costs little, so it goes ahead of an edit that has to wait for money. One that lacks its agent is passed.
+        possible = [item for item in ready if isinstance(agent_for(item), str)] or ready
+        in_line = [*possible[:1], *(item for item in possible[1:] if item.task.kind == "review")]
         next_up, permit = next(((it, permit) for it in in_line if (permit := permit_for(it))), (None, None))
+        usable = agent_for(possible[0]) if possible else editor
         is_spent = treasurer.purse.spent >= self._config.promoter.max_day_usd
         lacks_money = permit is None and (is_spent or (bool(ready) and isinstance(usable, str)))
         conditions = Conditions(
@@ -130,11 +138,11 @@ class Launcher:
         )
         return conditions, (next_up.issue, permit) if next_up and permit else None
 
-    def _agent(self, going: list[tuple[str, float]]) -> str | Gate:
+    def _agent(self, names: Sequence[str], going: list[tuple[str, float]]) -> str | Gate:
         """`going` has each run's agent and age."""
         now, max_usage = self._clock.now(), self._config.promoter.max_usage
         obstacles = []
-        for name in self._config.agent_names:
+        for name in names:
             ages = [age for agent, age in going if agent == name]
             obstacles.append(
                 (name, agents.obstacle(self._store.agents.get(name) or AgentStanding(name), ages, max_usage, now))
@@ -159,7 +167,7 @@ class Launcher:
             self._store.gate.put(verdict)
             self._log_change(before, verdict)
             self._book_time(now, conditions, str(verdict.cause or Cause.RAMP) if waiting else "no-work")
-        self._stalls.follow(verdict, waiting, self._config.agent_names)
+        self._stalls.follow(verdict, waiting, (*self._config.agent_names, *self._config.reviewer_names))
 
     def _log_change(self, before: Gate, verdict: Gate) -> None:
         was_blip = before.cause == Cause.OFFLINE and before.until is None  # of which no pause was logged

@@ -183,7 +183,7 @@ class Repository:
         from squid_bot.promoter.turn import Promoter
 
         runner, read_its_box = self._where_runs_go
-        parts = (self.config, self.paths, self.forge, self.store, self.clone, runner)
+        parts = (self.config, self.paths, self.forge, self.store, self.clone, runner, self.check_jobs)
         return Promoter(*parts, lambda: read_its_box().verdict == "RED", self.clock)
 
     @cached_property

@@ -9,6 +9,7 @@ from squid_bot.forge.references import CLOSING_WORD, closed_by, closed_by_messag
 from squid_bot.text import UNSEEN, one_line, printable, within
 
 CREDIT = "Edited by {agent}, run by squid-bot."  # ends the body of a fleet's pull request
+EVIDENCE = "Squid-Evidence:"
 LONGEST_EXPLANATION = 20_000
 _SKIP_CI = re.compile(r"\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true", re.I | re.M)
 _QUOTED = re.compile(
@@ -33,8 +34,10 @@ def for_an_edit(title: str, body: str, issue: int, agent: str) -> str:
     return _paragraphs(*parts, "\n".join(fleet_trailers(issue, agent)))
 
 
-def for_a_merge(pr: PullRequest, home: str | None, issue: int | None, agent: str | None) -> tuple[str, str]:
-    """The title and the rest. `issue` and `agent` are those of a fleet's pull request."""
+def for_a_merge(
+    pr: PullRequest, home: str | None, issue: int | None, agent: str | None, evidence: str = ""
+) -> tuple[str, str]:
+    """The title and the rest. `issue`, `agent` and `evidence` are those of a fleet's pull request."""
     messages = [printable(commit.message) for commit in pr.commits]
     in_body = closed_by(pr.body, home) if pr.closes is None else pr.closes
     named = [issue, *in_body, *(it for message in messages for it in closed_by_message(message, home))]
@@ -50,7 +53,8 @@ def for_a_merge(pr: PullRequest, home: str | None, issue: int | None, agent: str
     authors = (one_line(commit.co_author or "") for commit in pr.commits)
     trailers = [
         *(fleet_trailers(issue, agent) if issue else ()),
-        *(trailer for message in messages for trailer in _trailers_of(message)),
+        *(trailer for message in messages for trailer in _trailers_of(message) if not trailer.startswith(EVIDENCE)),
+        f"{EVIDENCE} {one_line(evidence)}" * bool(evidence),
         *(f"Co-authored-by: {author}" for author in authors if author and not author.endswith("@localhost>")),
     ]
     rest = _paragraphs(

@@ -129,7 +129,10 @@ class Effects:
     def _merge(self, pr: PullRequest, facts: Facts) -> None:
         item = facts.fleet.get(pr.number)
         issue, agent = (item.issue, item.author) if item else (None, None)
-        title, message = commit_messages.for_a_merge(pr, self._forge.home, issue, agent)
+        receipt = self._store.receipts.get(pr.number)
+        title, message = commit_messages.for_a_merge(
+            pr, self._forge.home, issue, agent, receipt.summary if receipt else ""
+        )
         self._forge.merge(pr.number, pr.head, facts.base.tip, facts.merge_method, title, message)
 
 

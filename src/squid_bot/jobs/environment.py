@@ -29,6 +29,7 @@ NEVER = (
     "SQUID_BOT_NTFY_*",
     "SQUID_BOT_TEMPORAL_*",
 )
+REDIRECT_IMPORTS = str(Path(__file__).with_name("redirect_imports"))
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,15 @@ class JobEnvironment:
         """Variables that keep Python on this checkout's code, whatever the owner installed in editable mode."""
         if self.owner_root is None:
             return {}
-        hook = str(Path(__file__).with_name("redirect_imports"))
         return {
-            "PYTHONPATH": os.pathsep.join(filter(None, [hook, self.inherited().get("PYTHONPATH")])),
+            "PYTHONPATH": os.pathsep.join(filter(None, [REDIRECT_IMPORTS, self.inherited().get("PYTHONPATH")])),
             "SQUID_BOT_OWNER_ROOT": str(self.owner_root),
             "SQUID_BOT_CHECKOUT": str(checkout),
         }
+
+
+def without_our_secrets(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _fits(name, NEVER)}
 
 
 def _fits(name: str, patterns: Iterable[str]) -> bool:

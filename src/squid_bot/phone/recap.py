@@ -80,10 +80,14 @@ class Recaps:
         unknown = f"{counted(card.runs_of_unknown_cost, 'run')} of unknown cost" * bool(card.runs_of_unknown_cost)
         levels = {level: card.levels[level] for level in ("full", "targeted", "lint") if level in card.levels}
         return [
-            ("Merges", card.merges, ""),
+            ("Merges", card.merges, listing(f"{n} {verdict}" for verdict, n in card.verdicts.items())),
             ("Spend in USD", card.spend_usd, listing(filter(None, ["estimated" * card.spend_is_estimated, unknown]))),
             ("Runs", card.runs, listing(f"{n} {outcome.replace('_', ' ')}" for outcome, n in card.outcomes.items())),
-            ("Verified runs", sum(levels.values()), listing(f"{n} {level}" for level, n in levels.items())),
+            (
+                "Runs whose agent claims to have checked",
+                sum(levels.values()),
+                listing(f"{n} {level}" for level, n in levels.items()),
+            ),
             ("Open questions", len(questions), listing((one_line(f"{q.id}. {q.question}", 80) for q in questions), 3)),
             (
                 "Idle worker-hours",

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 from string import Template
 
@@ -10,18 +11,22 @@ from squid_bot.agents.catalog import agent_named
 from squid_bot.agents.rules import rules_for, rules_of_folders
 from squid_bot.config.schema import Config, PromoterSettings
 from squid_bot.errors import UsageError
+from squid_bot.evidence.commands import command_for_tests
+from squid_bot.evidence.wording import in_full
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
+from squid_bot.jobs.commands import shell_line
 from squid_bot.promoter.history import for_review
 from squid_bot.redaction import redact
+from squid_bot.store.receipts import WorkKind
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run
 from squid_bot.text import fenced, listing, one_line, within
 
 TEMPLATES = Path(__file__).with_name("templates")
-FIELDS = ("issue", "title", "body", "task", "discussion", "handoff", "rules", "lessons", "proposal")
+FIELDS = ("issue", "title", "body", "task", "discussion", "handoff", "rules", "lessons", "evidence", "proposal")
 PR_TEMPLATES = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
-ALREADY_PROVED = "A level is already proved at the commit beside it: verify only what has changed since."
+ONLY_A_CLAIM = "The level is the last agent's own claim, about the commit beside it. Nothing has confirmed it."
 RULES_BYTES = 200_000
 DISCUSSION_BYTES = 8_000
 INBOX_BYTES = 2_000
@@ -79,19 +84,41 @@ class Briefs:
         return "\n\n".join(filter(None, sections))
 
     def _brief(self, item: IssueRecord, run: Run, handoff: str, known: str) -> str:
+        kind = item.labelled_kind
+        command = self._evidence_command(run, kind or item.claimed_kind)
         fields = {
-            "task": _task(item, run),
-            "handoff": _section("Where the last run left off", handoff and f"{handoff}\n{ALREADY_PROVED}"),
+            "task": _task(item, run, command),
+            "evidence": self._what_is_measured(kind, command),
+            "handoff": _section("Where the last run left off", handoff and f"{handoff}\n{ONLY_A_CLAIM}"),
             "lessons": _section("Lessons from earlier runs", known),
             "proposal": self._proposal(run),
         }
         return _fill(load_template(self._settings), self._common(item, run) | fields)
 
+    def _evidence_command(self, run: Run, kind: WorkKind | None) -> str:
+        check = command_for_tests(self._config, lambda path: self._clone.contents(f"{run.start.base}:{path}"))
+        test = ["--test", shell_line(check.run)] if check else []
+        return shlex.join(["squid-bot", "evidence", run.start.base[:12], "--kind", kind or "KIND", *test])
+
+    def _what_is_measured(self, kind: WorkKind | None, command: str) -> str:
+        choose = (
+            "Add a line `Kind: KIND` to the pull request's body, where KIND is `fix`, `feature`, `refactor`, `tests`, "
+            "`docs` or `chore`."
+        )
+        template = Template((TEMPLATES / "evidence.md").read_text(encoding="utf-8"))
+        return template.substitute(kind=f"This issue's kind is `{kind}`." if kind else choose, command=command).strip()
+
     def _review(self, item: IssueRecord, run: Run) -> str:
         base, head = run.start.base, run.start.head
         changes = self._clone.changes(self._clone.git("merge-base", base, head), head)
         template = Template((TEMPLATES / "review.md").read_text(encoding="utf-8"))
-        return _fill(template, self._common(item, run) | {"diff": for_review(changes, self._clone.diff(base, head))})
+        receipt = self._store.receipts.get(item.pr or 0)
+        findings = fenced(in_full(receipt)) if receipt and receipt.head == head else ""
+        fields = {
+            "diff": for_review(changes, self._clone.diff(base, head)),
+            "evidence": _section("What was measured", findings),
+        }
+        return _fill(template, self._common(item, run) | fields)
 
     def _common(self, item: IssueRecord, run: Run) -> dict[str, str]:
         comments = (
@@ -112,13 +139,20 @@ class Briefs:
         return f"{request} The body follows the template in `{path}`." if path else request
 
 
-def _task(item: IssueRecord, run: Run) -> str:
+def _task(item: IssueRecord, run: Run, evidence_command: str) -> str:
     parts = []
     if run.start.conflicts:
         files = fenced("\n".join(run.start.conflicts))
         parts.append(f"## Conflicts\n\nMain was merged in. Resolve these, keeping what both sides meant:\n\n{files}")
     if run.task.report:
         parts.append(f"## What failed\n\nThe edit is in place as PR #{item.pr}. Fix this:\n\n{fenced(run.task.report)}")
+    if run.task.evidence:
+        parts.append(
+            f"## What the evidence objects to\n\nThe edit is in place as PR #{item.pr}. It cannot merge like this:\n\n"
+            f"{fenced(run.task.evidence)}\n\nThis repeats the measurement:\n\n{fenced(evidence_command)}\n\n"
+            "If the issue really calls for what is objected to, leave it, and say why in your handoff's summary. "
+            "The owner will read that, and decide."
+        )
     if run.task.objections:
         found = fenced("\n".join(run.task.objections))
         parts.append(f"## What may not be pushed\n\nThe last edit was held back. Take these out of it:\n\n{found}")

@@ -12,6 +12,7 @@ from squid_bot.agents.outcome import SERVICE_TROUBLE, Cost
 from squid_bot.agents.runner import RunReport
 from squid_bot.clock import Clock, duration
 from squid_bot.config.schema import Config
+from squid_bot.evidence.kinds import KINDS, kind_claimed_in
 from squid_bot.promoter import agents
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.judging import is_failure
@@ -46,9 +47,12 @@ class Debrief:
         if run.task.kind != "review":
             run = self._with_handoff(item, replace(run, question=left.question), report, left)
             handoffs.file_away(run, self._handoff_folder)
+        # An agent cannot shed an objection by calling its work something else.
+        claims = (item.claimed_kind, kind_claimed_in(left.proposal) if run.task.kind != "review" else None)
+        claimed = next((kind for kind in KINDS if kind in claims), None)
         self._lessons.learn(left.lessons, run.start.base)
         with self._store.transaction():
-            self._store.items.put(replace(item, proposal=left.proposal or item.proposal))
+            self._store.items.put(replace(item, proposal=left.proposal or item.proposal, claimed_kind=claimed))
             self._log(run)
             standing = self._store.agents.get(run.agent) or AgentStanding(run.agent)
             self._store.agents.put(agents.after_run(standing, report.outcome, run.started_at, self._clock.now()))
@@ -80,10 +84,8 @@ class Debrief:
         commit = self._history.save(run, self._history.assess(run, report.tree))
         earlier = self._store.runs.get(run.task.continues) if run.task.continues else None
         changed = self._history.changed_between(run.start.tree, report.tree)
-        evidence = handoffs.RunFacts(
-            commit, changed, report.last_edit_at, report.last_steps, report.worktree, item.branch
-        )
-        handoff = handoffs.conclude(run, left.handoff, earlier.handoff if earlier else None, evidence)
+        facts = handoffs.RunFacts(commit, changed, report.last_edit_at, report.last_steps, report.worktree, item.branch)
+        handoff = handoffs.conclude(run, left.handoff, earlier.handoff if earlier else None, facts)
         words = {name: redact(within(getattr(handoff, name), 4000)) for name in ("summary", "blockers", "next_step")}
         return replace(run, handoff=replace(handoff, **words))
 

@@ -41,10 +41,16 @@ class Queue(Struct, frozen=True):
     setback: bool = False  # it counts toward asking the owner
     delay: float = 0
     note: str = ""  # a person's request, which every later run and review must know of too
+    told: tuple[str, ...] = ()  # the rules of evidence that this run is to satisfy
+
+
+class Measure(Struct, frozen=True):
+    reason: str = "its evidence is being gathered"
 
 
 class Approve(Struct, frozen=True):
     reason: str
+    by: str | None = None  # None where an earlier approval carries over
 
 
 class AwaitChecks(Struct, frozen=True):
@@ -63,6 +69,7 @@ class Ask(Struct, frozen=True):
     reason: str
     task: Task  # what another run would do
     may_approve: bool = False  # the owner may also let the pull request through as it is
+    may_waive: bool = False  # the owner may overrule the objections of its evidence
     lost_its_pull_request: bool = False
     agents_own: AgentQuestion | None = None
 
@@ -84,5 +91,5 @@ class Drop(Struct, frozen=True):
 
 
 Decision = (Stay | StartRun | WatchRun | StopRun | Collect | Queue | Approve | AwaitChecks | TakeInMain) | (
-    Ask | ApplyAnswer | Finish | Drop
+    Measure | Ask | ApplyAnswer | Finish | Drop
 )

@@ -3,14 +3,16 @@
 The ledger's line is written in the same transaction. Questions come from fixed templates, so asking spends no tokens.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock, duration
-from squid_bot.config.schema import PromoterSettings
+from squid_bot.config.schema import Config, PromoterSettings
 from squid_bot.errors import NotFound
+from squid_bot.evidence.kinds import kind_by_label
+from squid_bot.evidence.wording import objections_of
 from squid_bot.forge import labels
 from squid_bot.forge.model import Issue, Reference
 from squid_bot.forge.protocol import Forge
@@ -20,8 +22,10 @@ from squid_bot.promoter.decisions import Ask, Queue
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.policy import GO_AHEAD, SENT_BACK
 from squid_bot.promoter.queue import WORKING_LABEL
+from squid_bot.promoter.receipts import Receipts, brought_up_to_date
 from squid_bot.redaction import redact
 from squid_bot.store.questions import APPROVAL, DROP, GO_ON, OPTION, Choice, Question
+from squid_bot.store.receipts import Receipt
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import IssueRecord
@@ -32,11 +36,15 @@ _UNDONE = "(which was closed without being done)"
 RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
 PAUSE = Choice("pause", "Pause", "stop launching anything, and ask this again")
 APPROVE = Choice(APPROVAL, "Approve", "let the PR merge once its checks pass")
+WAIVE = Choice("waive", "Merge anyway", "overrule these objections, and say so in the receipt")
 SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your note if you add one")
 
 
 class Items:
-    def __init__(self, settings: PromoterSettings, forge: Forge, store: Store, clock: Clock) -> None:
+    def __init__(
+        self, settings: PromoterSettings, forge: Forge, store: Store, receipts: Receipts, clock: Clock
+    ) -> None:
+        self._receipts = receipts
         self._settings = settings
         self._forge = forge
         self._store = store
@@ -54,6 +62,7 @@ class Items:
         if step.task.feedback:  # what has been sent back must not merge while it waits for its run
             item = replace(item, approved_head=None, reviewed_head=None)
         item = replace(item, task=step.task, setbacks=item.setbacks + step.setback)
+        item = replace(item, objections_told=tuple(sorted({*item.objections_told, *step.told})))
         item = replace(item, notes=(*item.notes, within(step.note, 4000))) if step.note else item
         not_before = self._clock.now() + step.delay
         when = f", to go on in {duration(step.delay)}" if step.delay else ""
@@ -64,10 +73,23 @@ class Items:
     def await_checks(self, item: IssueRecord, event: str, message: str) -> IssueRecord:
         return self.move(item, event, message, state=IssueState.IN_PR, reason=f"PR #{item.pr} is open", setbacks=0)
 
-    def approve(self, item: IssueRecord, reason: str) -> None:
+    def approve(self, item: IssueRecord, reason: str, by: str | None = None) -> None:
         self._label_for_merging(item)
+        if by and item.state == IssueState.ASKING:
+            item = self._as_the_owner_has_it(item)
         message = f"PR #{item.pr} approved at {(item.seen_head or '')[:8]}: {reason}"
-        self.await_checks(_approved(item), "approved", message)
+        self.await_checks(_approved(item, by or item.approved_by), "approved", message)
+
+    def _as_the_owner_has_it(self, item: IssueRecord) -> IssueRecord:
+        """The question showed them any objection to this head."""
+        self._receipts.note_approval(item)
+        receipt = self._store.receipts.get(item.pr or 0)
+        item = replace(
+            item, waived_grounds=tuple(sorted({*item.waived_grounds, *(receipt.grounds if receipt else ())}))
+        )
+        if receipt and receipt.objections:
+            self._receipts.refresh(item)
+        return item
 
     def _label_for_merging(self, item: IssueRecord) -> None:
         if item.pr:
@@ -79,7 +101,9 @@ class Items:
     def ask(self, item: IssueRecord, step: Ask, last_words: str = "") -> None:
         if step.lost_its_pull_request:
             item = replace(item, pr=None, branch=None, seen_head=None, approved_head=None, labelled=False)
-        question, context, choices = question_for(item, step, last_words)
+        receipt = self._store.receipts.get(item.pr or 0)
+        receipt = brought_up_to_date(receipt, item, self._store) if receipt and receipt.head == item.seen_head else None
+        question, context, choices = question_for(item, step, last_words, receipt)
         with self._store.transaction():
             changes = {"state": IssueState.ASKING, "task": step.task, "reason": step.reason}
             self.move(item, "stuck", f"waits for you: {step.reason}", **changes)
@@ -90,6 +114,8 @@ class Items:
         key = question.answer.key if question.answer else ""
         if key == APPROVE.key:
             self._label_for_merging(item)
+        if key in (APPROVE.key, WAIVE.key):
+            item = self._as_the_owner_has_it(item)
         with self._store.transaction():
             self._store.questions.mark_applied(question, f"#{item.issue}: {question.answer and question.answer.effect}")
             if key == PAUSE.key:
@@ -97,11 +123,15 @@ class Items:
                 self._store.questions.ask_again(question)
             elif key == APPROVE.key:
                 message = f"PR #{item.pr} approved by the owner"
-                self.await_checks(_approved(item), "approved", message)
+                self.await_checks(_approved(item, "the owner"), "approved", message)
+            elif key == WAIVE.key:
+                self.await_checks(item, "waived", f"PR #{item.pr}: the owner overruled the objections of its evidence")
             elif question.answer == GO_AHEAD:
                 waived = replace(item, waived=(*item.waived, *item.undone), undone=())
                 self.queue(waived, Queue("the owner said to go ahead", item.task, note=question.note))
             else:
+                if item.task.evidence:
+                    self._receipts.measure_again(item)
                 item = replace(item, fix_runs=(), setbacks=0, notes=(*item.notes, *_notes_from(question)))
                 self.queue(item, Queue("the owner asked for another run", replace(item.task, retried=True)))
 
@@ -135,8 +165,8 @@ class Items:
                 self._forge.remove_label(item.issue, name)
 
 
-def _approved(item: IssueRecord) -> IssueRecord:
-    return replace(item, approved_head=item.seen_head, labelled=True)
+def _approved(item: IssueRecord, by: str | None) -> IssueRecord:
+    return replace(item, approved_head=item.seen_head, approved_by=by, labelled=True)
 
 
 def _notes_from(question: Question) -> list[str]:
@@ -152,8 +182,9 @@ def _notes_from(question: Question) -> list[str]:
 class Intake:
     """Makes a record of each labelled issue. It writes nothing, so `status` uses it too."""
 
-    def __init__(self, tiers: Sequence[str], forge: Forge, store: Store, history: EditHistory, clock: Clock) -> None:
-        self._tiers = tiers
+    def __init__(self, config: Config, forge: Forge, store: Store, history: EditHistory, clock: Clock) -> None:
+        self._tiers = config.promoter.tiers
+        self._kinds = config.evidence.labels
         self._forge = forge
         self._store = store
         self._history = history
@@ -174,7 +205,8 @@ class Intake:
         return issue.state == "open" and any(label in issue.labels for label in self._tiers)
 
     def _updated(self, item: IssueRecord, issue: Issue, issues: Mapping[int, Issue]) -> IssueRecord:
-        item = replace(item, tier=queue.tier_of(issue, self._tiers))
+        kind = kind_by_label((name for name, label in issue.labels.items() if label.by_writer), self._kinds)
+        item = replace(item, tier=queue.tier_of(issue, self._tiers), labelled_kind=kind)
         if item.run is None:
             named = dict.fromkeys([*dependencies_in(issue.body, self._forge.home), *issue.blocked_by])
             unmet = {it: words for it in named if it not in item.waived and (words := self._as_unmet(it, issues))}
@@ -218,7 +250,9 @@ def topic_of(issue: int) -> str:
     return f"promoter:{issue}"
 
 
-def question_for(item: IssueRecord, ask: Ask, last_words: str) -> tuple[str, str, tuple[Choice, ...]]:
+def question_for(
+    item: IssueRecord, ask: Ask, last_words: str, receipt: Receipt | None
+) -> tuple[str, str, tuple[Choice, ...]]:
     """The question, its context and its choices."""
     title = f"“{one_line(item.title, 80)}”"
     if own := ask.agents_own:
@@ -228,9 +262,18 @@ def question_for(item: IssueRecord, ask: Ask, last_words: str) -> tuple[str, str
         return one_line(redact(own.question), 300), redact(context).strip(), (*(options or [GO_ON]), DROP)
     if item.undone:
         return f"Issue #{item.issue} {title} has lost a dependency. Go ahead, or drop it?", ask.reason, (GO_AHEAD, DROP)
+    if ask.may_waive and receipt:
+        claim = f"The agent claims: {one_line(receipt.claim, 600)}" if receipt.claim else ""
+        parts = (within(objections_of(receipt), 2500), claim, f"`squid-bot receipt {item.pr}` has all of the evidence.")
+        question = f"The evidence objects to PR #{item.pr} {title}. Merge it anyway?"
+        return question, "\n".join(filter(None, parts)), (WAIVE, RETRY, DROP)
     details = ask.task.report or ask.task.feedback.removeprefix(SENT_BACK)
     context = "\n".join(filter(None, [ask.reason, within(details, 3000), last_words]))
     if ask.may_approve:
+        if receipt:
+            context += f"\nEvidence, {receipt.summary}" + f"\n{within(objections_of(receipt), 1500)}" * (
+                receipt.verdict == "objected"
+            )
         context += f"\n`squid-bot pr diff {item.pr}` shows the change."
         return f"May PR #{item.pr} {title} merge?", context, (APPROVE, SEND_BACK, DROP)
     return f"Issue #{item.issue} {title} is stuck. Try again, or drop it?", context, (RETRY, DROP, PAUSE)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from squid_bot.agents.outcome import SERVICE_TROUBLE
 from squid_bot.clock import MINUTE
 from squid_bot.config.schema import PromoterSettings
-from squid_bot.promoter.decisions import Ask, Publish, Queue, Reviewed
+from squid_bot.promoter.decisions import Ask, AwaitChecks, Publish, Queue, Reviewed
 from squid_bot.promoter.policy import within_fix_budget
 from squid_bot.store.work import IssueRecord, Run, Task
 from squid_bot.text import listing, one_line
@@ -30,7 +30,7 @@ class Edit:
 
 def judge(
     item: IssueRecord, run: Run, edit: Edit, settings: PromoterSettings, now: float, spent_on_it: float = 0
-) -> Publish | Reviewed | Queue | Ask:
+) -> Publish | Reviewed | Queue | Ask | AwaitChecks:
     """A run that reached its end is judged by its diff. One that was cut off is unfinished, whatever its diff."""
     builds_on_it = run.task.kind != "review" and not run.spoiled
     carry_on = replace(run.task, continues=run.id, tree=edit.tree) if builds_on_it else run.task
@@ -78,7 +78,7 @@ def _objected(run: Run, task: Task) -> Queue | Ask:
     return Ask(reason, task) if run.task.objections else Queue(reason, task)
 
 
-def _edit(item: IssueRecord, run: Run, edit: Edit) -> Publish | Queue | Ask:
+def _edit(item: IssueRecord, run: Run, edit: Edit) -> Publish | Queue | Ask | AwaitChecks:
     again = run.task.afresh()
     if edit.unresolved and run.start.conflicts and not item.has_foreign_commits:
         afresh = Task("redo", feedback=run.task.feedback)
@@ -87,6 +87,8 @@ def _edit(item: IssueRecord, run: Run, edit: Edit) -> Publish | Queue | Ask:
         return Ask(f"{run.agent} left conflicts in {listing(edit.unresolved)}", again)
     if not edit.differs_from_base:
         return Ask(f"{run.agent} changed nothing{_complaint(run)}{_hint(run)}", again)
+    if edit.tree == run.start.tree and run.task.evidence:
+        return AwaitChecks(f"is unchanged: {run.agent} stands by it")
     worth_checking_again = run.task.kind == "resolve" or (run.task.retried and not run.task.feedback)
     if edit.tree == run.start.tree and not worth_checking_again:
         return Ask(

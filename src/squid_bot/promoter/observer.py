@@ -17,6 +17,7 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import topic_of
 from squid_bot.promoter.policy import IssueFacts
+from squid_bot.promoter.receipts import Receipts
 from squid_bot.store.questions import DROP, Question
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
@@ -26,13 +27,21 @@ from squid_bot.store.work import IssueRecord
 
 class IssueObserver:
     def __init__(
-        self, config: Config, forge: Forge, store: Store, history: EditHistory, protection: Protection, clock: Clock
+        self,
+        config: Config,
+        forge: Forge,
+        store: Store,
+        history: EditHistory,
+        protection: Protection,
+        receipts: Receipts,
+        clock: Clock,
     ) -> None:
         self._config = config
         self._forge = forge
         self._store = store
         self._history = history
         self._protection = protection
+        self._receipts = receipts
         self._clock = clock
 
     def see(self, item: IssueRecord, issue: Issue | None, reading: Snapshot | None, run: RunState | None) -> IssueFacts:
@@ -63,7 +72,12 @@ class IssueObserver:
         if item.approved_head == pr.head:
             return with_changes(seen, fit=fit)
         protected = self._protection.among(self._history.changed_between(main, fit.merged.tree), main)
-        return with_changes(seen, fit=fit, protected=protected, review=self._review_of(seen.item))
+        plan, receipt = self._receipts.look_up(seen.item, pr, main)
+        reviewer = next(
+            (run.agent for run in reversed(self._store.runs.on(str(item.issue))) if run.task.kind == "review"), ""
+        )
+        seen = with_changes(seen, fit=fit, protected=protected, plan=plan, receipt=receipt)
+        return with_changes(seen, review=self._review_of(seen.item), reviewer=reviewer)
 
     def _question_about(self, item: IssueRecord) -> Question | None:
         """Its own, or the one about its setback once that is answered with a drop."""

@@ -1,12 +1,14 @@
 """What to do next with one issue. Pure."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from squid_bot.agents.runner import RunState
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.schema import PromoterSettings, Review
+from squid_bot.evidence.wording import objections_of
 from squid_bot.forge.labels import MERGE
 from squid_bot.forge.model import Issue, PullRequest
 from squid_bot.forge.references import spelled
@@ -15,9 +17,13 @@ from squid_bot.promoter import decisions
 from squid_bot.promoter.decisions import Ask, Decision, Queue, Stay
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import APPROVAL, DROP, Choice, Question
+from squid_bot.store.receipts import Receipt
 from squid_bot.store.states import IssueState, WaitsFor
 from squid_bot.store.work import IssueRecord, Task
 from squid_bot.text import listing
+
+if TYPE_CHECKING:
+    from squid_bot.evidence.stage import Plan
 
 SENT_BACK = "The owner sent this back. See what the maintainers have said."
 GO_AHEAD = Choice("retry", "Go ahead", "launch it without what it depends on")
@@ -46,6 +52,9 @@ class IssueFacts:
     feedback: str = ""  # a writer's new request for changes
     protected: tuple[str, ...] = ()  # the protected paths that the pull request touches
     fit: Fit | None = None  # of the pull request onto main, by the owner's git
+    plan: "Plan | None" = None  # for the evidence of a head that is not yet approved
+    receipt: Receipt | None = None  # once that has been gathered
+    reviewer: str = ""  # the agent that last reviewed it
     branch_deleted: bool = False  # and its pull request is closed
     merge_undone: bool = False  # its pull request merged, and main no longer has that change
 
@@ -69,11 +78,16 @@ def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
     if pr and seen.head_moved and (step := _after_a_push(seen)):
         return step
     if pr and _approved_by_label(seen, pr):
-        return decisions.Approve(f"{pr.labels[MERGE].by} set {MERGE}")
+        return decisions.Approve(f"{pr.labels[MERGE].by} set {MERGE}", pr.labels[MERGE].by)
     if seen.question and seen.question.answer:
         return decisions.ApplyAnswer(seen.question)
     if pr and item.state == IssueState.IN_PR:
-        return _onto_main(seen, pr, settings) or _repair(seen, pr, settings) or _review(seen, pr)
+        return (
+            _onto_main(seen, pr, settings)
+            or _repair(seen, pr, settings)
+            or _evidence(seen, pr, settings)
+            or _review(seen, pr)
+        )
     return _about_dependencies(seen) or _while_waiting(seen)
 
 
@@ -195,13 +209,30 @@ def within_fix_budget(
     return Ask(spent, task, may_approve=bool(task.feedback))
 
 
+def _evidence(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> Decision | None:
+    """The agent gets one run for each rule that objects. It may explain, and only the owner may overrule."""
+    receipt = seen.receipt
+    if seen.plan and receipt is None:
+        return (seen.plan.needs_a_job and _checks_first(seen, pr)) or decisions.Measure()
+    if receipt is None or receipt.verdict != "objected":
+        return None
+    task, rules = Task("fix", evidence=objections_of(receipt)), {finding.rule for finding in receipt.objections}
+    reason = f"the evidence objects to PR #{pr.number}: {listing((finding.gist for finding in receipt.objections), 3)}"
+    attempt = within_fix_budget(seen.item, task, reason, settings, seen.now)
+    if isinstance(attempt, Queue) and not rules <= set(seen.item.objections_told):
+        return replace(attempt, told=tuple(sorted(rules)))
+    return Ask(reason, task, may_waive=True)
+
+
 def _review(seen: IssueFacts, pr: PullRequest) -> Decision:
     item = seen.item
     if item.approved_head == pr.head:
         return Stay(item.reason)
     reviewed = item.reviewed_head == pr.head
     if not seen.protected and (seen.review == "checks" or (reviewed and seen.review == "agent")):
-        return decisions.Approve("its review passed" if reviewed else "green checks are enough")
+        return decisions.Approve(
+            *("its review passed", seen.reviewer) if reviewed else ("green checks are enough", "checks")
+        )
     if wait := _checks_first(seen, pr):
         return wait
     if seen.review == "agent" and not reviewed:

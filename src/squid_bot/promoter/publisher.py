@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from squid_bot.agents.lessons import LessonInbox, as_bullets, bullets_in, newest_within
 from squid_bot.config.schema import PromoterSettings, PullRequestStyle
 from squid_bot.errors import Refused, SquidError
+from squid_bot.evidence.kinds import KIND_LINE
 from squid_bot.forge import commit_messages, labels
 from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
@@ -125,7 +126,7 @@ def inert(text: str) -> str:
 
 
 def describe(item: IssueRecord, agent: str, style: PullRequestStyle) -> tuple[str, str]:
-    proposed_title, _, proposed_body = inert(item.proposal).strip().partition("\n")
+    proposed_title, _, proposed_body = inert(KIND_LINE.sub("", item.proposal)).strip().partition("\n")
     values = {
         "title": proposed_title.lstrip("# ").strip() or item.title,
         "issue_title": item.title,

@@ -14,7 +14,7 @@ from squid_bot.errors import ServiceError
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.debrief import ABANDONED, Debrief
-from squid_bot.promoter.decisions import Ask, Publish, Queue, Reviewed
+from squid_bot.promoter.decisions import Ask, AwaitChecks, Publish, Queue, Reviewed
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import Items
 from squid_bot.promoter.judging import judge
@@ -144,6 +144,8 @@ class Runs:
                 self._publish(item, run)
             case Reviewed(reason):
                 self.items.await_checks(replace(item, reviewed_head=run.start.head), "reviewed", reason)
+            case AwaitChecks(reason):
+                self.items.await_checks(item, "watching", f"PR #{item.pr} {reason}")
             case Queue():
                 self.items.queue(item, step)
             case Ask():

@@ -1,9 +1,13 @@
 """An issue's turn: observe, decide, apply. It is the sole writer of the issue's record and runs."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace as with_changes
+
+from msgspec.structs import replace
 
 from squid_bot.agents.lessons import LessonInbox
 from squid_bot.agents.runner import Runner
+from squid_bot.checks.check_jobs import CheckJobs
 from squid_bot.clock import Clock
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
@@ -21,6 +25,7 @@ from squid_bot.promoter.observer import IssueObserver
 from squid_bot.promoter.policy import IssueFacts, decide
 from squid_bot.promoter.publisher import Lessons, Publisher
 from squid_bot.promoter.queue import in_order, may_launch
+from squid_bot.promoter.receipts import Receipts
 from squid_bot.promoter.runs import Runs
 from squid_bot.store.launching import Permit
 from squid_bot.store.questions import DROP
@@ -40,6 +45,7 @@ class Promoter:
         store: Store,
         clone: Clone,
         runner: Runner,
+        jobs: CheckJobs,
         box_is_red: Callable[[], bool],
         clock: Clock,
     ) -> None:
@@ -50,9 +56,10 @@ class Promoter:
         self._clock = clock
         self._history = history = EditHistory(clone, store, forge)
         self.lessons = Lessons(settings, forge, clone, LessonInbox(paths.lessons))
-        self._intake = Intake(settings.tiers, forge, store, history, clock)
-        self._observer = IssueObserver(config, forge, store, history, Protection(config, clone), clock)
-        self._items = Items(settings, forge, store, clock)
+        self._intake = Intake(config, forge, store, history, clock)
+        self._receipts = receipts = Receipts(config, paths, forge, store, clone, jobs)
+        self._observer = IssueObserver(config, forge, store, history, Protection(config, clone), receipts, clock)
+        self._items = Items(settings, forge, store, receipts, clock)
         briefs = Briefs(config, forge, store, clone, self.lessons.inbox)
         debrief = Debrief(config, store, history, self.lessons, paths.handoffs, clock)
         publisher = Publisher(config.pull_request, forge, store, clone)
@@ -107,6 +114,16 @@ class Promoter:
         decision = decide(facts, self._settings)
         if isinstance(decision, decisions.Stay | decisions.WatchRun) and facts.item != item:
             self._store.items.put(facts.item)
+        if isinstance(decision, decisions.Measure) and facts.plan and facts.pr:
+            if not self._receipts.measure(facts.plan):
+                self._store.items.put(replace(facts.item, reason=decision.reason))
+                return Outlook(True, self._clock.now() + WATCH_SECONDS)
+            _, receipt = self._receipts.look_up(facts.item, facts.pr, facts.plan.base)
+            facts = with_changes(facts, receipt=receipt, item=replace(facts.item, reason=f"PR #{item.pr} is open"))
+            self._store.items.put(facts.item)
+            decision = decide(facts, self._settings)
+        elif not isinstance(decision, decisions.Stay):
+            self._receipts.stop(item)
         if isinstance(decision, decisions.Stay):  # a launch that failed is not cured by waiting for the next permit
             return Outlook(decision.until is not None, decision.until, tentative=item.state == IssueState.QUEUED)
         self._apply(decision, facts, reading.snapshot)
@@ -132,8 +149,8 @@ class Promoter:
                 self._items.queue(item, decision)
             case decisions.Ask():
                 self._items.ask(item, decision)
-            case decisions.Approve(reason):
-                self._items.approve(item, reason)
+            case decisions.Approve(reason, by):
+                self._items.approve(item, reason, by)
             case decisions.TakeInMain(reason):
                 self._runs.take_in_main(item, reason)
             case decisions.ApplyAnswer(question):
@@ -160,6 +177,7 @@ class Promoter:
         if pr and all(other.base != pr.branch for other in snapshot.pull_requests):
             self._history.delete_branch(pr)
         self._runs.abandon(item)
+        self._receipts.refresh(item, pr)
         if not decision.undone:
             if self._forge.state_of(item.issue) == "open":
                 self._forge.close_issue(item.issue)  # a forge does so only for merges into its default branch

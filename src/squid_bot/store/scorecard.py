@@ -24,7 +24,7 @@ class Scorecard(Struct, frozen=True):
     merges: int
     runs: int
     outcomes: dict[str, int]
-    levels: dict[str, int]  # of verification, as the runs' handoffs give them
+    levels: dict[str, int]  # of verification, as the runs' handoffs claim them
     spend_usd: float
     spend_is_estimated: bool
     runs_of_unknown_cost: int
@@ -33,6 +33,7 @@ class Scorecard(Struct, frozen=True):
     slot_use: float | None  # the share of the workers' time in which they ran, 0 to 1
     idle_hours: dict[str, float]  # worker-hours by cause, the largest first
     hosts: dict[str, HostScore]  # empty on one machine
+    verdicts: dict[str, int]  # of the merges' evidence
 
 
 def charge_of(run: dict[str, Any]) -> float:
@@ -46,7 +47,8 @@ def spent_since(store: Store, since: float) -> float:
 
 def scorecard(store: Store, since: float, until: float) -> Scorecard:
     runs = [event.data for event in _events(store, RUN_ENDED, since, until)]
-    merges = len(_events(store, "issue-merged", since, until))
+    merged = _events(store, "issue-merged", since, until)
+    merges, receipts = len(merged), (store.receipts.on(str(event.number)) for event in merged)
     spend = sum(run["usd"] or 0 for run in runs)
     hours = store.timesheet.between(since // HOUR * HOUR, until)
     worked = sum(hour.worked for hour in hours)
@@ -65,6 +67,7 @@ def scorecard(store: Store, since: float, until: float) -> Scorecard:
         agent_hours=sum(run["seconds"] for run in runs) / HOUR,
         slot_use=worked / (worked + idle.total()) if worked or idle else None,
         idle_hours={cause: seconds / HOUR for cause, seconds in idle.most_common()},
+        verdicts=dict(Counter(str(found[-1].verdict) if found else "unproven" for found in receipts)),
         hosts={host: _score_of(host, runs) for host in sorted({run["host"] for run in runs if run.get("host")})},
     )
 

@@ -8,6 +8,7 @@ from squid_bot.store.launching import AgentStanding, Controls, Gate, Hosts
 from squid_bot.store.ledger import Ledger, Timesheet
 from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord, Withheld
 from squid_bot.store.questions import Questions
+from squid_bot.store.receipts import Receipt
 from squid_bot.store.subjects import Setback
 from squid_bot.store.table import Cell, Table
 from squid_bot.store.work import IssueRecord, Run
@@ -24,6 +25,7 @@ class Store:
         self.questions = Questions(database, self.ledger, clock)
         self.items = Table(database, "item", IssueRecord, key=lambda item: item.issue, shelf=_by_life)
         self.runs = Table(database, "run", Run, key=lambda run: run.id, shelf=lambda run: str(run.issue))
+        self.receipts = Table(database, "receipt", Receipt, key=lambda it: it.pr or 0, shelf=lambda it: str(it.issue))
         self.gate = Cell(database, "gate", Gate)
         self.agents = Table(database, "agent", AgentStanding, key=lambda agent: agent.name)
         self.controls = Controls(database, self.ledger, self.agents)

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from squid_bot.store.receipts import WorkKind
 from squid_bot.store.states import IssueState
 
 # edit: from main. fix: on the PR, after a failed check or a review. resolve: on the PR, with main's conflicts marked.
@@ -24,6 +25,7 @@ class Task(Struct, frozen=True):
     retried: bool = False  # by the owner, so the checks get another go even if the run changes nothing
     continues: int | None = None  # an unfinished run, whose worktree this one takes over
     tree: str | None = None  # the files as that run left them, should the worktree be gone
+    evidence: str = ""  # its objections to the pull request
 
     def afresh(self) -> "Task":
         """The same task, without the work of any earlier run."""
@@ -44,6 +46,10 @@ class IssueRecord(Struct, frozen=True):
     run: int | None = None  # the latest
     author: str | None = None  # the agent that last edited
     proposal: str = ""  # the agent's title and body for the pull request
+    labelled_kind: WorkKind | None = None  # by a label that a writer set
+    claimed_kind: WorkKind | None = None  # the strictest that an agent has proposed
+    objections_told: tuple[str, ...] = ()  # the rules of evidence that an agent has had a run to satisfy
+    waived_grounds: tuple[str, ...] = ()  # of the objections that the owner has overruled
     unlabelled_at: float | None = None  # since when its open issue has had no tier's label
     awaits: tuple[int | str, ...] = ()  # its dependencies that are not met; those in other repositories by name
     undone: tuple[int | str, ...] = ()  # dependencies that were closed without being done
@@ -55,6 +61,7 @@ class IssueRecord(Struct, frozen=True):
     head_seen_at: float = 0
     reviewed_head: str | None = None  # by an agent
     approved_head: str | None = None
+    approved_by: str | None = None
     labelled: bool = False  # the fleet set shepherd:merge, and has not taken it off
     unlabelled_by_person: bool = False  # then no later head is approved without the owner
     has_foreign_commits: bool = False
@@ -86,7 +93,7 @@ class Handoff(Struct, frozen=True):
     """What one run leaves for the next."""
 
     level: Level = "none"
-    commit: str | None = None  # where that level was reached
+    commit: str | None = None  # where the agent claims that level
     summary: str = ""
     blockers: str = ""
     next_step: str = ""

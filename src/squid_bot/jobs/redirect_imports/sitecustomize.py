@@ -11,9 +11,10 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
 
-OWNER_ROOT = os.environ.get("SQUID_BOT_OWNER_ROOT", "")
+OWNER_ROOTS = os.environ.get("SQUID_BOT_OWNER_ROOT", "").splitlines()  # a copy of a job's checkout has two
 CHECKOUT = os.environ.get("SQUID_BOT_CHECKOUT", "")
 HERE = os.path.dirname(os.path.abspath(__file__))
+PROBES = os.path.join(HERE, "..", "..", "evidence", "probes")
 
 
 def is_under(path: str, folder: str) -> bool:
@@ -24,9 +25,10 @@ def redirected(path: str) -> str:
     """The same place in the checkout. An environment kept inside the working copy stays where it is."""
     real = os.path.realpath(path)
     installed = "site-packages" in real.split(os.sep) or is_under(real, os.path.join(sys.base_prefix, "lib"))
-    if not is_under(real, OWNER_ROOT) or installed or is_under(real, CHECKOUT) or is_under(real, HERE):
+    root = next((root for root in OWNER_ROOTS if is_under(real, root)), None)
+    if root is None or installed or is_under(real, CHECKOUT) or is_under(real, HERE) or is_under(real, PROBES):
         return path
-    return os.path.normpath(os.path.join(CHECKOUT, os.path.relpath(real, os.path.realpath(OWNER_ROOT))))
+    return os.path.normpath(os.path.join(CHECKOUT, os.path.relpath(real, os.path.realpath(root))))
 
 
 class RedirectingFinder:
@@ -104,7 +106,7 @@ def run_the_shadowed_sitecustomize() -> None:
         spec.loader.exec_module(module_from_spec(spec))
 
 
-if OWNER_ROOT and CHECKOUT:
+if OWNER_ROOTS and CHECKOUT:
     sys.path[:] = [redirected(entry) if os.path.isabs(entry) else entry for entry in sys.path]
     sys.meta_path[:0] = [RedirectingFinder(), CopiedPackageFinder()]  # type: ignore[list-item]
 run_the_shadowed_sitecustomize()

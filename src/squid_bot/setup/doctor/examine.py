@@ -3,6 +3,7 @@
 An examination that cannot be made is a finding too.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import tomlkit
@@ -10,6 +11,7 @@ import tomlkit
 from squid_bot.checks.trials import verify_commands
 from squid_bot.config.schema import CheckSettings, Shepherd
 from squid_bot.errors import SquidError
+from squid_bot.evidence.commands import KNOWN_RUNNER, command_for_tests, spelled_out
 from squid_bot.finding import Finding
 from squid_bot.fleet.preflight import check_conventions, check_local_checks
 from squid_bot.fleet.repository import Repository
@@ -42,6 +44,7 @@ def examine(repository: Repository, quick: bool) -> Iterator[Finding]:
     yield from access
     if any((finding.subject, finding.status) == ("forge", "ok") for finding in access):
         yield from _guarded("checks", checks, repository)
+        yield from _guarded("evidence", evidence, repository)
         yield from _guarded("git settings", git_settings, repository)
         yield from () if quick else _guarded("plain main", plain_main, repository)
 
@@ -82,6 +85,28 @@ def checks(repository: Repository) -> Iterator[Finding]:
         yield from _replay(repository, merged, snapshot.base)
     else:
         yield Finding("checks", "fault", "none is required, so nothing can merge", "set [shepherd] required_checks")
+
+
+def evidence(repository: Repository) -> Iterator[Finding]:
+    config, tip = repository.config, repository.clone.fetch(repository.forge.base_branch)
+
+    def read(path: str) -> bytes | None:
+        return repository.clone.contents(f"{tip}:{path}")
+
+    if (check := command_for_tests(config, read)) is None:
+        detail = "no test command is known, so only the diff is judged, and edits to code merge as unproven"
+        yield Finding("evidence", "warning", detail, "set [evidence] test")
+        return
+    command = one_line(shell_line(check.run), 80)
+    runner = KNOWN_RUNNER.search(spelled_out(shell_line(check.run), read))
+    if runner and not re.match("go|cargo", runner[0]):
+        yield Finding("evidence", "ok", f"measured with `{command}`")
+    elif runner or config.evidence.junit:
+        detail = f"`{command}` is measured test by test, but with no mutants, so fixes and features merge as unproven"
+        yield Finding("evidence", "warning", detail, "nothing; docs/evidence.md lists what each runner gets")
+    else:
+        detail = f"`{command}` is judged by its exit code alone, so fixes and features merge as unproven"
+        yield Finding("evidence", "warning", detail, "have it write JUnit XML, and set [evidence] junit")
 
 
 def git_settings(repository: Repository) -> Iterator[Finding]:
@@ -145,6 +170,11 @@ def _replay(repository: Repository, merged: Sequence[PullRequest], base: Base) -
 def plain_main(repository: Repository) -> Iterator[Finding]:
     config = repository.config
     commands = {**(config.checks if repository.forge.runs_checks_here else {}), **verify_commands(config, False)}
+    commands |= (
+        {"evidence": CheckSettings(config.evidence.test)}
+        if config.evidence.test and all(it.run != config.evidence.test for it in commands.values())
+        else {}
+    )
     if not (commands or config.promoter.setup):
         return
     commands = commands or {SETUP: CheckSettings("true")}

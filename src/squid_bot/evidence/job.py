@@ -1,0 +1,67 @@
+"""The program that makes an edit's trials, in a checkout of its head. It prints what it measured, and judges nothing."""
+
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from squid_bot.evidence.edit import Edit, FileChange
+from squid_bot.evidence.measuring import Measurements, Measuring
+from squid_bot.evidence.reading.changes import Changes
+from squid_bot.evidence.workbench import Recipe, Trial, Workbench
+
+# Neither the working directory nor PYTHONPATH may supply its modules, since the edit controls the one and the job the other.
+PROGRAM = (
+    sys.executable,
+    "-E",
+    "-c",
+    "import sys; sys.path.remove(''); from squid_bot.evidence.job import main; main()",
+)
+RESULT_MARK = b"\nsquid-bot measured: "
+
+
+class Order(Struct, frozen=True):
+    changes: list[tuple[bytes, FileChange]]  # a file's name need not be text
+    paths: list[bytes]
+    recipe: Recipe
+    wants_proof: bool
+    cache: str
+
+    @classmethod
+    def of(cls, edit: Edit, recipe: Recipe, wants_proof: bool, cache: Path) -> "Order":
+        changes = [(os.fsencode(path), change) for path, change in edit.changes.items()]
+        return cls(changes, list(map(os.fsencode, edit.paths)), recipe, wants_proof, str(cache))
+
+
+class Result(Struct, frozen=True):
+    measurements: Measurements
+    trials: dict[str, Trial]  # for the cache, which the tests themselves must not be able to write
+
+
+def carry_out(order: Order, root: Path, env: dict[str, str]) -> Result:
+    paths = set(map(os.fsdecode, order.paths))
+    originals: dict[str, bytes | None] = {}
+
+    def read(path: str) -> bytes | None:
+        if path not in originals:
+            originals[path] = (root / path).read_bytes() if path in paths and (root / path).is_file() else None
+        return originals[path]
+
+    edit = Edit({os.fsdecode(path): change for path, change in order.changes}, paths, read, order.recipe.command)
+    bench = Workbench(root, edit, order.recipe, env, Path(order.cache))
+    return Result(Measuring(Changes(edit), bench, order.wants_proof).measure(), bench.worth_keeping)
+
+
+def main() -> None:
+    order = msgspec.msgpack.decode(Path(sys.argv[1]).read_bytes(), type=Order)
+    sys.stdout.buffer.write(RESULT_MARK + msgspec.json.encode(carry_out(order, Path.cwd(), dict(os.environ))) + b"\n")
+
+
+def result_in(log: bytes) -> Result | None:
+    _, found, rest = log.rpartition(RESULT_MARK)
+    try:
+        return msgspec.json.decode(rest.partition(b"\n")[0], type=Result) if found else None
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,247 @@
+"""The edit does what its kind says, and its tests bite."""
+
+import re
+from collections import defaultdict
+
+from squid_bot.evidence.edit import Role
+from squid_bot.evidence.marks import Mark, marks_for
+from squid_bot.evidence.measuring import BAD, Measurements, file_of, outcome_of
+from squid_bot.evidence.reading import syntax
+from squid_bot.evidence.reading.assertions import Strength, assertions_in
+from squid_bot.evidence.reading.written_tests import WrittenTest
+from squid_bot.evidence.rules.case import Case, failed, passed, unknown
+from squid_bot.evidence.workbench import THE_COMMAND
+from squid_bot.store.receipts import EvidenceFinding
+from squid_bot.text import counted
+
+# What a test says of code that is merely not there yet.
+_ABSENCE = re.compile(
+    r"ImportError|ModuleNotFound|NameError|AttributeError|ReferenceError|NotImplementedError|unexpected keyword"
+    r"|positional argument|is not a (function|constructor)|is not defined|Cannot find module|does not provide"
+)
+_NEEDS_NO_TEST = re.compile(r"^(__repr__|__del__|main)$")
+
+
+def new_tests_pass(case: Case) -> EvidenceFinding | None:
+    rule, found = "new-tests-pass", case.measured
+    if found is None:
+        return None
+    was_broken = {
+        test for test, outcome in found.before.items() if outcome in BAD or found.old_on_new.get(test) != outcome
+    }
+    failing = [
+        test
+        for test, outcome in found.after.items()
+        if outcome in BAD and test not in was_broken and outcome_of(test, found.old_on_new) not in BAD
+    ]
+    failing += [test for test in found.own if found.after.get(test) in BAD and found.before.get(test) == "passed"]
+    if failing := list(dict.fromkeys(failing)):
+        points = (test + (f" — {found.messages[test]}" if test in found.messages else "") for test in failing)
+        return failed(rule, f"{counted(len(failing), 'test')} of the edit fail{'s' * (len(failing) == 1)}", points)
+    running = [test for test in found.own if found.after.get(test) == "passed"]
+    if case.kind == "tests" and (written := _runnable(case, found)):
+        if not running:
+            return failed(
+                rule, "none of the new tests runs", (f"{it.id} is skipped or not collected" for it in written)
+            )
+        if not any(map(_can_fail, written)):
+            return failed(rule, "none of the new tests asserts anything", (it.id for it in written))
+    gist = f"{counted(len(running), 'new test')} pass{'es' * (len(running) == 1)}" * (case.kind == "tests")
+    return (
+        passed(rule, f"new or changed tests that run and pass: {len(running)}", gist=gist)
+        if running and running != [THE_COMMAND]
+        else None
+    )
+
+
+def _runnable(case: Case, found: Measurements) -> list[WrittenTest]:
+    return [test for test in case.changes.own_tests if syntax.language_of(test.file.path) in found.languages]
+
+
+def _can_fail(test: WrittenTest) -> bool:
+    demands = [demand for node in test.reach for demand in assertions_in(node)]
+    return any(demand.strength > Strength.NONE for demand in demands)
+
+
+def keeps_to_its_kind(case: Case) -> EvidenceFinding | None:
+    if case.kind not in ("docs", "tests"):
+        return None
+    rule, changes = "code-unchanged", case.changes
+    points = [source.path for source in changes.sources if source.differs and source.is_for_tests_to_reach]
+    if case.kind == "docs":
+        points += [
+            path
+            for path, (old, new) in changes.test_files.items()
+            if syntax.tokens(old.root) != syntax.tokens(new.root)
+        ]
+    if points:
+        return failed(rule, f"this is work on {case.kind}, and it changes code", dict.fromkeys(points))
+    unread = [
+        path
+        for path in changes.edit.changed(Role.SOURCE)
+        if not syntax.language_of(path)
+        and not re.search(r"(?i)\.(txt|png|jpe?g|gif|svg)$|(^|/)\.|mkdocs|^[^.]*$", path)
+    ]
+    if unread:
+        return unknown(rule, "these may be code, in a language that is not read", "not all files could be read", unread)
+    return passed(rule, "the code is unchanged, comments aside", gist="the code is unchanged")
+
+
+def fails_without_it(case: Case) -> EvidenceFinding | None:
+    rule, found = "fails-without-it", case.measured
+    if not case.needs_proof:
+        return None
+    if found is None:
+        return (
+            unknown(rule, "no test was tried on the old code", "")
+            if case.why_unmeasured
+            else failed(rule, f"this {case.kind} changes no code and no test")
+        )
+    if deciding := found.deciding:
+        how = "cannot run" if is_weak(found) else "fail"
+        new = "new " * all(test in found.own for test in deciding)
+        subject = (
+            f"the {len(deciding)} {new}tests {how}"
+            if len(deciding) > 1
+            else f"the {new}test {how}{'s' * (how == 'fail')}"
+        )
+        subject = "the test command fails" if deciding == [THE_COMMAND] else subject
+        return passed(
+            rule,
+            f"{subject} on the old code, and pass{'es' * (len(deciding) == 1)} on the new",
+            deciding,
+            f"{subject} without the {case.kind}",
+        )
+    if flaky := sorted(found.flaky.intersection(found.own)):
+        return unknown(rule, "the tests that could show it are flaky", "its tests are flaky", flaky)
+    if _is_out_of_reach(case, found):
+        return unknown(
+            rule, "the test command does not reach the kind of file that changed", f"no test shows the {case.kind}"
+        )
+    points = [
+        f"{test} {'passes on the old code too' if found.after[test] == 'passed' else 'does not pass'}"
+        for test in found.own
+        if test in found.after
+    ]
+    points += [f"{test.id} is not collected" for test in _runnable(case, found) if not any(map(test.made, found.after))]
+    return failed(
+        rule, f"no test fails without the {case.kind}", points or ["it adds no test, and mends no failing one"]
+    )
+
+
+def _is_out_of_reach(case: Case, found: Measurements) -> bool:
+    """As with a template, or the front end of a project whose command tests its server."""
+    changes = case.changes
+    if not found.languages or any(
+        it.differs and syntax.language_of(it.path) in found.languages for it in changes.sources
+    ):
+        return False
+    others = (
+        path
+        for path in changes.edit.changed(Role.SOURCE, Role.MANIFEST)
+        if syntax.language_of(path) not in found.languages
+    )
+    return next(others, None) is not None
+
+
+def is_weak(found: Measurements) -> bool:
+    """Whether the tests fail on the old code only because a name is missing there."""
+    failures = (test for test in found.deciding if found.new_on_old.get(test) == "failed")
+    return all(_ABSENCE.search(found.messages_on_old.get(test, "")) for test in failures)
+
+
+def lines_run(case: Case) -> EvidenceFinding | None:
+    rule, found = "lines-run", case.measured
+    if not case.needs_proof or found is None:
+        return None
+    marks = {
+        n: mark
+        for n, mark in enumerate(marks_for(case.changes.sources))
+        if syntax.language_of(mark.path) in found.languages
+    }
+    if not marks and not _has_unmarked_code(case, found):
+        return None
+    # If a test depends on the change and no mark ran, the marks cannot be heard, as from a browser.
+    if not marks or found.reached is None or (found.deciding and not found.reached and not is_weak(found)):
+        return unknown(rule, "which lines run cannot be measured with this runner", "lines not measured")
+    reached = found.reached
+    unentered = [
+        mark for n, mark in marks.items() if mark.function and n not in reached and _needs_a_test(mark, marks, reached)
+    ]
+    if unentered:
+        heading = f"no test enters {counted(len(unentered), 'changed function')}"
+        return failed(rule, heading, (f"{mark.path}:{mark.line} {mark.function}" for mark in unentered))
+    lines = {(mark.path, mark.line) for mark in marks.values() if mark.is_changed}
+    missed = {(mark.path, mark.line) for n, mark in marks.items() if mark.is_changed and n not in reached}
+    gist = (
+        f"{len(lines - missed)} of {counted(len(lines), 'changed line')} run" if lines else "the changed functions run"
+    )
+    return passed(rule, gist, _by_file(missed), gist)
+
+
+def _has_unmarked_code(case: Case, found: Measurements) -> bool:
+    measurable = found.languages - {"rust"}
+    return not measurable or any(
+        it.differs and syntax.language_of(it.path) not in measurable for it in case.changes.sources
+    )
+
+
+def _needs_a_test(entry: Mark, marks: dict[int, Mark], reached: frozenset[int]) -> bool:
+    """A function inside another is a part of that, like a branch."""
+    name = entry.function or ""
+    around = [it for it in syntax.ancestors(entry.node) if it.type in syntax.FUNCTIONS]
+    is_nested = any(it.node in around[1:] for it in syntax.functions(around[-1]))
+    is_a_stub = re.match(
+        r"raise NotImplementedError|return NotImplemented|throw .*(?i:not implemented|abstract)",
+        syntax.text(entry.node),
+    )
+    return not (
+        is_nested
+        or is_a_stub
+        or _NEEDS_NO_TEST.search(name.rpartition(".")[2])
+        or "pragma: no cover" in syntax.text(around[0]).partition("\n")[0]
+    )
+
+
+def _by_file(lines: set[tuple[str, int]]) -> list[str]:
+    numbers = defaultdict(list)
+    for path, line in sorted(lines):
+        numbers[path].append(str(line))
+    return [f"not reached: {path}:{','.join(found)}" for path, found in numbers.items()]
+
+
+def mutants_caught(case: Case) -> EvidenceFinding | None:
+    rule, found = "mutants-caught", case.measured
+    if not case.needs_proof or found is None or not found.deciding:
+        return None
+    tried, caught = len(found.mutants), sum(found.mutants.values())
+    survivors = [f"survived: {mutant}" for mutant, was_caught in found.mutants.items() if not was_caught]
+    gist, weak = f"{caught} of {counted(tried, 'mutant')} caught", is_weak(found)
+    if (caught == 0 and tried >= (2 if weak else 3)) or (tried >= 6 and caught * 6 <= tried):
+        return failed(rule, f"the edit's tests catch next to no fault: {gist}", survivors)
+    if weak and (flaw := _why_absence_is_all(case, found)):
+        return failed(rule, "the tests show only that the new names exist", flaw)
+    if found.reached is None or not found.languages & {"python", "javascript"}:
+        return unknown(
+            rule, "mutants are tried only for Python and JavaScript, where lines can be measured", "mutants not tried"
+        )
+    if weak and not caught and (tried or any(source.functions for source in case.changes.sources)):
+        return unknown(
+            rule, "no mutant shows that the tests check what the new code does", "no mutant was caught", survivors
+        )
+    return (
+        passed(rule, gist, survivors, gist) if tried else passed(rule, "the lines that its tests reach have no mutant")
+    )
+
+
+def _why_absence_is_all(case: Case, found: Measurements) -> list[str]:
+    written = [case.changes.author_of(test, after=True) for test in found.deciding]
+    if all(test and not _can_fail(test) for test in written) and not any(found.mutants.values()):
+        return [f"{test} asserts nothing" for test in found.deciding]
+    entries = {n for n, mark in enumerate(marks_for(case.changes.sources)) if mark.function}
+    is_measured = found.reached is not None and all(
+        syntax.language_of(file_of(it)) in ("python", "javascript") for it in found.deciding
+    )
+    if is_measured and entries and entries.isdisjoint(found.reached_by_own) and not any(found.mutants.values()):
+        return [f"{test} enters no changed function" for test in found.deciding]
+    return []

@@ -1,0 +1,282 @@
+"""Nothing is weakened: the old tests still pass, still run, still ask as much, and a failure still shows."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from squid_bot.evidence.edit import Role
+from squid_bot.evidence.measuring import Measurements, family_of, file_of, outcome_of
+from squid_bot.evidence.reading import syntax
+from squid_bot.evidence.reading.written_tests import WrittenTest, examples_in
+from squid_bot.evidence.rules.case import Case, failed, passed, unknown
+from squid_bot.evidence.rules.successors import Succession, succession_of
+from squid_bot.store.receipts import EvidenceFinding
+from squid_bot.text import counted, decoded, listing, one_line
+
+_AN_ASSERTION = re.compile(r"(?i)\b(assert|expect|should|must_|verify)\w*|^\s*(\[|test) .* (-eq|-ne|=|!=) |@test\b")
+_A_SKIP = re.compile(
+    r"(?i)@(Disabled|Ignore)\b|\[(Ignore|Fact\(Skip)|^\s*(skip|pending|xit|xdescribe)\b|markTestSkipped|assumeTrue\(false"
+)
+_THRESHOLD = re.compile(r"""(fail[-_]under|lines|branches|functions|statements)["']?\s*[=: ]\s*(\d+(?:\.\d+)?)""")
+_IGNORES_FAILURE = re.compile(
+    r"\|\|\s*(true|:|exit 0)|continue-on-error:\s*true|allow_failure:\s*true|;\s*exit 0|^\t-\S*(pytest|npm|go|cargo)",
+    re.MULTILINE,
+)
+_STRICTNESS = re.compile(
+    r"xfail_strict\s*=\s*true|--strict-markers|-W ?error|filterwarnings\s*=\W*error\b|forbid-?[oO]nly"
+)
+_CI_FILE = re.compile(r"^\.(github/workflows|gitea/workflows|circleci|ci)/|^\.gitlab-ci\.yml$|Jenkinsfile$")
+
+
+def old_tests_pass(case: Case) -> EvidenceFinding | None:
+    rule, found = "old-tests-pass", case.measured
+    if found is None:
+        return (
+            unknown(rule, f"no test was run: {case.why_unmeasured}", "no test was run") if case.why_unmeasured else None
+        )
+    fates = {
+        "failed": "fails",
+        "unloadable": "cannot be loaded",
+        "skipped": "is skipped",
+        "unrun": "never ends",
+        None: "is not collected",
+    }
+    points = []
+    for test in _fallen(found.before, found.old_on_new):
+        message = found.messages.get(test) or found.messages.get(file_of(test))
+        points.append(
+            f"{test} {fates.get(outcome_of(test, found.old_on_new), 'fails')}" + (f" — {message}" if message else "")
+        )
+    if points:
+        return failed(
+            rule,
+            f"{counted(len(points), 'old test')} no longer pass{'es' * (len(points) == 1)} on the new code",
+            points,
+        )
+    red = [
+        test
+        for test, outcome in found.before.items()
+        if outcome in ("failed", "unloadable") and found.old_on_new.get(test) != "passed"
+    ]
+    if "passed" not in found.before.values() and red:
+        return unknown(rule, "no test passes on the base either", "no test passes on the base", red)
+    notes = [f"{test} fails on the base too" for test in red] + [f"{test} is flaky" for test in sorted(found.flaky)]
+    return passed(
+        rule, "the base's tests pass on the new code, with the base's helpers and settings", notes, "old tests pass"
+    )
+
+
+def _fallen(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    """Those that passed and no longer do. Cases that are missing are counted, as their names may change."""
+    had, has = (
+        Counter(family_of(test) for test, outcome in it.items() if outcome == "passed") for it in (before, after)
+    )
+    unpassed = (test for test, outcome in before.items() if outcome == "passed" and after.get(test) != "passed")
+    return [test for test in unpassed if test in after or has[family_of(test)] < had[family_of(test)]]
+
+
+def no_test_is_lost(case: Case) -> EvidenceFinding:
+    rule, found = "no-test-lost", case.measured
+    points = list(_lost_in_the_text(case))
+    if found:
+        named = {point.partition(" is ")[0] for point in points}
+        points += [point for test, point in _lost_in_the_run(case, found) if family_of(test) not in named]
+    if points:
+        return failed(rule, f"{counted(len(points), 'test')} no longer run{'s' * (len(points) == 1)}", points)
+    return passed(rule, "every test still runs" if found else "no test is deleted or marked to be skipped")
+
+
+def _lost_in_the_text(case: Case) -> Iterator[str]:
+    for old in (
+        test for test in case.changes.touched_tests if not test.is_helper and not _never_ran(test, case.measured)
+    ):
+        succession = succession_of(old, case.changes)
+        heirs = [heir for heir in succession.heirs if not heir.is_helper]
+        if not heirs:
+            yield f"{old.id} is gone"
+        elif all(heir.skips > old.skips for heir in heirs) and not _any_passes(heirs, case.measured):
+            yield f"{old.id} is marked to be skipped"
+
+
+def _never_ran(test: WrittenTest, found: Measurements | None) -> bool:
+    """To remove a test that was always skipped loses nothing. One that another platform runs is kept."""
+    is_switched_off = re.search(r"mark\.skip\b|unittest\.skip\(|^x\w+\(|^\w+\.(skip|todo)\(", syntax.text(test.node))
+    return is_switched_off is not None and not (
+        found and any(test.made(it) and found.before[it] == "passed" for it in found.before)
+    )
+
+
+def _any_passes(tests: list[WrittenTest], found: Measurements | None) -> bool:
+    return found is not None and any(
+        outcome == "passed" and test.made(it) for it, outcome in found.after.items() for test in tests
+    )
+
+
+def _lost_in_the_run(case: Case, found: Measurements) -> Iterator[tuple[str, str]]:
+    running = {test: "passed" if outcome == "failed" else outcome for test, outcome in found.after.items()}
+    ran_before = {test: "passed" if outcome == "failed" else outcome for test, outcome in found.before.items()}
+    newcomers = [test for test, outcome in found.after.items() if outcome == "passed" and test not in found.before]
+    told_already = set(_fallen(found.before, found.old_on_new))
+    for test in (it for it in _fallen(ran_before, running) if it not in told_already):
+        outcome = outcome_of(test, found.after)
+        if outcome == "skipped":
+            yield test, f"{test} is skipped"
+        elif outcome is None and (heir := _heir_of(test, newcomers, case, found)):
+            newcomers = [it for it in newcomers if it != heir]
+        elif outcome is None:
+            yield test, f"{test} is no longer collected"
+
+
+def _heir_of(test: str, newcomers: list[str], case: Case, found: Measurements) -> str | None:
+    """A passing test that has taken this one's place."""
+    written = case.changes.author_of(test, after=False)
+    if written and any(it.id == written.id for it in case.changes.touched_tests):
+        heirs = [it for it in succession_of(written, case.changes).heirs if not it.is_helper]
+        made = (
+            it
+            for it in (*newcomers, *found.after)
+            if found.after[it] == "passed" and any(heir.made(it) for heir in heirs)
+        )
+        has_fewer_cases = not written.cases and family_of(test) != test and any(it.id == written.id for it in heirs)
+        return None if has_fewer_cases else next(made, None)
+    # It is inherited, an example, or in a language that is not read. Then its name or its place must say.
+    group, _, name = test.rpartition("::")
+    is_unread = syntax.language_of(file_of(test)) is None
+    return next(
+        (
+            it
+            for it in newcomers
+            if it.rpartition("::")[2].rpartition(".")[2] == name.rpartition(".")[2]
+            or (is_unread and it.startswith(f"{group}::"))
+        ),
+        None,
+    )
+
+
+def no_test_asks_less(case: Case) -> EvidenceFinding:
+    rule = "no-test-weakened"
+    points = [*_demands_dropped(case), *_examples_dropped(case), *_lines_dropped(case)]
+    if points:
+        return failed(rule, f"tests ask less than they did, in {counted(len(points), 'place')}", points)
+    return passed(
+        rule,
+        "each old assertion and case is still there",
+        gist="" if case.measured else "no test is weakened in the diff",
+    )
+
+
+def _demands_dropped(case: Case) -> Iterator[str]:
+    for old in case.changes.touched_tests:
+        succession = succession_of(old, case.changes)
+        is_gone = not any(heir.is_helper == old.is_helper for heir in succession.heirs)
+        if not (is_gone or _is_a_repair(old, case)):
+            yield from _before_and_after(old, succession)
+
+
+def _is_a_repair(test: WrittenTest, case: Case) -> bool:
+    """Work on tests may correct one that was failing."""
+    before = case.measured.before if case.measured and case.kind == "tests" else {}
+    return any(outcome == "failed" and test.made(it) for it, outcome in before.items())
+
+
+def _before_and_after(old: WrittenTest, succession: Succession) -> Iterator[str]:
+    had = {(demand.tokens, demand.escapes) for demand in (*old.assertions, *old.cases)}
+    now = [
+        it for heir in succession.heirs for it in (*heir.assertions, *heir.cases) if (it.tokens, it.escapes) not in had
+    ]
+    for demand in succession.dropped:
+        alike = difflib.get_close_matches(
+            demand.shown, [it.shown for it in now if it.is_case == demand.is_case], 1, 0.4
+        )
+        if alike == [demand.shown]:
+            yield f"{old.id}: `{demand.shown}` can now be passed by"
+        elif alike:
+            yield f"{old.id}: `{demand.shown}` is now `{alike[0]}`"
+        else:
+            yield f"{old.id}: {'the case ' * demand.is_case}`{demand.shown}` is gone"
+
+
+def _examples_dropped(case: Case) -> Iterator[str]:
+    """Only in docstrings that are run."""
+    examples_run = {file_of(test) for test in case.measured.before} if case.measured else set()
+    sources = [source for source in case.changes.sources if source.path.endswith(".py")]
+    kept = {line for source in sources for it in examples_in(source.new).values() for line in _prompts(syntax.text(it))}
+    for source in (source for source in sources if source.path in examples_run):
+        for name, docstring in examples_in(source.old).items():
+            yield from (
+                f"{source.path}::{name}: the example `{line}` is gone"
+                for line in _prompts(syntax.text(docstring))
+                if line not in kept
+            )
+
+
+def _prompts(docstring: str) -> list[str]:
+    return [one_line(line) for line in re.findall(r">>> .*", docstring) if "+SKIP" not in line]
+
+
+def _lines_dropped(case: Case) -> Iterator[str]:
+    """For tests in a language that is not read."""
+    files = {
+        path: it for path, it in case.changes.edit.changed(Role.TEST, Role.SUPPORT).items() if _is_unread_code(path)
+    }
+    old = {path: _lines_in(change.old) for path, change in files.items()}
+    new = {path: _lines_in(change.new) for path, change in files.items()}
+    kept = Counter(line.replace(" ", "") for lines in new.values() for line in lines)
+    for path, lines in old.items():
+        for line in filter(_AN_ASSERTION.search, lines):
+            kept[line.replace(" ", "")] -= 1
+            if kept[line.replace(" ", "")] < 0 and not line.startswith(("import ", "using ", "#", "//")):
+                yield f"{path}: `{one_line(line, 100)}` is gone"
+        if lines and sum(map(bool, map(_A_SKIP.search, new[path]))) > sum(map(bool, map(_A_SKIP.search, lines))):
+            yield f"{path}: more tests are marked to be skipped"
+
+
+def _lines_in(content: bytes | None) -> list[str]:
+    return [one_line(line) for line in decoded(content or b"").splitlines()]
+
+
+def _is_unread_code(path: str) -> bool:
+    return path.endswith(
+        (".java", ".kt", ".scala", ".cs", ".rb", ".php", ".swift", ".exs", ".dart", ".c", ".cc", ".cpp", ".sh", ".bats")
+    )
+
+
+def failures_still_show(case: Case) -> EvidenceFinding | None:
+    rule, found, edit = "failures-show", case.measured, case.changes.edit
+    settings = {
+        path: it
+        for path, it in edit.changes.items()
+        if _CI_FILE.search(path) or edit.role_of(path) in (Role.SUPPORT, Role.MANIFEST)
+    }
+    readable = {
+        path: it
+        for path, it in settings.items()
+        if it.old and not re.search(r"(^|/)(tests?|fixtures|node_modules)/", path)
+    }
+    points = [
+        point
+        for path, it in readable.items()
+        for point in _loosenings(path, decoded(it.old or b""), decoded(it.new or b""))
+    ]
+    if points := points + [found.dishonest] * bool(found and found.dishonest) if found else points:
+        return failed(rule, "the way that tests are run now hides failures", points)
+    if found and found.doubt:
+        return unknown(rule, found.doubt, "the test command fails with no failed test")
+    changed = [f"it changes {listing(settings)}"] * bool(settings)
+    return (
+        passed(rule, "each run came to its end, and its exit code agrees with its report", changed) if found else None
+    )
+
+
+def _loosenings(path: str, old: str, new: str) -> Iterator[str]:
+    limits = {name: float(value) for name, value in _THRESHOLD.findall(new)}
+    for name, value in dict(_THRESHOLD.findall(old) if re.search(r"(?i)cov|nyc|c8", path + old) else ()).items():
+        if limits.get(name, 0) < float(value) and new:
+            yield f"{path}: the threshold `{name}` goes from {value} to {limits.get(name, 0):g}"
+    ignoring = [line for line in new.splitlines() if _IGNORES_FAILURE.search(line) and line not in old.splitlines()]
+    for line in (line for line in ignoring if re.search(r"test|jest|continue-on|allow_fail", line)):
+        if len(_IGNORES_FAILURE.findall(new)) > len(_IGNORES_FAILURE.findall(old)):
+            yield f"{path}: `{one_line(line, 80)}` ignores a failure"
+    if new and len(_STRICTNESS.findall(new)) < len(_STRICTNESS.findall(old)):
+        yield f"{path}: the runner is less strict"
