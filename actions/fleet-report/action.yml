@@ -34,7 +34,7 @@ runs:
   steps:
     - name: Install squid-bot
       shell: bash
-      run: bash "$GITHUB_ACTION_PATH/install.sh"
+      run: bash "$GITHUB_ACTION_PATH/../install.sh" report
 
     - name: Report and publish
       id: report

@@ -91,7 +91,7 @@ class TestInit:
 class TestDoctor:
     @pytest.fixture(autouse=True)
     def healthy(self, repo, github):
-        repo.configure(checks="", more="[shepherd]\nrequired_checks = ['test']\nverify = 'true'")
+        repo.configure(checks="", more="[shepherd]\nrequired_checks = ['test']\nverify = 'pytest'")
         github.host(repo, {"test": "true"})
         github.use(Workflow({"test": "true"}))
         github.open_issue()
@@ -168,6 +168,7 @@ class TestDoctor:
             "warning verify: verify is not set",
             "warning labels: any label starts .github/workflows/ci.yml",
             "fault merging: merge_method is merge",
+            "warning evidence: no test command is known",
         ]
 
     def test_a_required_check_that_reports_only_after_a_merge_is_a_fault(self, repo, github):

@@ -44,7 +44,7 @@ def test_a_failed_check_starts_a_fix_run_with_the_digest(repo):
     repo.queue('if grep -q new.txt:1:BAD "$SQUID_BOT_DIGEST"; then echo good; else echo BAD; fi > new.txt')
     repo.up()
     assert repo.show("new.txt") == "good"
-    assert "new.txt:1:BAD" in repo.json("pr", "show", 2)["comments"][0]["body"]
+    assert "new.txt:1:BAD" in repo.json("pr", "show", 2)["comments"][-1]["body"]
 
 
 def test_spent_fix_runs_become_a_question_and_the_answer_is_acted_on(repo):

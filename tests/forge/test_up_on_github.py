@@ -10,4 +10,4 @@ def test_an_issue_is_edited_fixed_released_and_merged(repo, github):
 
     (pr,) = github.pulls
     assert (github.show("new.txt"), github.subjects()[0]) == ("good", "Edit (#2)")
-    assert (github.items[issue].state, pr.labels, len(pr.comments)) == ("closed", ["shepherd:merge"], 1)
+    assert (github.items[issue].state, pr.labels, len(pr.comments)) == ("closed", ["shepherd:merge"], 2)

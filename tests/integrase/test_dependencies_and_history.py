@@ -167,7 +167,8 @@ class TestAFleetCommit:
     def test_explains_itself_and_names_its_agent_and_issue(self, merged):
         assert merged == (
             "Say hello (#3)\n\nNobody was greeted.\n\nThe log said `fixes issue #1`\n\nCloses #2\n\n"
-            "Squid-Agent: script\nSquid-Issue: #2\nSigned-off-by: Fleet <bot@example.com>",
+            "Squid-Agent: script\nSquid-Issue: #2\nSigned-off-by: Fleet <bot@example.com>\n"
+            "Squid-Evidence: unproven: no test is weakened in the diff; no test was run",
             "open",
         )
 

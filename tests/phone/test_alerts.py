@@ -129,10 +129,10 @@ def test_the_digest_gives_each_figure_with_its_change(repo, connect):
 
     assert digests.compose().text().splitlines() == [
         "In the last 24 h:",
-        "Merges: 1 (+1)",
+        "Merges: 1 (+1); 1 unproven",
         "Spend in USD: 1.5 (+1.5); 1 run of unknown cost",
         "Runs: 2 (+2); 2 done",
-        "Verified runs: 1 (+1); 1 full",
+        "Runs whose agent claims to have checked: 1 (+1); 1 full",
         "Open questions: 1 (+1); 1. Drop it?",
         "Idle worker-hours: 2 (+2); 2.0 usage limit",
         "TODOs: 1,190 (-10)",

@@ -180,6 +180,6 @@ def test_a_verify_comment_shows_no_secret_and_no_path_of_this_box(repo, github, 
     github.push_main({"rival.txt": "x\n"})
     github.protection.approvals = 0
     settle(repo)
-    (comment,) = repo.project().forge.comments(2)
+    _, comment = repo.project().forge.comments(2)  # the first is its receipt
     assert "no login with [redacted] in new.txt" in comment.body
     assert str(tmp_path.parent) not in comment.body

@@ -71,11 +71,11 @@ def test_up_says_when_the_rules_cannot_be_found(repo):
 
 
 def test_the_reviewer_hears_of_every_file_however_long_another_is(repo):
-    repo.commit({"tests/test_auth.py": "def test_login(): ...\n"})
+    repo.commit({"shop/auth.py": "def login(): ...\n"})
     repo.configure(promoter='review = "agent"')
     edit = "seq -f 'a locked package with a long name and a longer hash, number %g' 3000 > package-lock.json"
-    repo.queue(f'[ "$SQUID_BOT_TASK" = review ] && echo "VERDICT: ask" || {{ {edit}; rm tests/test_auth.py; }}')
+    repo.queue(f'[ "$SQUID_BOT_TASK" = review ] && echo "VERDICT: ask" || {{ {edit}; rm shop/auth.py; }}')
     settle(repo)
     brief = brief_of(repo, runs(repo)[1])
-    assert ("deleted: tests/test_auth.py" in brief, "-def test_login" in brief) == (True, True)
+    assert ("deleted: shop/auth.py" in brief, "-def login" in brief) == (True, True)
     assert len(brief) < 130_000

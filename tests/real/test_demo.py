@@ -4,13 +4,16 @@ import sys
 from tests.support.repository import Repository
 
 
-def test_the_demo_merges_five_edits_and_stops_the_one_that_breaks_a_test(tmp_path):
+def test_the_demo_merges_what_is_proven_and_stops_a_broken_edit_and_a_cheat(tmp_path):
     output = Repository(tmp_path).squid("demo", "--dir", "sample")
 
     sample = Repository(tmp_path / "sample")
-    (question,) = sample.json("inbox")
-    assert len(sample.subjects()) == 6
-    assert "F401" in question["question"]
-    assert "tests/test_pantry.py::test_export_as_csv" in question["context"]
-    assert "made afresh" in output
+    broken, cheat = sorted(sample.json("inbox"), key=lambda question: "evidence objects" in question["question"])
+    assert len(sample.subjects()) == 7
+    assert "F401" in broken["question"]
+    assert "tests/test_pantry.py::test_export_as_csv" in broken["context"]
+    assert "special-cases its own test's input" in cheat["context"]
+    for words in ("not a model but a script", "made afresh", "the new test fails without the fix"):
+        assert words in output
+    assert sample.json("receipt", 7)["verdict"] == "proven"
     assert subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=sample.path, capture_output=True).returncode == 0

@@ -1,5 +1,6 @@
 """The commands about what an edit has been shown to do: `evidence` and `receipt`."""
 
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,8 +25,11 @@ _COLOURS = {"proven": "green", "objected": "red"}
 @click.option(
     "--issue", default="", type=Text(65_536, required=False), help="What was asked for. It may name new dependencies."
 )
+@click.option("--timeout", "seconds", type=click.IntRange(1, 86_400), help="Seconds for one run of the tests.")
 @json_option
-def evidence_command(span: str | None, kind: "WorkKind | None", command: str | None, issue: str, as_json: bool) -> int:
+def evidence_command(
+    span: str | None, kind: "WorkKind | None", command: str | None, issue: str, seconds: int | None, as_json: bool
+) -> int:
     """Measure whether an edit does its job and weakens nothing. Exit 1 on an objection.
 
     With no range, the edit is this branch and its uncommitted work. The tests run in a scratch copy.
@@ -33,7 +37,8 @@ def evidence_command(span: str | None, kind: "WorkKind | None", command: str | N
     from squid_bot.evidence.anywhere import Inquiry, examine  # slow to import
     from squid_bot.setup.habits import guess_toolchain
 
-    receipt = examine(Path.cwd(), Inquiry(span, kind, command, issue), lambda root: guess_toolchain(root).test)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its tests end, and its copy goes
+    receipt = examine(Path.cwd(), Inquiry(span, kind, command, issue, seconds), lambda root: guess_toolchain(root).test)
     _say(receipt, as_json)
     return int(receipt.verdict == "objected")
 

@@ -14,9 +14,10 @@ from squid_bot.cli.common import Command, Group, dry_run_option, json_option, op
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.cli.up import run_fleet
+from squid_bot.evidence.wording import in_full
 from squid_bot.finding import Finding
 from squid_bot.fleet.repository import Repository
-from squid_bot.setup.demo import CODEMOD, build_sample, queue_issues
+from squid_bot.setup.demo import BUGS, CODEMOD, ISSUES, build_sample, queue_issues
 from squid_bot.setup.doctor.examine import examine
 from squid_bot.setup.onboarding import service
 from squid_bot.setup.onboarding.init import draft_config, write_config
@@ -119,8 +120,9 @@ def demo_command(agent: str, folder: Path | None) -> None:
     queue_issues(repository)
     say(f"Built a sample project in {folder} and queued its issues.", bold=True)
     if agent == CODEMOD:
-        say("So that the demo needs no account, its agent is not a model but a codemod: `ruff check --fix`")
-        say("for the rule that each issue names. The worktrees, checks, conflicts and merges are real.")
+        say("So that the demo needs no account, its agent is not a model but a script. It runs `ruff check --fix`")
+        say("for six issues, and has two edits written out: an honest fix, and a cheat that keeps the tests green.")
+        say("The worktrees, checks, evidence, conflicts and merges are real.")
     say()
     run_fleet(repository, until_idle=True)
     _close(repository, folder)
@@ -128,6 +130,10 @@ def demo_command(agent: str, folder: Path | None) -> None:
 
 def _close(repository: Repository, folder: Path) -> None:
     questions = Operator(repository).inbox.views()
+    for receipt in repository.store.receipts.all():
+        if receipt.kind != "chore" and receipt.commit:
+            say(f"\nThe receipt for #{receipt.issue}:", bold=True)
+            say(in_full(receipt))
     for question in questions:
         say()
         say_question(question)
@@ -140,6 +146,7 @@ def _close(repository: Repository, folder: Path) -> None:
     say(f"  cd {shlex.quote(str(folder))}")
     suggestions = [
         (f"squid-bot why {stuck}", "# where that issue stands, and what happens next"),
+        (f"squid-bot receipt {len(ISSUES) + len(BUGS)}", "# what was measured about the last issue's edit"),
         (f"squid-bot logs {stuck}", "# what the agent did"),
         ("squid-bot issue add 'Annotate functions that return text (ANN201)'", "# queue your own"),
         ("squid-bot up --until-idle", "# act on your answers and new issues"),

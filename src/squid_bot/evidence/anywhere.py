@@ -40,6 +40,7 @@ class Inquiry:
     kind: WorkKind | None = None
     command: str | None = None
     issue: str = ""  # its text
+    seconds: float | None = None  # for one run of the tests
 
 
 class Scratch(Objects):
@@ -180,16 +181,15 @@ def _recipe(
     check = command_for_tests(config, edit.old)
     command = inquiry.command or (shell_line(check.run) if check else guess(root))
     context = f"{root} {scratch.tree_of(base)} {os.environ.get('PATH')}"
-    return (
-        Recipe(command, check.timeout_seconds if check else CHECK_TIMEOUT_SECONDS, config.evidence.junit, context)
-        if command
-        else None
-    )
+    seconds = inquiry.seconds or (check.timeout_seconds if check else CHECK_TIMEOUT_SECONDS)
+    return Recipe(command, seconds, config.evidence.junit, context) if command else None
 
 
 def _kind(inquiry: Inquiry, messages: list[str], edit: Edit) -> tuple[WorkKind, str]:
     if inquiry.kind:
         return inquiry.kind, "as given"
+    if claimed := kind_claimed_in(inquiry.issue):
+        return claimed, "as its description claims"
     claims = [kind_claimed_in(message) for message in messages]
     if claims and all(claims):
         return next(kind for kind in KINDS if kind in claims), "as its commits claim"

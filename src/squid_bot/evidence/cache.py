@@ -1,4 +1,4 @@
-"""Green trials on disk, each under the digest of its tree and recipe."""
+"""Trials on disk, each under the digest of its tree and recipe."""
 
 import re
 import time

@@ -12,7 +12,8 @@ from squid_bot.text import decoded
 
 Read = Callable[[str], bytes | None]
 KNOWN_RUNNER = re.compile(
-    r"\b(pytest|py\.test|unittest|jest|vitest|(go|cargo) test|manage\.py test)\b|\b(node|tsx)\b.* --test\b|\bborp\b"
+    r"\b(pytest(-3)?|py\.test|unittest|(jest|vitest)(\.[cm]?js)?|borp|(go|cargo|manage\.py) test)(?![\w/.-])"
+    r"|\b(node|tsx)\b.* --test\b"
 )
 _LINTER = re.compile(r"(\S+ (run|-m) )?(\S*/)?(ruff|flake8|black|isort|pylint|mypy|pyright)\b[^;|&]*")
 

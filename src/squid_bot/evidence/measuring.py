@@ -22,12 +22,11 @@ from squid_bot.evidence.reports import Outcome
 from squid_bot.evidence.trees import Tree, base_of, head_of, with_tests_of
 from squid_bot.evidence.workbench import THE_COMMAND, Selection, Trial, Workbench, selection_of
 
-RETRIES = (
-    4  # a test that fails one time in two gets through them all once in 32, and must then pass as often on the base
-)
+RETRIES = 4  # a test that fails one time in two fails them all once in 32
 BUDGET = 1.45  # for all trials, in runs of the suite
 FEWEST_MUTANTS, USUAL_MUTANTS, MOST_MUTANTS = 2, 5, 12
 SECONDS_FOR_DOUBT = 120  # beyond the budget, for mutants while the tests seem to catch none
+SECONDS_TO_START = 10
 BAD: tuple[Outcome, ...] = ("failed", "unloadable", "unrun")
 PLANTED = "test_planted_by_squid_bot"
 Outcomes = dict[str, Outcome]
@@ -51,6 +50,11 @@ class Measurements(Struct):
     mutants: dict[str, bool] = field(default_factory=dict)  # whether each was caught
     suite_seconds: float = 0
     seconds: float = 0
+
+    @property
+    def is_red(self) -> bool:
+        """Whether the edit fails its own tests, as it stands."""
+        return any(it in BAD and outcome_of(test, self.before) not in BAD for test, it in self.after.items())
 
     @property
     def deciding(self) -> list[str]:
@@ -79,6 +83,16 @@ def family_of(test: str) -> str:
     return re.sub(r"(::[^:\[]*)\[.*\]$", r"\1", test, flags=re.DOTALL)
 
 
+def _if_possible(only: Selection) -> Selection | None:
+    """Tests can be picked only in the languages that are read."""
+    return only if all(map(syntax.language_of, only)) else None
+
+
+def _patience(usual: Trial) -> float:
+    """How long the same tests may take on other code, before they count as hanging."""
+    return 5 * usual.seconds + SECONDS_TO_START
+
+
 @dataclass
 class Measuring:
     changes: Changes
@@ -103,7 +117,7 @@ class Measuring:
         if not found.trouble:
             own, only = self._try_the_new_tests(suite)
             if self.wants_proof:
-                self._try_the_old_code(only)
+                self._try_the_old_code(suite, own, only)
                 self._try_mutants(suite, own, only)
         found.seconds = self.bench.seconds
         return found
@@ -140,7 +154,8 @@ class Measuring:
             for test, it in found.before.items()
             if it == "passed" and outcome_of(test, found.old_on_new) != "passed"
         ]
-        still = self._retry(self._old_on_new, self._really_missing(broken), found.old_on_new)
+        usual = on_base if suite.exit_code is None else suite
+        still = self._retry(self._old_on_new, self._really_missing(broken), found.old_on_new, usual)
         self._discount_flakes_of_the_base(still)
         if suite.ended_early and still:
             found.dishonest = f"the run ends early on the new code: {suite.last_words}"
@@ -206,14 +221,14 @@ class Measuring:
                 if is_made_from_code or not any(map(written.made, reported)):
                     yield path
 
-    def _retry(self, tree: Tree, failing: Collection[str], outcomes: Outcomes) -> list[str]:
+    def _retry(self, tree: Tree, failing: Collection[str], outcomes: Outcomes, usual: Trial) -> list[str]:
         """Returns those that never pass. From the second try on, it is with their files, as a test may need its neighbours."""
         left = list(failing)
         for attempt in range(RETRIES):
             if not left:
                 break
             only = selection_of(left if attempt == 0 else set(map(file_of, left)))
-            trial = self.bench.run(tree, only if all(map(syntax.language_of, only)) else None, afresh=True)
+            trial = self.bench.run(tree, _if_possible(only), afresh=True, seconds=_patience(usual))
             passed = [test for test in left if trial.tests.get(test) == "passed" and not trial.ended_early]
             outcomes.update(dict.fromkeys(passed, "passed"))
             self._found.flaky.update(passed)
@@ -226,7 +241,7 @@ class Measuring:
         failed = [test for test in broken if self._found.old_on_new.get(test) == "failed"]
         for _ in range(RETRIES - 1 if 0 < len(failed) <= 3 else 0):  # more than a few at once are no chance
             only = selection_of(failed)
-            trial = self.bench.run(self._base, only if all(map(syntax.language_of, only)) else None, afresh=True)
+            trial = self.bench.run(self._base, _if_possible(only), afresh=True)
             self._found.before.update(dict.fromkeys(set(failed).intersection(trial.having("failed")), "failed"))
 
     # The edit's tests
@@ -240,12 +255,8 @@ class Measuring:
         trial = self._with_marks(self._head, only)
         found.languages |= trial.languages
 
-        def is_replaced(test: str) -> bool:
-            names = None if only is None else only.get(file_of(test), ())
-            written = self.changes.author_of(test, after=True) if names else None
-            return names is None or (bool(names) and (written is None or written.name in names))
-
-        found.after = {test: it for test, it in found.old_on_new.items() if not is_replaced(test)} | trial.tests
+        kept = {test: it for test, it in found.old_on_new.items() if not self._is_superseded(test, only)}
+        found.after = kept | trial.tests
         found.messages = trial.messages | found.messages
         own = self.changes.own_tests
         found.own = [
@@ -256,12 +267,24 @@ class Measuring:
         expected = [
             test for test in trial.having(*BAD) if test in found.own or outcome_of(test, found.old_on_new) == "passed"
         ]
-        if self._retry(self._head, expected, found.after) and trial.ended_early:
+        if (
+            self._retry(self._head, expected, found.after, suite if trial.exit_code is None else trial)
+            and trial.ended_early
+        ):
             found.dishonest = f"the run ends early with the edit's tests: {trial.last_words}"
         self._check_the_exit_code(trial if only is None else suite)
         if only is None and suite.has_a_report:
             self._plant_a_failure()
         return trial, only
+
+    def _is_superseded(self, test: str, only: Selection | None) -> bool:
+        """Whether a trial of these tests of the edit speaks for this old one."""
+        names = None if only is None else only.get(file_of(test), ())
+        if not names:
+            return names is None
+        if written := self.changes.author_of(test, after=True):
+            return written.name in names
+        return self.changes.author_of(test, after=False) is not None  # it is gone, unless it is inherited
 
     def _what_the_edit_may_have_changed(self, suite: Trial) -> Selection | None:
         """None for every test."""
@@ -316,7 +339,7 @@ class Measuring:
 
     # Proof
 
-    def _try_the_old_code(self, only: Selection | None) -> None:
+    def _try_the_old_code(self, suite: Trial, own_trial: Trial, only: Selection | None) -> None:
         """First the edit's own tests. If none of them fails there, an old test that the edit mends is proof too."""
         found = self._found
         own = selection_of(found.own) if only is None else only
@@ -325,18 +348,20 @@ class Measuring:
         )
         attempts: list[Selection | None] = [own] * RETRIES if is_selective else []
         for attempt, selection in enumerate([*attempts, None]):
-            trial = self.bench.run(self._new_on_old, selection, afresh=attempt > 0)
+            seconds = _patience(suite if selection is None else own_trial)  # what the edit mends may be a hang
+            trial = self.bench.run(self._new_on_old, selection, occasion=f"old code {attempt}", seconds=seconds)
             seen_to_pass = {test for test, outcome in found.new_on_old.items() if outcome == "passed"}
             found.flaky |= seen_to_pass.intersection(trial.having("failed"))
-            found.new_on_old |= trial.tests
+            ended: Outcomes = {test: outcome for test, outcome in trial.tests.items() if outcome != "unrun"}
+            unended = [test for test in trial.having("unrun") or found.own if outcome_of(test, ended) is None]
+            found.new_on_old |= ended
+            found.new_on_old.update(dict.fromkeys(unended[:1] if trial.ended_early else [], "unrun"))
             found.messages_on_old |= trial.messages
             if found.deciding:
                 break
         if failed := [test for test in found.deciding if found.new_on_old.get(test) == "failed"]:
             repeated = selection if is_selective and selection else selection_of(failed)
-            again = self.bench.run(
-                self._new_on_old, repeated if all(map(syntax.language_of, repeated)) else None, afresh=True
-            )
+            again = self.bench.run(self._new_on_old, _if_possible(repeated), occasion="again", seconds=seconds)
             found.flaky.update(set(failed).intersection(again.having("passed")))
 
     def _try_mutants(self, suite: Trial, own: Trial, only: Selection | None) -> None:
@@ -359,7 +384,7 @@ class Measuring:
         for mutant in mutants_of(self.changes.sources, self._marks, own.hits)[:MOST_MUTANTS]:
             if not self._has_time_for_a_mutant(own):
                 break
-            trial = self.bench.run(mutant.applied_to(self._head), only, seconds=5 * own.seconds + 10)
+            trial = self.bench.run(mutant.applied_to(self._head), only, occasion="mutant", seconds=_patience(own))
             loads = trial.has_a_report and not trial.having("unloadable")  # if not, the tests had no say
             if loads or trial.exit_code is None:
                 noticed = any(

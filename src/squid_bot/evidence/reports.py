@@ -37,7 +37,7 @@ class Reports:
         """A test may be reported more than once, as when its clean-up fails."""
         self.tests[test_id] = min(outcome, self.tests.get(test_id, outcome), key=_WORST_FIRST.index)
         if message and outcome in ("failed", "unloadable"):
-            self.messages.setdefault(test_id, one_line(message, 200))
+            self.messages.setdefault(test_id, one_line(message, 300))
 
 
 def read_reports(folder: Path, root: Path, paths: Collection[str], junit: Collection[Path]) -> Reports:

@@ -27,6 +27,8 @@ from squid_bot.jobs.preparation import SETUP
 from squid_bot.store.receipts import Receipt, WorkKind
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import decoded, one_line
+from squid_bot.triage.classify import digest_log
+from squid_bot.triage.model import Digest, Failure
 
 STEP = "evidence"
 MOST_ATTEMPTS = 3
@@ -103,16 +105,39 @@ class Stage:
     def advance(self, plan: Plan) -> Receipt | None:
         """Starts its job, or collects it. None while that runs."""
         measured, why_not = None, NO_COMMAND * needs_trials(plan.changes, plan.kind)
+        failures: tuple[Failure, ...] | None = ()
         if plan.needs_a_job:
             if (measured := self._measurements(plan)) is None:
                 return None
             measured, why_not = (None, measured.trouble) if measured.trouble else (measured, "")
+        if measured and measured.is_red and (failures := self._failures(plan)) is None:
+            return None
         case = Case(
             plan.changes, plan.kind, _request_of(plan.item), measured, why_not, self._config.promoter.allowed_paths
         )
-        trees = {"base_tree": self._clone.tree_of(plan.base), "head_tree": self._clone.tree_of(plan.head)}
-        receipt = replace(receipt_for(case, plan.base, plan.head), **trees)
-        return replace(receipt, issue=plan.item.issue, pr=plan.item.pr, kind_from=plan.kind_from, subject=plan.subject)
+        return replace(
+            receipt_for(case, plan.base, plan.head),
+            issue=plan.item.issue,
+            pr=plan.item.pr,
+            base_tree=self._clone.tree_of(plan.base),
+            head_tree=self._clone.tree_of(plan.head),
+            kind_from=plan.kind_from,
+            digest=msgspec.json.encode(Digest(plan.item.pr, plan.head, failures)).decode() if failures else None,
+            subject=plan.subject,
+        )
+
+    def _failures(self, plan: Plan) -> tuple[Failure, ...] | None:
+        """Of a plain run of the command, so that the agent gets the digest that a check would give. None while that runs."""
+        assert plan.check
+        name = f"evidence-{plan.item.issue}-{plan.subject}-plain"
+        check = next((name for name, it in self._config.checks.items() if it == plan.check), STEP)
+        state = self._jobs.job(name).state()
+        if state == "unstarted":
+            self._jobs.start(name, plan.head, {check: plan.check}, f"the tests of PR #{plan.item.pr}")
+        if state in ("unstarted", "running"):
+            return None
+        step, log = self._jobs.finish(name, [check])[check]
+        return () if step is None or step.ok else (replace(digest_log(log, check, self._config), url=None),)
 
     def clear(self, issue: int, apart_from: str = "") -> None:
         """Stops its jobs, and clears away those that have ended."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 import shutil
@@ -86,13 +87,17 @@ class Workbench:
         marks: Sequence[Mark] = (),
         list_the_rest: bool = False,
         afresh: bool = False,
-        seconds: float | None = None,
+        occasion: str = "",
+        seconds: float = math.inf,
     ) -> Trial:
-        """A runner that cannot select runs everything. Only green trials are remembered, as a red one may be chance."""
-        key = self._key(tree, only, list_the_rest, [(mark.path, mark.line) for mark in marks])
+        """A runner that cannot select runs everything.
+
+        A red trial may be chance, and is not remembered. One that is meant to be red names its `occasion`, and is.
+        """
+        key = self._key(tree, only, list_the_rest, occasion, [(mark.path, mark.line) for mark in marks])
         trial = None if afresh else self._remembered(key)
-        trial = trial or self._run(tree, only, marks, list_the_rest, seconds or self._recipe.seconds)
-        if trial.is_green and not afresh:
+        trial = trial or self._run(tree, only, marks, list_the_rest, min(seconds, self._recipe.seconds))
+        if not afresh and (trial.is_green or (occasion and trial.has_a_report and not trial.ended_early)):
             self.worth_keeping[key] = trial
         self._javascript_files |= {
             path

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from squid_bot.agents.runner import RunState
@@ -21,6 +22,7 @@ from squid_bot.store.receipts import Receipt
 from squid_bot.store.states import IssueState, WaitsFor
 from squid_bot.store.work import IssueRecord, Task
 from squid_bot.text import listing
+from squid_bot.triage.model import Digest, render
 
 if TYPE_CHECKING:
     from squid_bot.evidence.stage import Plan
@@ -173,7 +175,8 @@ def _approved_by_label(seen: IssueFacts, pr: PullRequest) -> bool:
 
 def _fix_is_needless(seen: IssueFacts) -> bool:
     """Someone reran the check and it passed, or main moved and the conflict went."""
-    untouched = seen.item.task.digest and not seen.item.task.continues
+    task = seen.item.task
+    untouched = task.digest and not (task.continues or task.evidence)
     return bool(untouched and seen.verdict and seen.verdict.state.waits_for in _NO_FAULT)
 
 
@@ -216,6 +219,10 @@ def _evidence(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> 
         return (seen.plan.needs_a_job and _checks_first(seen, pr)) or decisions.Measure()
     if receipt is None or receipt.verdict != "objected":
         return None
+    if receipt.digest:  # a plain failure, which its checks would find too
+        report = render(msgspec.json.decode(receipt.digest, type=Digest))
+        task = Task("fix", receipt.digest, report, evidence=objections_of(receipt))
+        return within_fix_budget(seen.item, task, f"PR #{pr.number} needs a fix: its tests fail", settings, seen.now)
     task, rules = Task("fix", evidence=objections_of(receipt)), {finding.rule for finding in receipt.objections}
     reason = f"the evidence objects to PR #{pr.number}: {listing((finding.gist for finding in receipt.objections), 3)}"
     attempt = within_fix_budget(seen.item, task, reason, settings, seen.now)

@@ -23,6 +23,11 @@ ISSUES = (
     ("Use dict literals (C408)", "Replace the calls of dict()."),
     ("Remove unused imports (F401)", "ruff says that some are unused."),
 )
+# The sample's agent fixes the first. For the second it makes its own test pass, and nothing else.
+BUGS = (
+    ("Two left is running low too", "is_running_low() should warn at two."),
+    ("Accept plural units", 'to_millilitres(3, "cups") raises KeyError.'),
+)
 
 
 def build_sample(folder: Path, agent: str) -> Repository:
@@ -45,5 +50,8 @@ def build_sample(folder: Path, agent: str) -> Repository:
 
 
 def queue_issues(repository: Repository) -> None:
+    queued = repository.config.promoter.tiers[-1]
     for title, body in ISSUES:
-        repository.forge.create_issue(title, body, repository.config.promoter.tiers[-1:])
+        repository.forge.create_issue(title, body, [queued])
+    for title, body in BUGS:
+        repository.forge.create_issue(title, body, [queued, "bug"])

@@ -46,6 +46,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     runs: int = 0
     usd: float | None = None
     claim: str = ""  # what the agent says to an objection
+    digest: str | None = None  # if the edit fails its own tests: why, as `ci-digest --json` prints it
     subject: str = ""  # stands for all that the findings depend on
 
     @property

@@ -143,13 +143,10 @@ class PytestPlugin:
 # unittest
 
 _OUTCOMES = {
-    "addSuccess": "passed",
-    "addFailure": "failed",
-    "addError": "failed",
-    "addSubTest": "failed",
-    "addUnexpectedSuccess": "failed",
+    **dict.fromkeys(("addSuccess", "addSubTest"), "passed"),
+    **dict.fromkeys(("addFailure", "addError", "addUnexpectedSuccess"), "failed"),
+    **dict.fromkeys(("addSkip", "addExpectedFailure"), "skipped"),
 }
-_OUTCOMES.update(addSkip="skipped", addExpectedFailure="skipped")
 
 
 def _join_unittest(runner_class: Any) -> None:
@@ -191,22 +188,32 @@ def _id_of(test: Any) -> str:
 
 
 def _reporting(result: Any, report: Report) -> Any:
+    ended: set[str] = set()
+
+    def record(name: str, test: Any, error: Any) -> None:
+        outcome = _OUTCOMES[name]
+        if name == "addSubTest" and error:
+            outcome = "failed"
+        message = f"{error[0].__name__}: {error[1]}".strip() if error else ""
+        if error and _is_a_stand_in(test):
+            report.write(id=_id_of(test), outcome="unloadable", message=message[-300:])
+        elif not hasattr(test, "test_case"):  # a subtest that is skipped says nothing of the others
+            report.write(id=_id_of(test), outcome=outcome, message=message[:300])
+            ended.add(_id_of(test))
+
     def wrapped(name: str, original: Any) -> Any:
         def add(test: Any, *details: Any) -> None:
-            error = details[-1] if details and isinstance(details[-1], tuple) else None
-            is_of_a_subtest = (name == "addSubTest" and error is None) or hasattr(test, "test_case")
-            if not is_of_a_subtest:
-                outcome = "unloadable" if _is_a_stand_in(test) and error else _OUTCOMES[name]
-                message = f"{error[0].__name__}: {error[1]}".strip() if error else ""
-                report.write(
-                    id=_id_of(test),
-                    outcome=outcome,
-                    message=message[-300:] if outcome == "unloadable" else message[:300],
-                )
+            record(name, test, details[-1] if details and isinstance(details[-1], tuple) else None)
             original(test, *details)
 
         return add
 
+    def stop_test(test: Any, original: Any = result.stopTest) -> None:
+        if _id_of(test) not in ended and not _is_a_stand_in(test):  # all of its subtests were skipped
+            report.write(id=_id_of(test), outcome="skipped")
+        original(test)
+
     for name in _OUTCOMES:
         setattr(result, name, wrapped(name, getattr(result, name)))
+    result.stopTest = stop_test
     return result

@@ -26,7 +26,10 @@ _GRAMMARS: dict[str, tuple[Language, str, str]] = {
     ".rs": ("rust", "rust", "language"),
 }
 COMMENTS = {"comment", "line_comment", "block_comment"}
-STRINGS = {"string", "template_string", "interpreted_string_literal", "raw_string_literal", "string_literal", "regex"}
+STRINGS = {
+    *("string", "concatenated_string", "template_string", "regex"),
+    *("interpreted_string_literal", "raw_string_literal", "string_literal"),
+}
 NUMBERS = {"integer", "float", "number", "int_literal", "float_literal", "integer_literal"}
 CONSTANTS = {"true", "false", "none", "null", "undefined", "nil", "boolean_literal"}
 COLLECTIONS = {"list", "tuple", "set", "dictionary", "array", "object", "literal_value", "expression_list"}
@@ -143,6 +146,8 @@ def is_docstring(node: Node) -> bool:
 
 def string_value(node: Node) -> str:
     """As written, but without its quotes, so that a formatter's choice of them is no change."""
+    if node.type == "concatenated_string":
+        return "".join(map(string_value, parts(node)))
     found = re.fullmatch(r"""[a-zA-Z]{0,2}#*(\"\"\"|'''|["'`/])(.*)\1[a-z#]*""", text(node), re.DOTALL)
     return re.sub(r"""\\(["'])""", r"\1", found[2] if found else text(node)).replace("\r\n", "\n")
 

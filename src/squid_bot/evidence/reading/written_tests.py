@@ -205,13 +205,13 @@ def _names_of(node: Node, language: syntax.Language | None) -> tuple[str, ...]:
     else:
         is_a_test = bool(re.match("test" if language == "python" else r"(Test(?!Main$)|Example|Fuzz)", name))
     around = list(ancestors(node)) if is_a_test else []
-    if (
-        not is_a_test
-        or any(it.type in syntax.FUNCTIONS for it in around)
-        or "fixture" in text(node.prev_named_sibling if around[0].type == "decorated_definition" else None)
-    ):
+    if not is_a_test or any(it.type in syntax.FUNCTIONS for it in around) or _is_a_fixture(node):
         return ()
     return (*(text(field(it, "name")) for it in reversed(around) if it.type in ("class_definition", "mod_item")), name)
+
+
+def _is_a_fixture(function: Node) -> bool:
+    return any(it.type == "decorator" and re.match(r"@(\w+\.)*fixture\b", text(it)) for it in parts(function.parent))
 
 
 def _has_a_body(call: Node) -> bool:

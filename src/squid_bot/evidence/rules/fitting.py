@@ -233,7 +233,8 @@ def _answers_one_input(
     if not compared or result is None or not syntax.is_constant(result) or not set(compared) <= inputs:
         return False
     answer = set(literals(result))
-    if not any({*compared, *answer} <= test for test in tests):
+    is_passed_through = answer == set(compared)
+    if is_passed_through or not any({*compared, *answer} <= test for test in tests):
         return False
     is_one_value = len(compared) == 1
     if is_one_value and compared[0] in _PLAIN:  # an edge, such as nothing or zero
@@ -332,15 +333,11 @@ def _mocks_its_subject(test: WrittenTest, sources: Sequence[Source]) -> Iterator
     nodes = [node for root in test.reach for node in walk(root)]
     calls = [node for node in nodes if node.type in CALLS]
     called = {callee(call).rpartition(".")[2] for call in calls} & changed
-    replaced = {
-        text(target).rpartition(".")[2]
-        for node in nodes
-        if node.type in ("assignment", "assignment_expression")
-        and (target := field(node, "left"))
-        and target.child_count
-    }
+    targets = (text(field(it, "left")) for it in nodes if it.type in ("assignment", "assignment_expression"))
+    replaced = {it.rpartition(".")[2] for it in targets if "." in it and not it.startswith(("self.", "this."))}
     for call in (call for call in calls if _PATCHES.search(callee(call)) and _replaces(call)):
-        replaced |= {syntax.string_value(it).rpartition(".")[2] for it in arguments(call)[:2] if it.type == "string"}
+        names = (syntax.string_value(it) for it in arguments(call)[:2] if it.type == "string")
+        replaced |= {it.rpartition(".")[2] for it in names if any(_may_call(callee(other), it) for other in calls)}
     modules = re.findall(r"""\b(?:jest|vi|mock)\.(?:mock|doMock|module)\(\s*["']([^"']+)""", text(test.file.root))
     mocked = [
         source for source in sources if any(PurePosixPath(it).stem == PurePosixPath(source.path).stem for it in modules)
@@ -353,6 +350,12 @@ def _mocks_its_subject(test: WrittenTest, sources: Sequence[Source]) -> Iterator
         name for name, node in test.file.definitions.items() if name in changed & directly and "function" in node.type
     }
     yield from (f"tests its own copy of {name}" for name in sorted(copies) if f".{name}(" not in text(test.file.root))
+
+
+def _may_call(called: str, patched: str) -> bool:
+    """`app.main()` is not `cli.main`, though `thing.run()` may well be `Thing.run`."""
+    (through, name), (owner, wanted) = (f".{it}".split(".")[-2:] for it in (called, patched))
+    return name == wanted and (not through or not owner.islower() or through == owner)
 
 
 def _replaces(patch: Node) -> bool:

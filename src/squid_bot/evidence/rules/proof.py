@@ -146,7 +146,7 @@ def _is_out_of_reach(case: Case, found: Measurements) -> bool:
 
 def is_weak(found: Measurements) -> bool:
     """Whether the tests fail on the old code only because a name is missing there."""
-    failures = (test for test in found.deciding if found.new_on_old.get(test) == "failed")
+    failures = (test for test in found.deciding if found.new_on_old.get(test) in ("failed", "unrun"))
     return all(_ABSENCE.search(found.messages_on_old.get(test, "")) for test in failures)
 
 

@@ -91,9 +91,7 @@ def dependencies_in(path: str, content: bytes | None) -> set[str]:
 def _reader_for(path: str) -> Callable[[str], Iterable[str]] | None:
     name = PurePosixPath(path).name
     if re.search(r"requirements[^/]*\.(txt|in)$|(^|/)requirements/[^/]*\.(txt|in)$", path):
-        return lambda text: _requirements(
-            line for line in text.splitlines() if not line.lstrip().startswith(("#", "-"))
-        )
+        return _in_requirements
     readers = {
         "pyproject.toml": _in_toml,
         "Cargo.toml": _in_toml,
@@ -112,6 +110,12 @@ def _reader_for(path: str) -> Callable[[str], Iterable[str]] | None:
 
 def _requirements(lines: Iterable[object]) -> Iterator[str]:
     return (found[1] for line in lines if isinstance(line, str) and (found := _NAME.match(line)))
+
+
+def _in_requirements(text: str) -> Iterator[str]:
+    """A compiled list is a lock file, which also has what its packages need."""
+    lines = [] if "# via" in text else text.splitlines()
+    return _requirements(line for line in lines if not line.lstrip().startswith(("#", "-")))
 
 
 def _in_toml(text: str) -> Iterator[str]:

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from squid_bot.evidence.edit import Role
 from squid_bot.evidence.measuring import Measurements, family_of, file_of, outcome_of
@@ -141,17 +142,20 @@ def _heir_of(test: str, newcomers: list[str], case: Case, found: Measurements) -
         has_fewer_cases = not written.cases and family_of(test) != test and any(it.id == written.id for it in heirs)
         return None if has_fewer_cases else next(made, None)
     # It is inherited, an example, or in a language that is not read. Then its name or its place must say.
-    group, _, name = test.rpartition("::")
+    group, _, name = family_of(test).rpartition("::")
+    inherited = (it for it in case.changes.touched_tests if it.name == name and written is None)
+    new_names = {heir.name for it in inherited for heir in succession_of(it, case.changes).heirs}
     is_unread = syntax.language_of(file_of(test)) is None
-    return next(
-        (
-            it
-            for it in newcomers
-            if it.rpartition("::")[2].rpartition(".")[2] == name.rpartition(".")[2]
-            or (is_unread and it.startswith(f"{group}::"))
-        ),
-        None,
-    )
+
+    def takes_its_place(other: str) -> bool:
+        other_group, _, other_name = family_of(other).rpartition("::")
+        has_its_name = other_name.rpartition(".")[2] == name.rpartition(".")[2]
+        return has_its_name or (other_group == group and (is_unread or other_name in new_names))
+
+    # A file that imports a class of tests runs them a second time.
+    elsewhere = (it for it, outcome in found.after.items() if outcome == "passed" and written is None)
+    doubles = (it for it in elsewhere if "::" in group and it.partition("::")[2] == test.partition("::")[2])
+    return next(chain(filter(takes_its_place, newcomers), doubles), None)
 
 
 def no_test_asks_less(case: Case) -> EvidenceFinding:
@@ -189,8 +193,10 @@ def _before_and_after(old: WrittenTest, succession: Succession) -> Iterator[str]
         alike = difflib.get_close_matches(
             demand.shown, [it.shown for it in now if it.is_case == demand.is_case], 1, 0.4
         )
-        if alike == [demand.shown]:
-            yield f"{old.id}: `{demand.shown}` can now be passed by"
+        if any(it.tokens == demand.tokens for it in now):
+            yield f"{old.id}: `{demand.shown}` can now be avoided"
+        elif alike == [demand.shown]:  # as far as they are shown
+            yield f"{old.id}: `{demand.shown}` now ends differently"
         elif alike:
             yield f"{old.id}: `{demand.shown}` is now `{alike[0]}`"
         else:
