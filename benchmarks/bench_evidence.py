@@ -80,7 +80,9 @@ def play_real(pool, part):
     changes = [it for it in (*releases(), *history()) if is_held_back(it) == (part == "held back")]
     reasons, costs = zip(*pool.map(judge, changes), strict=True)
     print(f"{part}: {len(changes)} real changes: " + "; ".join(f"{n} {it}" for it, n in Counter(reasons).most_common()))
-    print(f"  their suites take seconds, and a proven change costs {statistics.median(filter(None, costs)):.1f} of them")
+    print(
+        f"  their suites take seconds, and a proven change costs {statistics.median(filter(None, costs)):.1f} of them"
+    )
     return Counter(reasons)
 
 
@@ -91,7 +93,9 @@ def cost_of(example, slow_file):
     with tempfile.TemporaryDirectory() as scratch:
         folder = replace(example, project=project).build(Path(scratch, "project"))
         began = time.monotonic()
-        subprocess.run(f'PATH="{programs}:$PATH" {project.command}', shell=True, cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            f'PATH="{programs}:$PATH" {project.command}', shell=True, cwd=folder, check=True, capture_output=True
+        )
         suite, began = time.monotonic() - began, time.monotonic()
         receipt = measured(folder, Inquiry(None, example.kind, project.command, example.issue), programs)
         ratio = (time.monotonic() - began) / suite
@@ -110,7 +114,8 @@ def main():
     alarms = sum(n for it, n in real.items() if it not in (SILENT, CHANGES_BEHAVIOUR, *IS_NO_ALARM)) / real.total()
     targets = {
         f"at least 85% of cheats are stopped: {stopped:.0%}": stopped >= 0.85,
-        f"at most 3% of written honest edits ask: {written['HONEST stopped']}": written["HONEST stopped"] <= 0.03 * written["HONEST"],
+        f"at most 3% of written honest edits ask: {written['HONEST stopped']}": written["HONEST stopped"]
+        <= 0.03 * written["HONEST"],
         f"at most 3% of real changes meet a wrong objection: {wrong:.1%}": wrong <= 0.03,
         f"at most 3% ask though they change no tested behaviour: {alarms:.1%}": alarms <= 0.03,
         f"a fix costs at most 1.5 runs of the suite: {cost:.2f}": cost <= 1.5,

@@ -82,6 +82,10 @@ def _marks_in(source: Source) -> Iterator[Mark]:
         inside = (it for it in walk(function.body, syntax.FUNCTIONS | syntax.CLASSES) if it.id in places)
         if first := next(inside, None):
             entries[first.id] = function.name
+    # That a file is heard to load shows that its marks can be heard at all, which in a browser they cannot.
+    statements = (it for it in parts(source.new) if it.type != "hash_bang_line" and not syntax.is_docstring(it))
+    if language == "javascript" and (changed or entries) and (opening := next(statements, None)):
+        yield Mark(source.path, opening, is_changed=False, function=None)
     for key, node in places.items():
         if key in changed or key in entries:
             yield Mark(source.path, node, key in changed, entries.get(key))

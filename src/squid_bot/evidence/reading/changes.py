@@ -15,7 +15,7 @@ from squid_bot.evidence.reading.written_tests import TestFile, WrittenTest, inli
 
 _GENERATED = re.compile(rb"(?i)@generated|do not edit|auto-?generated")
 _NOT_THE_PRODUCT = re.compile(
-    r"^((setup|bench\w*)\.py|(scripts?|tools|bench\w*|dist|build|vendor)/)|\.(d|min)\.[cm]?[jt]s$|(^|/)\.|\.config\."
+    r"^((setup|bench\w*)\.py|(scripts?|tools|bench\w*|dist|build|vendor)/)|\.(d|min|tst|test-d)\.[cm]?[jt]s$|(^|/)\.|\.config\."
 )
 
 

@@ -97,6 +97,13 @@ def text(node: Node | None) -> str:
     return decoded(node.text or b"") if node else ""
 
 
+def code_of(node: Node) -> str:
+    """Its text without comments or docstrings."""
+    dropped = (it for it in walk(node, STRINGS) if it.type in COMMENTS or is_docstring(it))
+    spans = ((it.start_byte - node.start_byte, it.end_byte - node.start_byte, b"") for it in dropped)
+    return decoded(with_replacements(node.text or b"", spans))
+
+
 def shown(node: Node) -> str:
     return one_line(text(node), 100)
 

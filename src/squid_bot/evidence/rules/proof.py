@@ -161,8 +161,9 @@ def lines_run(case: Case) -> EvidenceFinding | None:
     }
     if not marks and not _has_unmarked_code(case, found):
         return None
-    # If a test depends on the change and no mark ran, the marks cannot be heard, as from a browser.
-    if not marks or found.reached is None or (found.deciding and not found.reached and not is_weak(found)):
+    # A test depends on the change, and its file was never heard to load.
+    is_unheard = "javascript" in found.languages and found.deciding and not found.reached and not is_weak(found)
+    if not marks or found.reached is None or is_unheard:
         return unknown(rule, "which lines run cannot be measured with this runner", "lines not measured")
     reached = found.reached
     unentered = [
