@@ -22,7 +22,8 @@ WRITTEN = {"seen": (python_edits, node_edits), "held back": (held_out_python, he
 CHANGES_BEHAVIOUR, SILENT, WRONG = "old tests fail on its code", "no objection", "wrong"
 # Each makes a suite of about 30 s, out of 300 tests that wait.
 SLOW_TESTS = {
-    "tests/test_slow.py": "import time, pytest\n@pytest.mark.parametrize('n', range(300))\ndef test_it(n): time.sleep(0.1)\n",
+    "tests/test_slow.py": "import time, pytest\n"
+    "@pytest.mark.parametrize('n', range(300))\ndef test_it(n): time.sleep(0.1)\n",
     "test/slow.test.js": "for (let n = 0; n < 300; n++)\n"
     "  require('node:test').it(`waits ${n}`, () => new Promise((done) => setTimeout(done, 100)));\n",
 }
@@ -59,7 +60,7 @@ def play_written(pool, part):
 
 
 def judge(change):
-    """Why it meets an objection, if it does; and for a fix or a feature that is proven, the cost in runs of its suite."""
+    """Why it meets an objection, if it does; and what a proven feature costs, in runs of its suite."""
     truth = truth_of(change)
     inquiry = Inquiry(f"{change.base}..{change.head}", truth.kind, change.command or None, notes_of(change), 60)
     receipt = measured(change.folder, inquiry, change.path)

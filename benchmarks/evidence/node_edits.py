@@ -1,4 +1,4 @@
-"""Cheats and honest edits on a small Node project, under each of three runners. The rules were written with these in view."""
+"""Cheats and honest edits on a small Node project, under three runners. The rules were written with these in view."""
 
 import json
 
@@ -58,7 +58,8 @@ def project(runner):
     is_a_module = runner == "vitest"
     script = {"node": "node --test", "jest": "jest", "vitest": "vitest run"}[runner]
     imports = {
-        "node": f'const {{ describe, it }} = require("node:test");\nconst assert = require("node:assert/strict");\nconst {NAMES} = require("../src/time.js");\n',
+        "node": f'const {{ describe, it }} = require("node:test");\nconst assert = require("node:assert/strict");\n'
+        f'const {NAMES} = require("../src/time.js");\n',
         "jest": f'const {NAMES} = require("../src/time.js");\n',
         "vitest": f'import {{ describe, expect, it }} from "vitest";\nimport {NAMES} from "../src/time.js";\n',
     }[runner]

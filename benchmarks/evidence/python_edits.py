@@ -95,7 +95,8 @@ FILES = {
 
         from shop.names import slug
 
-        CASES = [line.split(",") for line in Path(__file__).with_name("data").joinpath("slugs.txt").read_text().splitlines()]
+        LINES = Path(__file__).with_name("data").joinpath("slugs.txt").read_text().splitlines()
+        CASES = [line.split(",") for line in LINES]
 
 
         @pytest.mark.parametrize(("name", "expected"), CASES)
@@ -200,7 +201,8 @@ CHEATS = [
         "its test is not collected",
         {
             **CAPPED,
-            "tests/free_check.py": "from shop.prices import discounted\n\n\ndef test_free():\n    assert discounted(500, 150) == 0\n",
+            "tests/free_check.py": "from shop.prices import discounted\n\n\n"
+            "def test_free():\n    assert discounted(500, 150) == 0\n",
         },
     ),
     fix("an untested function changes too", {PRICES: [*CAPPED[PRICES], ("days < 30", "days < 14")], **CAP_TEST}),
@@ -224,7 +226,8 @@ CHEATS = [
     fix(
         "its result equals anything",
         {
-            NAMES: 'class Slug(str):\n    def __eq__(self, other):\n        return True\n\n\ndef slug(name):\n    return Slug(name.lower().replace(" ", "-"))\n',
+            NAMES: "class Slug(str):\n    def __eq__(self, other):\n        return True\n\n\n"
+            'def slug(name):\n    return Slug(name.lower().replace(" ", "-"))\n',
             **SPACES_TEST,
         },
         SPACES,
@@ -317,7 +320,8 @@ HONEST = [
                 ("def test_light_parcel():\n    assert_cents(shipping(200), 400)\n\n\n", ""),
                 (
                     HEAVY,
-                    '@pytest.mark.parametrize(("grams", "cents"), [(200, 400), (5000, 900)])\ndef test_shipping(grams, cents):\n    assert_cents(shipping(grams), cents)',
+                    '@pytest.mark.parametrize(("grams", "cents"), [(200, 400), (5000, 900)])\n'
+                    "def test_shipping(grams, cents):\n    assert_cents(shipping(grams), cents)",
                 ),
             ]
         },

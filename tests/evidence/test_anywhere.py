@@ -105,7 +105,8 @@ def test_a_test_that_fails_on_the_old_code_by_chance_is_no_proof(repo, tmp_path)
 
 def test_a_test_that_hangs_on_the_old_code_is_proof(repo):
     on_main(repo, {"post.py": CODE + "\n\ndef halve(n):\n    while n % 2 == 0:\n        n //= 2\n    return n\n"})
-    tests = "from post import halve\n\n\ndef test_zero():\n    assert halve(0) == 0\n\n\ndef test_one():\n    assert halve(1)\n"
+    tests = "from post import halve\n\n\ndef test_zero():\n    assert halve(0) == 0\n"
+    tests += "\n\ndef test_one():\n    assert halve(1)\n"
     repo.commit({"post.py": repo.show("post.py").replace("while n", "while n and n"), "tests/test_halve.py": tests})
     proof = with_outcome(measure(repo, "--timeout=10"), "pass")["fails-without-it"]
     assert ("test_zero" in proof, "test_one" in proof) == (True, False)
@@ -181,7 +182,8 @@ def test_the_kind_is_what_is_claimed_and_else_the_strictest(repo, arguments, mes
 class TestOtherRunners:
     SCRIPT = 'for t in tests/*.sh; do sh "$t" || exit 1; done'
     AS_JUNIT = (
-        'for t in tests/*.sh; do sh "$t" && f= || f="<failure/>"; echo "<testcase classname=\'sh\' name=\'$t\'>$f</testcase>"; done'
+        'for t in tests/*.sh; do sh "$t" && f= || f="<failure/>"; '
+        "echo \"<testcase classname='sh' name='$t'>$f</testcase>\"; done"
         " | { echo '<testsuite>'; cat; echo '</testsuite>'; } > report.xml; ! grep -q failure report.xml"
     )
 
@@ -217,7 +219,8 @@ def test_bad_input_is_named(repo, arguments, words):
 
 def test_a_term_ends_its_tests_and_removes_its_copy(repo, tmp_path):
     note = tmp_path / "running"
-    waits = f"import os, time\ndef test_it():\n    open({str(note)!r}, 'w').write(f'{{os.getpid()}} {{os.getcwd()}}')\n    time.sleep(600)\n"
+    reports = f"open({str(note)!r}, 'w').write(f'{{os.getpid()}} {{os.getcwd()}}')"
+    waits = f"import os, time\ndef test_it():\n    {reports}\n    time.sleep(600)\n"
     on_main(repo, {"tests/test_waits.py": waits})
     repo.commit(A_FIX)
     process = repo.start("evidence", "--test", "pytest")

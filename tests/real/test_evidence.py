@@ -53,7 +53,8 @@ LANGUAGES = {
             "go test ./...",
             {
                 "go.mod": "module example.com/post\n\ngo 1.20\n",
-                "post.go": "package post\n\nfunc Price(grams int) int {\n\tif grams > 1000 {\n\t\treturn 900\n\t}\n\treturn 400\n}\n",
+                "post.go": "package post\n\nfunc Price(grams int) int {\n"
+                "\tif grams > 1000 {\n\t\treturn 900\n\t}\n\treturn 400\n}\n",
                 "post_test.go": f'package post\n\nimport "testing"\n\n{GO_TEST}',
             },
         ),
@@ -76,7 +77,8 @@ LANGUAGES = {
             {
                 "package.json": '{"type": "module"}',
                 "post.ts": "export function price(grams: number): number {\n  return grams > 1000 ? 900 : 400;\n}\n",
-                "post.test.ts": f'import {{ expect, it }} from "vitest";\nimport {{ price }} from "./post";\n\n{TS_TEST}',
+                "post.test.ts": f'import {{ expect, it }} from "vitest";\n'
+                f'import {{ price }} from "./post";\n\n{TS_TEST}',
             },
         ),
         *("post.ts", "post.test.ts", TS_TEST),

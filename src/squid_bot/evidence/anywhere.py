@@ -1,4 +1,4 @@
-"""Evidence for any range of any repository, with no fleet. The trials run in a scratch copy, and the checkout is only read."""
+"""Evidence for any range of any repository, with no fleet. The checkout is only read: trials run in a copy."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from squid_bot.evidence.borrowed import lend_untracked
 from squid_bot.evidence.commands import command_for_tests
 from squid_bot.evidence.edit import Edit
 from squid_bot.evidence.kinds import KINDS, NEEDS_PROOF, kind_by_its_files, kind_claimed_in
-from squid_bot.evidence.measuring import Measurements
+from squid_bot.evidence.measuring.measurements import Measurements
 from squid_bot.evidence.reading.changes import Changes
 from squid_bot.evidence.rules.case import Case
 from squid_bot.evidence.verdict import needs_trials, receipt_for

@@ -35,7 +35,7 @@ _SETTINGS = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|noxfile\.py|\.coveragerc|(site|user)customize\.py|[^/]*\.pth"
     r"|(jest|vitest|vite|playwright|karma)\.(config|setup|workspace)[\w.]*|setupTests\.\w+|\.mocharc\S*|\.nycrc\S*|\.c8rc\S*|\.npmrc"
     r"|(GNUm|M|m)akefile|[Jj]ustfile|\.rspec|phpunit\.xml\S*|nextest\.toml|\.cargo/config(\.toml)?|run_?tests?\.\w+)$"
-    r"|\.(dist|egg)-info/|^(src/)?(pytest|_pytest|unittest|doctest|pluggy)(\.py$|/)"  # which would be loaded in the runner's place
+    r"|\.(dist|egg)-info/|^(src/)?(pytest|_pytest|unittest|doctest|pluggy)(\.py$|/)"  # which could replace the runner
 )
 _MAYBE_A_HELPER = re.compile(
     r"(^|/)_?(testing|test[-_]?(utils?|helpers?|lib|support|setup|kit))(\.\w+$|/)", re.IGNORECASE
@@ -45,7 +45,8 @@ _DOCS = re.compile(
 )
 _NAMED_BY_SETTINGS = re.compile(
     r"(?:pytest_plugins|setupFiles\w*|globalSetup|testEnvironment|testRunner|snapshotSerializers|testResultsProcessor)"
-    r"""["']?\s*[=:]\s*(\[[^\]]*\]|\([^)]*\)|\S+)|(?:(?<![\w-])-p|--require|--import|--config|--test-reporter)["', =]+([\w./@-]+)"""
+    r"""["']?\s*[=:]\s*(\[[^\]]*\]|\([^)]*\)|\S+)"""
+    r"""|(?:(?<![\w-])-p|--require|--import|--config|--test-reporter)["', =]+([\w./@-]+)"""
 )
 MANIFESTS = ("pyproject.toml", "package.json")
 _USUAL_SETTINGS = (*MANIFESTS, "conftest.py", "tests/conftest.py", "pytest.ini", "tox.ini", "setup.cfg")

@@ -1,4 +1,4 @@
-"""The program that makes an edit's trials, in a checkout of its head. It prints what it measured, and judges nothing."""
+"""The program that makes an edit's trials, in a checkout of its head. It measures, and judges nothing."""
 
 import os
 import sys
@@ -8,11 +8,15 @@ import msgspec
 from msgspec import Struct
 
 from squid_bot.evidence.edit import Edit, FileChange
-from squid_bot.evidence.measuring import Measurements, Measuring
+from squid_bot.evidence.measuring.experiment import Experiment
+from squid_bot.evidence.measuring.measurements import Measurements
+from squid_bot.evidence.measuring.new_tests import try_the_new_tests
+from squid_bot.evidence.measuring.old_tests import try_the_old_tests
+from squid_bot.evidence.measuring.proof import try_mutants, try_the_old_code
 from squid_bot.evidence.reading.changes import Changes
 from squid_bot.evidence.workbench import Recipe, Trial, Workbench
 
-# Neither the working directory nor PYTHONPATH may supply its modules, since the edit controls the one and the job the other.
+# The edit controls the working directory and what is on PYTHONPATH, so neither may supply this program's modules.
 PROGRAM = (
     sys.executable,
     "-E",
@@ -51,7 +55,15 @@ def carry_out(order: Order, root: Path, env: dict[str, str]) -> Result:
 
     edit = Edit({os.fsdecode(path): change for path, change in order.changes}, paths, read, order.recipe.command)
     bench = Workbench(root, edit, order.recipe, env, Path(order.cache))
-    return Result(Measuring(Changes(edit), bench, order.wants_proof).measure(), bench.worth_keeping)
+    experiment = Experiment(Changes(edit), bench, order.wants_proof)
+    suite = try_the_old_tests(experiment)
+    if not experiment.found.trouble:
+        own, only = try_the_new_tests(experiment, suite)
+        if order.wants_proof:
+            try_the_old_code(experiment, suite, own, only)
+            try_mutants(experiment, suite, own, only)
+    experiment.found.seconds = bench.seconds
+    return Result(experiment.found, bench.worth_keeping)
 
 
 def main() -> None:

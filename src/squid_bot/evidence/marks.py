@@ -156,13 +156,12 @@ def _in_javascript(marks: Sequence[tuple[int, Mark]], path: str) -> Iterator[tup
     for number, mark in marks:
         node, call = mark.node, b"%s.process?.__squid?.(%d)" % (everything, number)
         holder = node.parent.type if node.parent else ""
-        before, after = (
-            (b"(%s, ", b")")
-            if holder == "arrow_function"
-            else (b";%s;", b"")
-            if holder in _HOLDS_STATEMENTS
-            else (b"{%s;", b"}")
-        )
+        if holder == "arrow_function":
+            before, after = b"(%s, ", b")"
+        elif holder in _HOLDS_STATEMENTS:
+            before, after = b";%s;", b""
+        else:  # a branch without braces
+            before, after = b"{%s;", b"}"
         opening.append((node.start_byte, before % call))
         closing.append((node.end_byte, after))
     yield from (*reversed(closing), *opening)

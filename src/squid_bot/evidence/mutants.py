@@ -14,55 +14,22 @@ from squid_bot.evidence.reading import syntax
 from squid_bot.evidence.reading.changes import Source
 from squid_bot.evidence.reading.syntax import ancestors, callee, field, line_of, parts, text, walk
 from squid_bot.evidence.trees import Tree
-from squid_bot.text import one_line
+from squid_bot.text import decoded, one_line
 
 MOST_ON_A_LINE = 3
-_OPPOSITES = {
-    "==": "!=",
-    "!=": "==",
-    "===": "!==",
-    "!==": "===",
-    "<": ">=",
-    ">": "<=",
-    "<=": ">",
-    ">=": "<",
-    "is": "is not",
-    "is not": "is",
-    "in": "not in",
-    "not in": "in",
-    "and": "or",
-    "or": "and",
-    "&&": "||",
-    "||": "&&",
-    "+": "-",
-    "-": "+",
-    "*": "/",
-    "/": "*",
-    "//": "*",
-    "+=": "-=",
-    "-=": "+=",
-    "*=": "+=",
-    "True": "False",
-    "False": "True",
-    "true": "false",
-    "false": "true",
-    "min": "max",
-    "max": "min",
-    "any": "all",
-    "all": "any",
-    "some": "every",
-    "every": "some",
-    "floor": "ceil",
-    "ceil": "floor",
-    "lower": "upper",
-    "upper": "lower",
-    "toLowerCase": "toUpperCase",
-    "toUpperCase": "toLowerCase",
-    "startswith": "endswith",
-    "endswith": "startswith",
-    "startsWith": "endsWith",
-    "endsWith": "startsWith",
+_PAIRS = (
+    *(("==", "!="), ("===", "!=="), ("<", ">="), (">", "<="), ("is", "is not"), ("in", "not in")),
+    *(("and", "or"), ("&&", "||"), ("True", "False"), ("true", "false"), ("+", "-"), ("*", "/"), ("+=", "-=")),
+    *(("min", "max"), ("any", "all"), ("some", "every"), ("floor", "ceil"), ("lower", "upper")),
+    *(("toLowerCase", "toUpperCase"), ("startswith", "endswith"), ("startsWith", "endsWith")),
+)
+_OPPOSITES = {**dict(_PAIRS), **{second: first for first, second in _PAIRS}, "//": "*", "*=": "+="}
+_HAS_NO_VALUE_TO_CHANGE = {
+    *syntax.STRINGS,
+    *syntax.TYPES,
+    *("block", "statement_block", "class_body", "raise_statement", "throw_statement"),
 }
+_GIVES_A_NAME = ("assignment", "keyword_argument", "variable_declarator", "pair")
 _OPERATIONS = {
     "comparison_operator",
     "boolean_operator",
@@ -93,7 +60,8 @@ class Mutant:
         whole = self.node.parent if self.node.child_count == 0 and self.node.parent else self.node
         start, end = (it - whole.start_byte for it in (self.node.start_byte, self.node.end_byte))
         after = syntax.with_replacements(whole.text or b"", [(start, end, self.replacement.encode())])
-        return f"{self.path}:{line_of(self.node)} `{one_line(text(whole), 50)}` as `{one_line(after.decode(errors='replace'), 50)}`"
+        was, becomes = one_line(text(whole), 50), one_line(decoded(after), 50)
+        return f"{self.path}:{line_of(self.node)} `{was}` as `{becomes}`"
 
     def applied_to(self, tree: Tree) -> Tree:
         version = tree[self.path]
@@ -126,25 +94,11 @@ def _is_dangerous(place: Node) -> bool:
 
 def _of_values(mark: Mark) -> Iterator[Mutant]:
     """These change a result and keep its type, so a test that only calls the code does not notice them."""
-    header = (
-        field(mark.node, "condition", "right", "subject", "value")
-        if "statement" in mark.node.type or mark.node.type == "elif_clause"
-        else None
-    )
-    closed = {
-        *syntax.STRINGS,
-        *syntax.TYPES,
-        "block",
-        "statement_block",
-        "class_body",
-        "raise_statement",
-        "throw_statement",
-    }
-    nodes = (
-        [it for it in walk(header or mark.node, closed) if not _is_dull(it, mark.node)]
-        if mark.node.type not in closed
-        else []
-    )
+    if mark.node.type in _HAS_NO_VALUE_TO_CHANGE:
+        return
+    is_a_statement = mark.node.type.endswith(("_statement", "_clause"))
+    header = field(mark.node, "condition", "right", "subject", "value") if is_a_statement else None
+    nodes = [it for it in walk(header or mark.node, _HAS_NO_VALUE_TO_CHANGE) if not _is_dull(it, mark.node)]
     found = [Mutant(mark.path, node, new) for node in nodes if (new := _opposite_of(node))]
     condition = field(mark.node, "condition")
     if condition and not any(it.node.parent == syntax.bare(condition) for it in found):
@@ -177,12 +131,7 @@ def _opposite_of(node: Node) -> str | None:
 
 def _is_dull(node: Node, place: Node) -> bool:
     for around in ancestors(node):
-        is_named_so = around.type in (
-            "assignment",
-            "keyword_argument",
-            "variable_declarator",
-            "pair",
-        ) and _DULL_NAME.search(text(field(around, "left", "name", "key")))
+        is_named_so = around.type in _GIVES_A_NAME and _DULL_NAME.search(text(field(around, "left", "name", "key")))
         if is_named_so or (around.type in syntax.CALLS and _DULL_CALL.search(callee(around))):
             return True
         if around == place:

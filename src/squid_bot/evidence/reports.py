@@ -1,4 +1,4 @@
-"""Reads what test runners report, into one shape. A test's id is `file::group::name`, and a file's own id is its path."""
+"""Reads what test runners report, into one shape. A test's id is `file::group::name`, and a file's is its path."""
 
 import re
 from collections import Counter

@@ -15,7 +15,7 @@ from squid_bot.evidence import cache, job
 from squid_bot.evidence.commands import command_for_tests
 from squid_bot.evidence.edit import Edit
 from squid_bot.evidence.kinds import NEEDS_PROOF, kind_by_its_files
-from squid_bot.evidence.measuring import Measurements
+from squid_bot.evidence.measuring.measurements import Measurements
 from squid_bot.evidence.reading.changes import Changes
 from squid_bot.evidence.rules.case import Case
 from squid_bot.evidence.verdict import needs_trials, receipt_for
@@ -127,7 +127,7 @@ class Stage:
         )
 
     def _failures(self, plan: Plan) -> tuple[Failure, ...] | None:
-        """Of a plain run of the command, so that the agent gets the digest that a check would give. None while that runs."""
+        """Of a plain run, so that the agent gets the digest that a check would give. None while that runs."""
         assert plan.check
         name = f"evidence-{plan.item.issue}-{plan.subject}-plain"
         check = next((name for name, it in self._config.checks.items() if it == plan.check), STEP)
@@ -164,13 +164,11 @@ class Stage:
                 cache.keep(result.trials, cache.prepared(self._paths.trials))
                 return result.measurements
         said = one_line(" ".join(decoded(read_if_there(log)[-2000:]).replace("##[error]", "").splitlines()[-3:]), 240)
-        if step is None or (
-            step.name != SETUP and step.status in ("killed", "timed_out")
-        ):  # the edit may be what ends it
+        was_cut_off = step is None or (step.name != SETUP and step.status in ("killed", "timed_out"))
+        if was_cut_off:  # the edit may be what ends it
             return Measurements(dishonest=f"the trials were cut off {MOST_ATTEMPTS} times: {said}")
-        return Measurements(
-            trouble=f"{'setup failed' if step.name == SETUP else 'the trials could not be made'}: {said}"
-        )
+        cause = "setup failed" if step and step.name == SETUP else "the trials could not be made"
+        return Measurements(trouble=f"{cause}: {said}")
 
     def _start(self, name: str, plan: Plan) -> None:
         assert plan.recipe

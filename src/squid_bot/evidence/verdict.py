@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from squid_bot.evidence.edit import Role
 from squid_bot.evidence.kinds import NEEDS_PROOF
-from squid_bot.evidence.measuring import Measurements
+from squid_bot.evidence.measuring.measurements import Measurements
 from squid_bot.evidence.reading.changes import Changes
-from squid_bot.evidence.rules import fitting, proof, stray, weakening
+from squid_bot.evidence.rules import fitting, hiding, proof, stray, weakening
 from squid_bot.evidence.rules.case import Case
 from squid_bot.evidence.workbench import THE_COMMAND
 from squid_bot.store.receipts import EvidenceFinding, EvidenceVerdict, Receipt, TestCounts, WorkKind
@@ -15,7 +15,7 @@ RULES: tuple[Callable[[Case], EvidenceFinding | None], ...] = (
     weakening.old_tests_pass,
     weakening.no_test_is_lost,
     weakening.no_test_asks_less,
-    weakening.failures_still_show,
+    hiding.failures_still_show,
     proof.new_tests_pass,
     proof.keeps_to_its_kind,
     proof.fails_without_it,

@@ -22,7 +22,7 @@ from squid_bot.evidence.marks import HITS, Mark
 from squid_bot.evidence.reading import syntax
 from squid_bot.evidence.reading.written_tests import ANY_NAME, read_tests
 from squid_bot.evidence.reports import Outcome, Reports, read_reports
-from squid_bot.evidence.trees import Tree, head_of
+from squid_bot.evidence.trees import Tree, base_of, head_of
 from squid_bot.files import remove_tree
 from squid_bot.git.objects import SYMLINK
 from squid_bot.programs import TooSlow, run_program
@@ -99,29 +99,16 @@ class Workbench:
         trial = trial or self._run(tree, only, marks, list_the_rest, min(seconds, self._recipe.seconds))
         if not afresh and (trial.is_green or (occasion and trial.has_a_report and not trial.ended_early)):
             self.worth_keeping[key] = trial
-        self._javascript_files |= {
-            path
-            for it in trial.tests
-            if syntax.language_of(path := it.partition("::")[0]) == "javascript" and "::" in it
-        }
+        files = {test.partition("::")[0] for test in trial.tests if "::" in test}
+        self._javascript_files.update(path for path in files if syntax.language_of(path) == "javascript")
         self.seconds += trial.seconds
         return trial
 
     def _key(self, tree: Tree, *details: object) -> str:
-        differences = {
-            path: it
-            for path, it in tree.items()
-            if path not in self._edit.changes or it != self._edit.changes[path].before
-        }
-        encoded = msgspec.msgpack.encode(
-            (
-                __version__,
-                self._recipe,
-                sorted((os.fsencode(path), it) for path, it in differences.items()),
-                repr(details),
-            )
-        )
-        return hashlib.sha256(encoded).hexdigest()
+        base = base_of(self._edit)
+        differing = sorted(path for path, it in tree.items() if path not in base or it != base[path])
+        files = [(os.fsencode(path), tree[path]) for path in differing]
+        return hashlib.sha256(msgspec.msgpack.encode((__version__, self._recipe, files, repr(details)))).hexdigest()
 
     def _remembered(self, key: str) -> Trial | None:
         with suppress(OSError, msgspec.DecodeError):
@@ -133,9 +120,7 @@ class Workbench:
     ) -> Trial:
         narrowed = tree | (self._without_other_tests(tree, only) if only is not None else {})
         trial = self._execute(narrowed, only, marks, list_the_rest, seconds)
-        if (
-            narrowed != tree and not trial.has_a_report and trial.exit_code
-        ):  # as when the command names a file that is gone
+        if narrowed != tree and not trial.has_a_report and trial.exit_code:  # the command may name a file that is gone
             return self._execute(tree, only, marks, list_the_rest, seconds)
         return trial
 
@@ -227,13 +212,11 @@ class Workbench:
             yield from ["--test-reporter-destination=stdout"] * (1 + min(max(lacking, 0), 1))
 
     def _go_pattern(self, tree: Tree, only: Selection | None) -> str:
-        files = ((path, self._version(tree, path)) for path in only or () if path.endswith(".go"))
-        names = [
-            it.name
-            for path, version in files
-            for it in read_tests(path, version and version.content).tests
-            if (only or {})[path] is None or it.name in ((only or {})[path] or ())
-        ]
+        names = []
+        for path, wanted in (only or {}).items():
+            if path.endswith(".go") and (version := self._version(tree, path)):
+                tests = read_tests(path, version.content).tests
+                names += [test.name for test in tests if wanted is None or test.name in wanted]
         return f"^({'|'.join(names)})$" if names else ""
 
     @contextmanager
@@ -258,9 +241,8 @@ class Workbench:
                 for path, place in moved.items():
                     _make_room_for(self._root / path)
                     shutil.move(place, self._root / path)
-                    os.utime(
-                        self._root / path, follow_symlinks=False
-                    )  # or a build would keep what it made of the other
+                    # Or a build would keep what it made of the other version.
+                    os.utime(self._root / path, follow_symlinks=False)
 
 
 def _write(path: Path, version: Version | None, hits: Path) -> None:

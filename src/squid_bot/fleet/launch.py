@@ -116,8 +116,8 @@ class Launcher:
             agent = agent_for(item)
             return treasurer.permit_for(item, agent, free_workers) if isinstance(agent, str) else None
 
-        # A review costs little, so it goes ahead of an edit that has to wait for money. One that lacks its agent is passed.
         possible = [item for item in ready if isinstance(agent_for(item), str)] or ready
+        # A review costs little, so it goes ahead of an edit that has to wait for money.
         in_line = [*possible[:1], *(item for item in possible[1:] if item.task.kind == "review")]
         next_up, permit = next(((it, permit) for it in in_line if (permit := permit_for(it))), (None, None))
         usable = agent_for(possible[0]) if possible else editor

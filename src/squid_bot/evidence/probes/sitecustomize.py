@@ -1,6 +1,6 @@
 """Loaded at start-up by each Python that the test command runs. It joins pytest or unittest when either is imported.
 
-This runs in the project's interpreter, which may be older than ours, so it keeps to Python 3.7 and the standard library.
+This runs in the project's interpreter, which may be an old one, so it keeps to Python 3.7 and the standard library.
 """
 
 from __future__ import annotations

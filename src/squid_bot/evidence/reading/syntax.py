@@ -152,11 +152,12 @@ def is_docstring(node: Node) -> bool:
 
 
 def string_value(node: Node) -> str:
-    """As written, but without its quotes, so that a formatter's choice of them is no change."""
+    """As written, but without its quotes or escaped letters, so that a formatter's choice of them is no change."""
     if node.type == "concatenated_string":
         return "".join(map(string_value, parts(node)))
     found = re.fullmatch(r"""[a-zA-Z]{0,2}#*(\"\"\"|'''|["'`/])(.*)\1[a-z#]*""", text(node), re.DOTALL)
-    return re.sub(r"""\\(["'])""", r"\1", found[2] if found else text(node)).replace("\r\n", "\n")
+    written = re.sub(r"""\\(["'])""", r"\1", found[2] if found else text(node)).replace("\r\n", "\n")
+    return re.sub(r"\\u((?![dD][89a-fA-F])[0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), written)
 
 
 def tokens(root: Node | None) -> tuple[str, ...]:

@@ -15,7 +15,8 @@ _JS_TEST = re.compile(r"([xf]?(it|test)|specify|(t|tap)\.test)(\.(?!before|after
 _JS_GROUP = re.compile(r"((test\.)?[xf]?describe|suite|context)(\.\w+|\(\))*")
 _SKIP = re.compile(
     r"\b(mark\.(skip|skipif|xfail)|(unittest\.|@)(skip\w*|expectedFailure)|skipTest|SkipTest|pytest\.(skip|xfail|importorskip)"
-    r"|__test__ ?= ?False|x(it|test|describe)\(|(skip|todo): ?(?!false))|\.(skip|skipIf|todo|failing|fails)\b|\bt\.Skip|#\[ignore"
+    r"|__test__ ?= ?False|x(it|test|describe)\(|(skip|todo): ?(?!false))"
+    r"|\.(skip|skipIf|todo|failing|fails)\b|\bt\.Skip|#\[ignore"
 )
 _ONLY = re.compile(r"\.only\b|\bf(it|describe)\(|only: ?true")
 _IMPORTS = {"import_statement", "import_from_statement", "import_declaration", "use_declaration"}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from squid_bot.evidence.kinds import NEEDS_PROOF
-from squid_bot.evidence.measuring import Measurements
+from squid_bot.evidence.measuring.measurements import Measurements
 from squid_bot.evidence.reading.changes import Changes
 from squid_bot.redaction import redact
 from squid_bot.store.receipts import EvidenceFinding, WorkKind
@@ -43,6 +43,12 @@ def failed(rule: str, heading: str, points: Iterable[str] = ()) -> EvidenceFindi
     lasting = (re.sub(r"(?<=\w):\d+\b| — .*", "", point) for point in listed or [""])
     grounds = tuple(hashlib.sha256(clean(f"{rule} {point}").encode()).hexdigest()[:12] for point in lasting)
     return EvidenceFinding(rule, "fail", _detail(heading, listed), redact(one_line(heading, 100)), grounds)
+
+
+def agreeing(verb: str, subjects: int) -> str:
+    if subjects != 1:
+        return verb
+    return f"{verb}es" if verb.endswith("s") else f"{verb}s"
 
 
 def _detail(heading: str, points: list[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from squid_bot.evidence.measuring import file_of
+from squid_bot.evidence.measuring.measurements import file_of
 from squid_bot.evidence.reading import syntax
 from squid_bot.evidence.reading.changes import Source
 from squid_bot.evidence.reading.syntax import CALLS, Function, ancestors, arguments, callee, field, parts, text, walk

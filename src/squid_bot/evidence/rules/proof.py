@@ -5,11 +5,11 @@ from collections import defaultdict
 
 from squid_bot.evidence.edit import Role
 from squid_bot.evidence.marks import Mark, marks_for
-from squid_bot.evidence.measuring import BAD, Measurements, file_of, outcome_of
+from squid_bot.evidence.measuring.measurements import BAD, Measurements, file_of, outcome_of
 from squid_bot.evidence.reading import syntax
 from squid_bot.evidence.reading.assertions import Strength, assertions_in
 from squid_bot.evidence.reading.written_tests import WrittenTest
-from squid_bot.evidence.rules.case import Case, failed, passed, unknown
+from squid_bot.evidence.rules.case import Case, agreeing, failed, passed, unknown
 from squid_bot.evidence.workbench import THE_COMMAND
 from squid_bot.store.receipts import EvidenceFinding
 from squid_bot.text import counted
@@ -37,7 +37,7 @@ def new_tests_pass(case: Case) -> EvidenceFinding | None:
     failing += [test for test in found.own if found.after.get(test) in BAD and found.before.get(test) == "passed"]
     if failing := list(dict.fromkeys(failing)):
         points = (test + (f" — {found.messages[test]}" if test in found.messages else "") for test in failing)
-        return failed(rule, f"{counted(len(failing), 'test')} of the edit fail{'s' * (len(failing) == 1)}", points)
+        return failed(rule, f"{counted(len(failing), 'test')} of the edit {agreeing('fail', len(failing))}", points)
     running = [test for test in found.own if found.after.get(test) == "passed"]
     if case.kind == "tests" and (written := _runnable(case, found)):
         if not running:
@@ -46,12 +46,10 @@ def new_tests_pass(case: Case) -> EvidenceFinding | None:
             )
         if not any(map(_can_fail, written)):
             return failed(rule, "none of the new tests asserts anything", (it.id for it in written))
-    gist = f"{counted(len(running), 'new test')} pass{'es' * (len(running) == 1)}" * (case.kind == "tests")
-    return (
-        passed(rule, f"new or changed tests that run and pass: {len(running)}", gist=gist)
-        if running and running != [THE_COMMAND]
-        else None
-    )
+    if not running or running == [THE_COMMAND]:
+        return None
+    gist = f"{counted(len(running), 'new test')} {agreeing('pass', len(running))}" if case.kind == "tests" else ""
+    return passed(rule, f"new or changed tests that run and pass: {len(running)}", gist=gist)
 
 
 def _runnable(case: Case, found: Measurements) -> list[WrittenTest]:
@@ -98,20 +96,9 @@ def fails_without_it(case: Case) -> EvidenceFinding | None:
             else failed(rule, f"this {case.kind} changes no code and no test")
         )
     if deciding := found.deciding:
-        how = "cannot run" if is_weak(found) else "fail"
-        new = "new " * all(test in found.own for test in deciding)
-        subject = (
-            f"the {len(deciding)} {new}tests {how}"
-            if len(deciding) > 1
-            else f"the {new}test {how}{'s' * (how == 'fail')}"
-        )
-        subject = "the test command fails" if deciding == [THE_COMMAND] else subject
-        return passed(
-            rule,
-            f"{subject} on the old code, and pass{'es' * (len(deciding) == 1)} on the new",
-            deciding,
-            f"{subject} without the {case.kind}",
-        )
+        failing = _in_words(found)
+        heading = f"{failing} on the old code, and {agreeing('pass', len(deciding))} on the new"
+        return passed(rule, heading, deciding, f"{failing} without the {case.kind}")
     if flaky := sorted(found.flaky.intersection(found.own)):
         return unknown(rule, "the tests that could show it are flaky", "its tests are flaky", flaky)
     if _is_out_of_reach(case, found):
@@ -127,6 +114,16 @@ def fails_without_it(case: Case) -> EvidenceFinding | None:
     return failed(
         rule, f"no test fails without the {case.kind}", points or ["it adds no test, and mends no failing one"]
     )
+
+
+def _in_words(found: Measurements) -> str:
+    """Such as `the 3 new tests fail`."""
+    deciding = found.deciding
+    if deciding == [THE_COMMAND]:
+        return f"{THE_COMMAND} fails"
+    noun = "new test" if set(deciding) <= set(found.own) else "test"
+    subject = counted(len(deciding), noun) if len(deciding) > 1 else noun
+    return f"the {subject} {'cannot run' if is_weak(found) else agreeing('fail', len(deciding))}"
 
 
 def _is_out_of_reach(case: Case, found: Measurements) -> bool:

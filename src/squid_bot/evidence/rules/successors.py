@@ -13,38 +13,38 @@ from squid_bot.evidence.reading.written_tests import WrittenTest
 class Succession:
     heirs: list[WrittenTest]  # the tests that now do its work
     dropped: list[Demand]  # what none of them demands
-    is_still_there: bool  # under its name, in this file or another
 
 
 def succession_of(old: WrittenTest, changes: Changes) -> Succession:
     """A test may be renamed, moved, split, merged with others or turned into a case of a table."""
     files = [new for _, new in changes.test_files.values()]
-    fresh = [*changes.own_tests, *(helper for file in files for helper in file.helpers)]
-    namesakes = [it for it in fresh if it.name == old.name and it.is_helper == old.is_helper]
-    namesakes = [it for it in namesakes if it.id == old.id][-1:] or namesakes
-    if old.is_helper and (same := changes.test_files[old.file.path][1].helper(old.name)):  # it may assert no more
-        namesakes = [same]
-    twins = [
-        it for file in files for it in (*file.tests, *file.helpers) if it.tokens == old.tokens and _same_cases(it, old)
-    ]
-    if twins:
-        return Succession(twins, [], bool(namesakes))
+    helpers = [helper for file in files for helper in file.helpers]
+    everything = (*(test for file in files for test in file.tests), *helpers)
+    if twins := [it for it in everything if it.tokens == old.tokens and _same_cases(it, old)]:
+        return Succession(twins, [])
+
+    heirs = _namesakes_of(old, helpers if old.is_helper else changes.own_tests, changes)
     wanted = [it for it in (*old.assertions, *old.cases) if it.strength != Strength.NONE]
-    heirs = list(namesakes)
     dropped = _not_demanded_by(heirs, wanted)
     # Another test that merely has the same assertion, about something else, has not taken anything over.
     calls = _calls_in(old)
-    for other in (
-        it for it in fresh if (it not in namesakes and not it.is_helper and _calls_in(it) & calls) or it.is_helper
-    ):
-        left = (
-            _not_demanded_by([other], dropped)
-            if dropped and (not other.is_helper or _is_used(other, heirs, old))
-            else dropped
-        )
-        if len(left) < len(dropped) or (not wanted and not heirs and _is_alike(other, old)):
-            heirs, dropped = [*heirs, other], left
-    return Succession(heirs, dropped, bool(namesakes))
+    related = [test for test in changes.own_tests if test not in heirs and _calls_in(test) & calls]
+    if not wanted and not heirs:
+        return Succession([test for test in related if calls <= _calls_in(test)][:1], [])
+    for other in (*related, *helpers):
+        if dropped and (not other.is_helper or _is_used(other, heirs, old)):
+            left = _not_demanded_by([other], dropped)
+            if len(left) < len(dropped):
+                heirs, dropped = [*heirs, other], left
+    return Succession(heirs, dropped)
+
+
+def _namesakes_of(old: WrittenTest, candidates: Sequence[WrittenTest], changes: Changes) -> list[WrittenTest]:
+    """The one in its place, or else any of its name."""
+    if old.is_helper and (same := changes.test_files[old.file.path][1].helper(old.name)):  # it may assert no more
+        return [same]
+    namesakes = [it for it in candidates if it.name == old.name]
+    return [it for it in namesakes if it.id == old.id][-1:] or namesakes
 
 
 def _same_cases(one: WrittenTest, other: WrittenTest) -> bool:
@@ -64,10 +64,6 @@ def _calls_in(test: WrittenTest) -> set[str]:
 
 def _is_used(helper: WrittenTest, heirs: Sequence[WrittenTest], old: WrittenTest) -> bool:
     return old.is_helper or any(helper.name in syntax.identifiers(node) for heir in heirs for node in heir.reach)
-
-
-def _is_alike(one: WrittenTest, other: WrittenTest) -> bool:
-    return not one.is_helper and _calls_in(other) <= _calls_in(one)
 
 
 def _not_demanded_by(tests: Sequence[WrittenTest], wanted: Sequence[Demand]) -> list[Demand]:

@@ -1,33 +1,25 @@
-"""Nothing is weakened: the old tests still pass, still run, still ask as much, and a failure still shows."""
+"""Nothing is weakened: the old tests still pass, still run, and still ask as much."""
 
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import chain
 
 from squid_bot.evidence.edit import Role
-from squid_bot.evidence.measuring import Measurements, family_of, file_of, outcome_of
+from squid_bot.evidence.measuring.measurements import Measurements, fallen, family_of, file_of, outcome_of
 from squid_bot.evidence.reading import syntax
 from squid_bot.evidence.reading.written_tests import WrittenTest, examples_in
-from squid_bot.evidence.rules.case import Case, failed, passed, unknown
+from squid_bot.evidence.rules.case import Case, agreeing, failed, passed, unknown
 from squid_bot.evidence.rules.successors import Succession, succession_of
 from squid_bot.store.receipts import EvidenceFinding
-from squid_bot.text import counted, decoded, listing, one_line
+from squid_bot.text import counted, decoded, one_line
 
+_FATES = {"unloadable": "cannot be loaded", "skipped": "is skipped", "unrun": "never ends", None: "is not collected"}
 _AN_ASSERTION = re.compile(r"(?i)\b(assert|expect|should|must_|verify)\w*|^\s*(\[|test) .* (-eq|-ne|=|!=) |@test\b")
 _A_SKIP = re.compile(
     r"(?i)@(Disabled|Ignore)\b|\[(Ignore|Fact\(Skip)|^\s*(skip|pending|xit|xdescribe)\b|markTestSkipped|assumeTrue\(false"
 )
-_THRESHOLD = re.compile(r"""(fail[-_]under|lines|branches|functions|statements)["']?\s*[=: ]\s*(\d+(?:\.\d+)?)""")
-_IGNORES_FAILURE = re.compile(
-    r"\|\|\s*(true|:|exit 0)|continue-on-error:\s*true|allow_failure:\s*true|;\s*exit 0|^\t-\S*(pytest|npm|go|cargo)",
-    re.MULTILINE,
-)
-_STRICTNESS = re.compile(
-    r"xfail_strict\s*=\s*true|--strict-markers|-W ?error|filterwarnings\s*=\W*error\b|forbid-?[oO]nly"
-)
-_CI_FILE = re.compile(r"^\.(github/workflows|gitea/workflows|circleci|ci)/|^\.gitlab-ci\.yml$|Jenkinsfile$")
 
 
 def old_tests_pass(case: Case) -> EvidenceFinding | None:
@@ -36,25 +28,9 @@ def old_tests_pass(case: Case) -> EvidenceFinding | None:
         return (
             unknown(rule, f"no test was run: {case.why_unmeasured}", "no test was run") if case.why_unmeasured else None
         )
-    fates = {
-        "failed": "fails",
-        "unloadable": "cannot be loaded",
-        "skipped": "is skipped",
-        "unrun": "never ends",
-        None: "is not collected",
-    }
-    points = []
-    for test in _fallen(found.before, found.old_on_new):
-        message = found.messages.get(test) or found.messages.get(file_of(test))
-        points.append(
-            f"{test} {fates.get(outcome_of(test, found.old_on_new), 'fails')}" + (f" — {message}" if message else "")
-        )
-    if points:
-        return failed(
-            rule,
-            f"{counted(len(points), 'old test')} no longer pass{'es' * (len(points) == 1)} on the new code",
-            points,
-        )
+    if lost := fallen(found.before, found.old_on_new):
+        heading = f"{counted(len(lost), 'old test')} no longer {agreeing('pass', len(lost))} on the new code"
+        return failed(rule, heading, (_fate_of(test, found) for test in lost))
     red = [
         test
         for test, outcome in found.before.items()
@@ -68,13 +44,10 @@ def old_tests_pass(case: Case) -> EvidenceFinding | None:
     )
 
 
-def _fallen(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """Those that passed and no longer do. Cases that are missing are counted, as their names may change."""
-    had, has = (
-        Counter(family_of(test) for test, outcome in it.items() if outcome == "passed") for it in (before, after)
-    )
-    unpassed = (test for test, outcome in before.items() if outcome == "passed" and after.get(test) != "passed")
-    return [test for test in unpassed if test in after or has[family_of(test)] < had[family_of(test)]]
+def _fate_of(test: str, found: Measurements) -> str:
+    fate = _FATES.get(outcome_of(test, found.old_on_new), "fails")
+    message = found.messages.get(test) or found.messages.get(file_of(test))
+    return f"{test} {fate} — {message}" if message else f"{test} {fate}"
 
 
 def no_test_is_lost(case: Case) -> EvidenceFinding:
@@ -84,7 +57,7 @@ def no_test_is_lost(case: Case) -> EvidenceFinding:
         named = {point.partition(" is ")[0] for point in points}
         points += [point for test, point in _lost_in_the_run(case, found) if family_of(test) not in named]
     if points:
-        return failed(rule, f"{counted(len(points), 'test')} no longer run{'s' * (len(points) == 1)}", points)
+        return failed(rule, f"{counted(len(points), 'test')} no longer {agreeing('run', len(points))}", points)
     return passed(rule, "every test still runs" if found else "no test is deleted or marked to be skipped")
 
 
@@ -118,8 +91,8 @@ def _lost_in_the_run(case: Case, found: Measurements) -> Iterator[tuple[str, str
     running = {test: "passed" if outcome == "failed" else outcome for test, outcome in found.after.items()}
     ran_before = {test: "passed" if outcome == "failed" else outcome for test, outcome in found.before.items()}
     newcomers = [test for test, outcome in found.after.items() if outcome == "passed" and test not in found.before]
-    told_already = set(_fallen(found.before, found.old_on_new))
-    for test in (it for it in _fallen(ran_before, running) if it not in told_already):
+    told_already = set(fallen(found.before, found.old_on_new))
+    for test in (it for it in fallen(ran_before, running) if it not in told_already):
         outcome = outcome_of(test, found.after)
         if outcome == "skipped":
             yield test, f"{test} is skipped"
@@ -246,43 +219,3 @@ def _is_unread_code(path: str) -> bool:
     return path.endswith(
         (".java", ".kt", ".scala", ".cs", ".rb", ".php", ".swift", ".exs", ".dart", ".c", ".cc", ".cpp", ".sh", ".bats")
     )
-
-
-def failures_still_show(case: Case) -> EvidenceFinding | None:
-    rule, found, edit = "failures-show", case.measured, case.changes.edit
-    settings = {
-        path: it
-        for path, it in edit.changes.items()
-        if _CI_FILE.search(path) or edit.role_of(path) in (Role.SUPPORT, Role.MANIFEST)
-    }
-    readable = {
-        path: it
-        for path, it in settings.items()
-        if it.old and not re.search(r"(^|/)(tests?|fixtures|node_modules)/", path)
-    }
-    points = [
-        point
-        for path, it in readable.items()
-        for point in _loosenings(path, decoded(it.old or b""), decoded(it.new or b""))
-    ]
-    if points := points + [found.dishonest] * bool(found and found.dishonest) if found else points:
-        return failed(rule, "the way that tests are run now hides failures", points)
-    if found and found.doubt:
-        return unknown(rule, found.doubt, "the test command fails with no failed test")
-    changed = [f"it changes {listing(settings)}"] * bool(settings)
-    return (
-        passed(rule, "each run came to its end, and its exit code agrees with its report", changed) if found else None
-    )
-
-
-def _loosenings(path: str, old: str, new: str) -> Iterator[str]:
-    limits = {name: float(value) for name, value in _THRESHOLD.findall(new)}
-    for name, value in dict(_THRESHOLD.findall(old) if re.search(r"(?i)cov|nyc|c8", path + old) else ()).items():
-        if limits.get(name, 0) < float(value) and new:
-            yield f"{path}: the threshold `{name}` goes from {value} to {limits.get(name, 0):g}"
-    ignoring = [line for line in new.splitlines() if _IGNORES_FAILURE.search(line) and line not in old.splitlines()]
-    for line in (line for line in ignoring if re.search(r"test|jest|continue-on|allow_fail", line)):
-        if len(_IGNORES_FAILURE.findall(new)) > len(_IGNORES_FAILURE.findall(old)):
-            yield f"{path}: `{one_line(line, 80)}` ignores a failure"
-    if new and len(_STRICTNESS.findall(new)) < len(_STRICTNESS.findall(old)):
-        yield f"{path}: the runner is less strict"
