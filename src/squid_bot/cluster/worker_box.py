@@ -134,7 +134,9 @@ class WorkerBox:
     lifeline: Path  # a lock that this process holds; its agents end when it is gone
 
     def __post_init__(self) -> None:
-        self.agents = tuple(dict.fromkeys([*self.config.agent_names, *self.config.agents, SCRIBE]))
+        self.agents = tuple(
+            dict.fromkeys([*self.config.agent_names, *self.config.reviewer_names, *self.config.agents, SCRIBE])
+        )
         self._host_settings = load_host_settings(self.config_path)
         self.status = read_box(self._host_settings, [self.paths.root])
         self._last_run = max((int(folder.name) for folder in self.paths.runs.glob("[0-9]*")), default=0)
