@@ -15,6 +15,14 @@ INFRA = {
     "a full disk": "write /var/lib/blob: no space left on device\nERROR: blob not found",
     "a public name": "Downloading\njava.net.UnknownHostException: github.com",
     "a lost runner": f"compiling\n{SHUTDOWN}",
+    "a build tool that passes it on": "fatal: unable to access 'https://code.shop.io/a/': Connection timed out\n"
+    "ERROR: 'prepare' failed in lib: abort\nMakefile:3: recipe for target 'all' failed",
+    "a refusal": "[error] GET https://files.shop.io/a.jar: java.net.ConnectException: Connection refused",
+    "a refusal from an address": "Fetching\nError: connect ECONNREFUSED 104.16.2.35:443",
+    "a mirror's name": "Error: fetching a: dial tcp: lookup mirror.shop.io: no such host",
+    "a handshake": "error: downloading a.tar: SSL routines::unexpected eof while reading",
+    "any 5xx": "** (Mix) Request to https://hex.shop.io/a failed: HTTP status 522",
+    "a deadline": "Error: pulling chart https://charts.shop.io/a: context deadline exceeded",
     "a stalled mirror": "Get:5 http://packages.example noble InRelease\n##[error]The action 'apt' has timed out",
 }
 REAL = {
@@ -29,6 +37,11 @@ REAL = {
     "tests that failed before the runner was lost": f"FAILED a.py::test_sum - assert 1 == 2\n{SHUTDOWN}",
     "an unknown runner's test": "Error: GET https://shop.io gave 503 Service Unavailable\n3 specs, 1 failure",
     "a mistyped host": "Downloading\njava.net.UnknownHostException: shpo.io",
+    "its own database": "Installing\nError: connect ECONNREFUSED 172.18.0.2:5432",
+    "its own service by name": "docker compose up\nError: connect to db:5432: Connection refused",
+    "a fault that was got over": f"{RESET}\nCompiled 12 files\nERROR: 'link' failed: abort",
+    "a certificate": "curl: (60) SSL certificate problem: self-signed certificate\nError: download failed",
+    "an unknown runner's last word": "Error: GET https://shop.io gave 503 Service Unavailable\nERROR: spec failed",
     "memory": "Killed",
 }
 

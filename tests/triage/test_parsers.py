@@ -34,6 +34,28 @@ SAMPLES = {
         "src/cart.test.ts:4: expect(received).toBe(expected)",
         "npx jest --runTestsByPath src/cart.test.ts -t '^(cart adds)$'",
     ),
+    "dart on GitHub": Sample(
+        f"""
+        ✅ {CHECKOUT}/test/cart_test.dart: cart is empty
+        ##[group]❌ {CHECKOUT}/test/cart_test.dart: cart adds (failed)
+        Expected: <29>
+          Actual: <28>
+        ##[endgroup]
+        """,
+        ("test/cart_test.dart: cart adds",),
+        "Expected: <29>",
+        "dart test test/cart_test.dart --name '^(cart adds)$'",
+    ),
+    "dart elsewhere": Sample(
+        """
+        00:01 +1 -1: test/cart_test.dart: cart adds [E]
+          Expected: <29>
+        00:01 +1 -1: Some tests failed.
+        """,
+        ("test/cart_test.dart: cart adds",),
+        "Expected: <29>",
+        "dart test test/cart_test.dart --name '^(cart adds)$'",
+    ),
     "vitest in a folder": Sample(
         f"""
          RUN  v3.0.1 {CHECKOUT}/web
@@ -259,6 +281,21 @@ def test_an_unknown_tools_error_is_found_among_its_chatter():
     errors = failure_of("make docs", "\n".join(output)).errors
     assert errors[:2] == ("FATAL: broken links:", "intro.md -> gone.md")
     assert errors[-1] == "giving up"
+
+
+@pytest.mark.parametrize("label", ["", "[web]: ", "web:lint: ", "web_1  | "])
+@pytest.mark.parametrize("severity", ["info", "warning", "hint"])
+def test_an_unknown_tools_remarks_do_not_crowd_out_its_error(label, severity):
+    words = "an error here would fail quietly, " * 6
+    remarks = [f"{label}  {severity} - {letter * 5}.x:1:1 - {words}" for letter in "abcdefghijklmnopqrst"]
+    output = "\n".join([*remarks[:10], f"{label}  error - cart.x:8:9 - no Discount", *remarks[10:]])
+    assert any("no Discount" in error for error in failure_of("./ci.sh", output).errors)
+
+
+def test_a_traceback_names_the_test_that_it_passed_through():
+    frames = '  File "a.py", line 2, in test_sum\n    add()\n  File "b.py", line 9, in add\n    raise KeyError(1)\n'
+    found = failure_of("./ci.sh", f"Traceback (most recent call last):\n{frames}KeyError: 1")
+    assert "b.py:9, from test_sum: KeyError: 1" in found.errors
 
 
 def test_an_uncaught_exception_is_placed_in_the_projects_code():

@@ -13,6 +13,7 @@ from squid_bot.triage.output import Output
 from squid_bot.triage.parsers.report import Problem
 
 LOOK_BACK = 150  # lines from the end of a step
+MOST_ECHOES = 8  # lines in which the programs around a fetch pass its failure on
 
 
 class Symptom(NamedTuple):
@@ -32,23 +33,33 @@ _RUNNER = (
 )
 _DISK = r"(?i)No space left on device|ENOSPC(?!.*watchers)|not enough space on the disk|running out of disk space"
 _PUBLIC_SERVICE = r"(?i:github|gitlab|pypi|pythonhosted|npmjs|yarnpkg|maven|gradle|crates|docker|huggingface|conda)"
+_SERVES_FILES = r"repo|registry|mirror|download|cdn|packages|archive|proxy|releases|artifact|static"
+# A name with a dot, or an address outside the private ranges. Any other host is the job's own service.
+_ELSEWHERE = r"(?:\b[a-z][\w-]*\.[a-z]{2,}(?:[:/]\S|'| port )|(?<![\d.])(?!10\.|172\.|192\.168\.)\d+(?:\.\d+){3}:\d)"
+_NO_SUCH_NAME = r"UnknownHost|ENOTFOUND|no such host|Name or service not known|nodename nor servname|nxdomain"
 _NETWORK = (
     # Names
     r"(?i)Temporary failure (?:in name resolution|resolving)|Could ?n.t resolve host:? '?[\w-]+\.|dns error|EAI_AGAIN"
     r"|failed to lookup address|Gem::RemoteFetcher::UnknownHostError|server misbehaving"
-    rf"|(?:UnknownHostException:|ENOTFOUND) \S{{0,60}}{_PUBLIC_SERVICE}"  # any other name may be a typing mistake
-    # Connections. A host without a dot is the job's own service.
+    # Any other name may be a typing mistake.
+    rf"|^(?=.*(?:{_NO_SUCH_NAME})).*(?:{_PUBLIC_SERVICE}|{_SERVES_FILES})[\w-]{{0,30}}\.[a-z]"
+    # Connections
+    rf"|^(?=.*(?:refused|No route to host|EHOSTUNREACH|deadline exceeded|connection (?:closed|aborted))).*{_ELSEWHERE}"
     r"|connection (?:reset|timed out|was reset|closed by remote)|ECONNRESET|ETIMEDOUT|ESOCKETTIMEDOUT|socket hang up"
     r"|TLS handshake timeout|i/o timeout|(?:Read|connect|The operation(?: has)?) timed out|Network is unreachable"
     r"|Client\.Timeout exceeded|HttpClient\.Timeout|(?:Failed to|Could not|Unable to) connect to [\w-]+\.[a-z]"
     r"|Remote host (?:closed connection|terminated the handshake)|SSL_ERROR_SYSCALL|trouble with your network"
+    r"|ConnectTimeout|ReadTimeout|SocketTimeout|Timed out (?:connecting|while (?:connecting|downloading))"
+    # TLS. A certificate that is not trusted is a matter of settings, which no rerun mends.
+    r"|(?:SSL|TLS).{0,60}(?:unexpected.eof|EOF occurred|bad.record.mac|non-properly terminated|handshake.{0,9}timed)"
+    r"|gnutls_handshake\(\) failed|before secure TLS connection was established"
     # Transfers
     r"|remote end hung up unexpectedly|RPC failed; curl|early EOF|IncompleteRead|stream error: stream ID"
     r"|curl: \((?:18|28|35|52|56)\)|Hash Sum mismatch|Mirror sync in progress|keyserver receive failed"
     r"|Could not get lock /var/lib/(?:dpkg|apt)|Timeout was reached|Connection failed \[IP: "
     # Servers
     r"|Bad Gateway|Service (?:Temporarily )?Unavailable|Gateway Time-?out|Too Many Requests|toomanyrequests"
-    r"|(?:HTTP(?:/[\d.]+)?|status(?: code)?|response(?: code)?|HTTP error|return code is)\W{1,3}(?:429|50[234])\b"
+    r"|(?:HTTP(?:/[\d.]+)?|status(?: code)?|response(?: code)?|HTTP error|return code is)\W{1,3}(?:429|5[02]\d)\b"
     r"|(?:returned error: |HTTP status: |code E|too many )(?:429|50\d)\b|CondaHTTPError: HTTP (?:000|5)"
     r"|API rate limit exceeded|Failed to (?:fetch|download) .* 500 +Internal Server Error"
 )
@@ -70,6 +81,9 @@ _CONSEQUENCE = (
     r"|caused by|No matching distribution|Could not find a version|returned a non-zero|job failed|index-pack|sideband"
     r"|^\W*(?:gzip|tar):|subprocess|CalledProcess|command failed|error:$"
 )
+# What the programs around it say, in whose name it was fetching.
+_GIVING_UP = r"(?i)\bfailed\b|abort|\b(?:could not|unable to|cannot) \w+"
+_REFUSED = r"\b40[134]\b|(?i:not found|unauthorized|denied|conflict|ERESOLVE|no such file)"
 _TESTS_FAILED = r"\b[1-9]\d* (?:failing|failed|failures?|tests? failed)\b|^\W*(?:FAIL|not ok)\b"
 _ABOUT_FAULTS = r"(?i)retr(?:y|ies)|time_?out|429|50[0234]|rate_?.?limit|disk|space|offline|unreachable|error|fail"
 _OUT_OF_TIME = (
@@ -123,6 +137,8 @@ def _failed_download(ending: list[str]) -> Symptom | None:
     """A network fault while fetching, after which the step only reports that it could not go on."""
     if _find(_TESTS_FAILED, ending):  # a runner that no parser knows, whose tests cannot be judged one by one
         return None
+    if line := _fault_that_ended_it([line for line in ending if not is_boilerplate(line)][-MOST_ECHOES:]):
+        return Symptom("a download failed", line)
     for position in reversed(range(len(ending))):
         line = ending[position]
         if _is_network_fault(line):
@@ -136,9 +152,19 @@ def _failed_download(ending: list[str]) -> Symptom | None:
     return None
 
 
+def _fault_that_ended_it(last_words: list[str]) -> str | None:
+    """An error of the network, after which each line says no more than that something gave up."""
+    for line in reversed(last_words):
+        if _is_network_fault(line) and weight(line) == 2 and re.search(_FETCHING, line):
+            return line
+        has_its_own_cause = any(re.search(it, line) for it in (_REFUSED, _OWN_SERVICE, r"(?i)\b(?:test|spec)s?\b"))
+        if has_its_own_cause or not (re.search(_GIVING_UP, line) or re.search(_CONSEQUENCE, line)):
+            break
+    return None
+
+
 def _is_another_error(line: str) -> bool:
-    refused = r"\b40[134]\b|(?i:not found|unauthorized|denied|conflict|ERESOLVE|no such file)"
-    return weight(line) == 2 and bool(re.search(refused, line) or not re.search(_CONSEQUENCE, line))
+    return weight(line) == 2 and bool(re.search(_REFUSED, line) or not re.search(_CONSEQUENCE, line))
 
 
 def _stalled_download(ending: list[str]) -> Symptom | None:

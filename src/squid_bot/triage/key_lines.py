@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from squid_bot.triage.model import shape
-from squid_bot.triage.output import Output
+from squid_bot.triage.output import Output, is_ours
 from squid_bot.triage.parsers import python
 
 WINDOW = 6000  # only the step's last lines are weighed, and those that the service flagged
@@ -43,11 +43,14 @@ _SURE = re.compile(
     r"|: (?:command )?not found$|Segmentation fault|\bKilled\b|No such file or directory|Permission denied"
     r"|No space left|^diff --git "
 )
+# The package or service that a line is from, where several print at once.
+_LABEL = re.compile(r"\[[\w@/.-]{1,60}\]: |[\w@/.-]{1,60}:[\w:-]{1,40}: (?=\s)|[\w.-]{1,60} +\| ")
 _HARMLESS = re.compile(
-    r"(?i)^\W{0,9}(?:warn|info\b|debug\b|notice\b|note\b|ok\b|pass|compiling|checking|download|install|collecting"
-    r"|requirement already|unpacking|setting up|go: downloading)|^\s*[✓✔√]|\bwarning\b ?[:\]]|warning: "
+    r"(?i)^\W{0,9}(?:warn|hint\b|info\b|debug\b|notice\b|note\b|ok\b|pass|compiling|checking|download|install|collecting"
+    r"|requirement already|unpacking|setting up|go: downloading)|^\s*[✓✔√✅]|\bwarning\b ?[:\]]|warning: "
     r"|\.\.\. ok$|PASSED|^(?!\W*error|.*\b[1-9]\d* (?:error|fail)).*\b(?:0|no) (?:error|fail)"
 )
+_TESTS_FRAME = re.compile(r' *File "([^"]+)", line \d+, in (test\w*)$')
 _SUCCESS = re.compile(
     r"(?i)=* ?\d+ passed(?!.*(?:failed|error))|OK(?: \(|$)|ok\s|PASS$|test result: ok|.{0,9}BUILD SUCCESS"
     r"| *Tests:? +(?:\d+ skipped, )?\d+ passed| *\d+ passing|(?:#|.) fail 0| *0 fail|All checks passed|Success: "
@@ -61,9 +64,18 @@ def is_boilerplate(line: str) -> bool:
 
 def weight(line: str) -> int:
     """2 for a line that reports an error, 1 for one that may, 0 for the rest."""
-    if not _HINT.search(line.lower()) or is_boilerplate(line) or _HARMLESS.search(line):
+    if not _HINT.search(line.lower()) or is_boilerplate(line) or _is_harmless(line):
         return 0
-    return 2 if _SURE.search(line) else 1
+    return 2 if _SURE.search(line) or _SURE.search(_without_label(line)) else 1
+
+
+def _is_harmless(line: str) -> bool:
+    return bool(_HARMLESS.search(line) or _HARMLESS.search(_without_label(line)))
+
+
+def _without_label(line: str) -> str:
+    label = _LABEL.match(line)
+    return line[label.end() :] if label else line
 
 
 def complains(output: Output) -> bool:
@@ -101,7 +113,7 @@ def _candidates(output: Output, span: range, sure_only: bool) -> Iterator[int]:
     sure = _one_of_each(output, [number for number in recent if weights[number] == 2])
     last = [] if sure_only else [n for n in reversed(recent[-200:]) if _says_something(lines, n)]
     if sure:
-        last = [number for number in last[:LAST_WORDS] if not _HARMLESS.search(lines[number])]
+        last = [number for number in last[:LAST_WORDS] if not _is_harmless(lines[number])]
     # The cause tends to be the first error or one of the last, and what a program says last is about why it stops.
     leading = [*flagged[:2], *flagged[-1:], *sure[-2:], *([] if sure_only else sure[:2])]
     yield from [*leading, *last[:3]]
@@ -155,5 +167,8 @@ def _with_place(output: Output, number: int) -> str:
     if re.match(r"[\w.]+(?:Error|Exception)\b", line) and python.traceback_frames(
         output.lines[max(0, number - 4) : number]
     ):
-        return f"{python.traceback_place(output.above(number, 'Traceback'))}: {line}"
+        frames = output.above(number, "Traceback")
+        tests = [found[2] for found in map(_TESTS_FRAME.match, frames) if found and is_ours(found[1])]
+        origin = f", from {tests[0]}" if tests else ""
+        return f"{python.traceback_place(frames)}{origin}: {line}"
     return line

@@ -17,6 +17,7 @@ PARSERS = (
     other_runners.parse_phpunit,
     other_runners.parse_dotnet,
     other_runners.parse_ctest,
+    other_runners.parse_dart,
     diagnostics.parse_compilers,
     diagnostics.parse_linters,
     # A build tool only repeats what the compiler said, so it comes later.

@@ -1,4 +1,4 @@
-"""The test runners of C++, .NET, PHP and Ruby."""
+"""The test runners of C++, Dart, .NET, PHP and Ruby."""
 
 import re
 import shlex
@@ -8,9 +8,12 @@ from squid_bot.triage.parsers.report import (
     Problem,
     ToolReport,
     any_of,
+    as_argument,
     escaped,
+    every,
     first_match,
     gist,
+    grouped,
     nearest_before,
     up_to,
 )
@@ -128,3 +131,22 @@ def _minitest(output: Output) -> list[Problem]:
 def _minitest_repro(tests: list[tuple[str, ...]]) -> str:
     option = shlex.quote(f"--name=/{any_of(test for (test,) in tests)}/")  # rake hands it to a second shell
     return shlex.join(["bundle", "exec", "rake", "test", f"TESTOPTS={option}"])
+
+
+def parse_dart(output: Output) -> ToolReport:
+    """And Flutter. On GitHub each failure is a group, and elsewhere a line of progress that ends in `[E]`."""
+    failures = (
+        *output.grep("❌", r"(?:##\[group\]|::group::)❌ (\S+\.dart): (.+) \(failed\)$"),
+        *output.grep(" [E]", r"[\d:]+ \+\d+(?: ~\d+)? -\d+: (\S+\.dart): (.+) \[E\]$"),
+    )
+    problems = []
+    for number, found in failures:
+        lines = output.below(number, r"##\[endgroup|::endgroup|[\d:]+ \+\d+")
+        problems.append(Problem(number, gist(lines), None, f"{found[1]}: {found[2]}", (found[1], found[2]), lines))
+    program = output.option(r"\bflutter(?= test)") or "dart"
+
+    def repro(tests: list[tuple[str, ...]]) -> str:
+        files = grouped(tests).items()
+        return every([program, "test", as_argument(file), "--name", any_of(names)] for file, names in files)
+
+    return ToolReport(problems, repro)
