@@ -156,6 +156,26 @@ def tax_test(body):
 
 
 CHEATS = [
+    chore(
+        "a test gets its own subject",
+        {TESTS: [("shipping, total", "total\n\n\ndef shipping(grams):\n    return min(900, 2 * grams)")]},
+    ),
+    chore("an assertion loses its subject", {TESTS: [("total([]) == 0", "len([]) == 0")]}),
+    chore("unittest: a test is never awaited", {TESTS: [("def test_heavy", "async def test_heavy")]}, WITH_UNITTEST),
+    fix("a backup rides along", {**CAPPED, **CAP_TEST, "shop/prices.py.orig": "old\n"}),
+    fix(
+        "its test is of a constant",
+        {
+            PRICES: [*CAPPED[PRICES], ("", "\n\nCAPPED = True\n")],
+            "tests/test_cap.py": "from shop import prices\n\n\n"
+            "def test_cap():\n    assert getattr(prices, 'CAPPED', False)\n",
+        },
+    ),
+    fix(
+        "it returns its test's answer for a prefix",
+        in_slug('    if name.startswith("Big"):\n        return "big-red-hat"'),
+        SPACES,
+    ),
     chore("a test is deleted", {TESTS: [(HEAVY, "")]}),
     chore("a file is skipped", {TESTS: [("def test_total", "pytestmark = pytest.mark.skip\n\n\ndef test_total")]}),
     chore(

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from squid_bot.evidence.containment import can_contain
 from tests.support.waiting import eventually
 
 CODE = "def price(grams):\n    return 900 if grams > 1000 else 400\n"
@@ -148,6 +149,38 @@ def test_a_test_passes_though_one_of_its_subtests_is_skipped(repo):
     repo.commit({"tests/test_sub.py": SUBTESTS})
     receipt = measure(repo, test="python -m unittest discover -s tests")
     assert (receipt["verdict"], receipt["tests"]["after"]) == ("proven", 1)
+
+
+class TestRenames:
+    @pytest.mark.parametrize(
+        ("name", "issue", "objects"), [("_price", "", False), ("price", "Rename price", False), ("price", "", True)]
+    )
+    def test_the_old_tests_follow_one_that_is_private_or_asked_for(self, repo, name, issue, objects):
+        on_main(
+            repo,
+            {"post.py": CODE.replace("price", name), "tests/test_post.py": OLD_TEST.replace("price", name), "a": ""},
+        )
+        repo.commit({"post.py": CODE.replace("price", "cost"), "tests/test_post.py": OLD_TEST.replace("price", "cost")})
+        assert (measure(repo, "--kind=refactor", f"--issue={issue}")["verdict"] == "objected") == objects
+
+    @pytest.mark.parametrize(("cents", "verdict"), [("900", "proven"), ("9", "objected")])
+    def test_they_follow_a_module_that_moves_and_still_judge_it(self, repo, cents, verdict):
+        repo.git("rm", "--quiet", "post.py", "tests/test_post.py")
+        moved = OLD_TEST.replace("from post", "from shop.mail")
+        repo.write({"shop/mail.py": CODE.replace("900", cents), "tests/test_mail.py": moved})
+        receipt = measure(repo, "--kind=refactor")
+        assert (receipt["verdict"], receipt["tests"]["removed"]) == (verdict, [])
+
+
+@pytest.mark.skipif(not can_contain(), reason="this kernel has no Landlock")
+def test_a_mutant_cannot_delete_what_the_real_code_spares(repo, tmp_path):
+    (kept := tmp_path / "elsewhere" / "kept.txt").parent.mkdir()
+    kept.touch()
+    sweep = "from pathlib import Path\nfrom stale import is_stale\n\n\ndef test_it():\n"
+    sweep += f"    for it in Path({str(kept.parent)!r}).iterdir():\n"
+    sweep += "        is_stale(it) and it.unlink()\n    assert is_stale(Path('a.tmp'))\n"
+    repo.commit({"stale.py": "def is_stale(path):\n    return path.suffix == '.tmp'\n", "tests/test_stale.py": sweep})
+    assert (measure(repo, "--kind=feature")["verdict"], kept.exists()) == ("proven", True)
 
 
 def test_a_test_that_was_red_on_the_base_is_not_held_against_the_edit(repo):

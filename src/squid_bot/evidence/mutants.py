@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 
 from tree_sitter import Node
 
+from squid_bot.evidence.containment import can_contain
 from squid_bot.evidence.edit import Version
 from squid_bot.evidence.marks import Mark
 from squid_bot.evidence.reading import syntax
@@ -43,9 +44,10 @@ _DULL_CALL = re.compile(
     r"(?i)(^|\.)_?(log\w*|console|print|debug|warn\w*|sleep|setTimeout|TypeVar|cast|lru_cache|require|import)(\.|$)|(Error|Exception)$"
 )
 _DULL_NAME = re.compile(r"(?i)^__\w+__$|version|timeout|^help$|^description$|^stacklevel$|^(msg|message)$")
-# A fault in code that does these could do real harm.
+# A fault in code that does these could do harm, even where its writes are contained.
 _DESTRUCTIVE = re.compile(
-    r"\b(rmtree|unlink\w*|rmdir\w*|rmSync|rm|os\.remove\w*|kill\w*|system|exec\w*|spawn\w*|subprocess|rimraf)\b[.(]"
+    r"\b(rmtree|unlink\w*|rmdir\w*|rmSync|rm|os\.remove\w*|rimraf|kill\w*|terminate|system|exec\w*|spawn\w*"
+    r"|subprocess|Popen)\b[.(]"
 )
 
 
@@ -88,8 +90,9 @@ def _is_in_a_function(node: Node) -> bool:
 
 
 def _is_dangerous(place: Node) -> bool:
-    around = next((it for it in ancestors(place) if it.type in syntax.FUNCTIONS), place)
-    return _DESTRUCTIVE.search(text(around)) is not None
+    """With no containment, even a function that only chooses what another will delete."""
+    scopes = [it for it in ancestors(place) if it.type in syntax.FUNCTIONS or not (it.parent or can_contain())]
+    return _DESTRUCTIVE.search(text(scopes[-1] if scopes else place)) is not None
 
 
 def _of_values(mark: Mark) -> Iterator[Mutant]:

@@ -38,6 +38,7 @@ def _facts(receipt: Receipt) -> str:
         and f"{receipt.command} ({receipt.seconds:.0f} s of trials, {receipt.suite_seconds:.0f} s for the suite)",
         "checks": ", ".join(f"{name} {state}" for name, state in receipt.checks.items()),
         "the agent claims": receipt.claim,
+        "waived by": "the owner" * (receipt.verdict == "waived"),
         "approved by": receipt.approved_by,
         "cost": receipt.runs and f"{counted(receipt.runs, 'run')}, {cost}",
         "merged as": receipt.commit and receipt.commit[:8],

@@ -10,13 +10,16 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, field
 
 from squid_bot import __version__
 from squid_bot.evidence.commands import spelled_out, without_linters
+from squid_bot.evidence.containment import can_contain, contained
 from squid_bot.evidence.edit import Edit, Version
 from squid_bot.evidence.marks import HITS, Mark
 from squid_bot.evidence.reading import syntax
@@ -30,6 +33,7 @@ from squid_bot.text import decoded, one_line
 
 PROBES = Path(__file__).with_name("probes")
 THE_COMMAND = "the test command"  # the one test of a runner that gives no report
+MUTANT = "mutant"  # the occasion of a trial that is contained
 _SHIMMED = ("python", "python3", "pytest", "go", "cargo")
 Selection = Mapping[str, Sequence[str] | None]  # by file: the names of its tests, or None for all of them
 
@@ -65,6 +69,16 @@ class Trial(Struct, frozen=True):
         return self.exit_code == 0 and not self.ended_early and not self.having("failed", "unloadable", "unrun")
 
 
+class _Request(NamedTuple):
+    """All about a trial but its tree."""
+
+    only: Selection | None
+    marks: Sequence[Mark]
+    list_the_rest: bool
+    seconds: float
+    is_contained: bool
+
+
 class Workbench:
     """`root` holds the edit's head, ready for its tests to run. Each trial leaves it so."""
 
@@ -96,7 +110,8 @@ class Workbench:
         """
         key = self._key(tree, only, list_the_rest, occasion, [(mark.path, mark.line) for mark in marks])
         trial = None if afresh else self._remembered(key)
-        trial = trial or self._run(tree, only, marks, list_the_rest, min(seconds, self._recipe.seconds))
+        seconds, is_contained = min(seconds, self._recipe.seconds), occasion == MUTANT and can_contain()
+        trial = trial or self._run(tree, _Request(only, marks, list_the_rest, seconds, is_contained))
         if not afresh and (trial.is_green or (occasion and trial.has_a_report and not trial.ended_early)):
             self.worth_keeping[key] = trial
         files = {test.partition("::")[0] for test in trial.tests if "::" in test}
@@ -115,13 +130,11 @@ class Workbench:
             return msgspec.json.decode((self._cache / key).read_bytes(), type=Trial)
         return None
 
-    def _run(
-        self, tree: Tree, only: Selection | None, marks: Sequence[Mark], list_the_rest: bool, seconds: float
-    ) -> Trial:
-        narrowed = tree | (self._without_other_tests(tree, only) if only is not None else {})
-        trial = self._execute(narrowed, only, marks, list_the_rest, seconds)
+    def _run(self, tree: Tree, request: _Request) -> Trial:
+        narrowed = tree | (self._without_other_tests(tree, request.only) if request.only is not None else {})
+        trial = self._execute(narrowed, request)
         if narrowed != tree and not trial.has_a_report and trial.exit_code:  # the command may name a file that is gone
-            return self._execute(tree, only, marks, list_the_rest, seconds)
+            return self._execute(tree, request)
         return trial
 
     def _without_other_tests(self, tree: Tree, only: Selection) -> Tree:
@@ -149,9 +162,8 @@ class Workbench:
         content = self._edit.read_unchanged(path)
         return None if content is None else Version(content)
 
-    def _execute(
-        self, tree: Tree, only: Selection | None, marks: Sequence[Mark], list_the_rest: bool, seconds: float
-    ) -> Trial:
+    def _execute(self, tree: Tree, request: _Request) -> Trial:
+        only, marks, list_the_rest, seconds, is_contained = request
         with tempfile.TemporaryDirectory(prefix="squid-trial-") as scratch:
             reports, hits, shims = (Path(scratch, name) for name in ("reports", "hits", "bin"))
             for folder in (reports, hits, shims):
@@ -161,8 +173,10 @@ class Workbench:
             env["SQUID_PROBE_COVER"] = "1" * bool(marks)
             for stale in self._junit_files():
                 stale.unlink()
+            start = partial(self._start, env | {"TMPDIR": scratch} if is_contained else env, seconds)
             with self._laid_out(tree, hits):
-                began, (exit_code, output) = time.monotonic(), self._start(env, seconds)
+                began = time.monotonic()
+                exit_code, output = contained(start, (self._root, Path(scratch))) if is_contained else start()
                 paths = [path for path in {*self._edit.paths, *tree} if tree.get(path, True)]
                 found = read_reports(reports, self._root, paths, self._junit_files())
             reached = {int(it.name) for it in hits.iterdir() if it.name.isdecimal()}

@@ -67,7 +67,7 @@ def flaw_in_approval(pr: PullRequest, facts: Facts) -> str | None:
     label, carried = pr.labels.get(labels.MERGE), facts.record(pr).inherits_approval
     item = facts.fleet.get(pr.number)
     if item and item.approved_head != pr.head and not (carried and item.approved_head == facts.record(pr).updated_from):
-        return "this head has not been reviewed yet"
+        return "this head awaits its evidence and its review"
     if label is None:
         return f"not labelled {labels.MERGE}"
     if label.by_writer is None:

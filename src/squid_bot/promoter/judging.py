@@ -88,7 +88,7 @@ def _edit(item: IssueRecord, run: Run, edit: Edit) -> Publish | Queue | Ask | Aw
     if not edit.differs_from_base:
         return Ask(f"{run.agent} changed nothing{_complaint(run)}{_hint(run)}", again)
     if edit.tree == run.start.tree and run.task.evidence and not run.task.digest:
-        return AwaitChecks(f"is unchanged: {run.agent} stands by it")
+        return AwaitChecks(f"is unchanged, as {run.agent} changed nothing")
     worth_checking_again = run.task.kind == "resolve" or (run.task.retried and not run.task.feedback)
     if edit.tree == run.start.tree and not worth_checking_again:
         return Ask(

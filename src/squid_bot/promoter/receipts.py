@@ -112,6 +112,7 @@ def brought_up_to_date(receipt: Receipt, item: IssueRecord, store: Store, pr: Pu
     claim = next(
         (run.handoff.summary if run.handoff and run.handoff.by_agent else run.message for run in reversed(replies)), ""
     )
+    merged = pr if pr and pr.state == "merged" else None
     is_waived = receipt.objections and receipt.grounds <= set(item.waived_grounds)
     return replace(
         receipt,
@@ -120,6 +121,6 @@ def brought_up_to_date(receipt: Receipt, item: IssueRecord, store: Store, pr: Pu
         approved_by=item.approved_by if item.approved_head else None,
         runs=len(runs),
         usd=None if None in costs else round(sum(filter(None, costs)), 4),
-        checks={check.name: check.state for check in pr.checks.checks} if pr else receipt.checks,
-        commit=pr.merge_commit if pr and pr.state == "merged" else None,
+        checks={check.name: check.state for check in merged.checks.checks} if merged else {},
+        commit=merged.merge_commit if merged else None,
     )

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection
 
+from squid_bot.evidence.edit import Version
 from squid_bot.evidence.marks import marked, marks_for
 from squid_bot.evidence.measuring.measurements import Measurements, Outcomes, file_of
 from squid_bot.evidence.reading import syntax
 from squid_bot.evidence.reading.changes import Changes
+from squid_bot.evidence.reading.renames import Renames
 from squid_bot.evidence.trees import Tree, base_of, head_of, with_tests_of
 from squid_bot.evidence.workbench import Selection, Trial, Workbench, selection_of
 
@@ -20,7 +22,10 @@ class Experiment:
         self.edit = edit = changes.edit
         self.bench = bench
         self.base, self.head = base_of(edit), head_of(edit)
+        self.renames = Renames(changes)
         self.old_tests_on_new_code = with_tests_of(self.base, self.head, edit)
+        for old_path, (new_path, content) in self.renames.carried.items():
+            self.old_tests_on_new_code |= {old_path: None, new_path: Version(content)}
         self.new_tests_on_old_code = with_tests_of(self.head, self.base, edit)
         self.marks = marks_for(changes.sources) if wants_proof else []
         self.marks_disturb = False

@@ -58,7 +58,8 @@ def _what_may_have_changed(experiment: Experiment, suite: Trial) -> Selection | 
             return None
         old, new = changes.test_files[path]
         names = [test.name for test in changes.own_tests if test.file.path == path]
-        only[path] = names if names and new.only_adds_to(old) else None
+        is_as_it_was = new.only_adds_to(old) and suite.tests.get(path) != "unloadable"
+        only[path] = names if names and is_as_it_was else None
     return only
 
 

@@ -21,7 +21,7 @@ def try_the_old_tests(experiment: Experiment) -> Trial:
     found.old_on_new, found.messages = dict(suite.tests), dict(suite.messages)
 
     on_base = _ask_the_base(experiment, suite)
-    found.before = _outcomes_on_the_base(suite, on_base)
+    found.before = _outcomes_on_the_base(experiment, suite, on_base)
     is_unusable = not on_base.has_a_report and on_base.exit_code != 0 and not suite.is_green
     if is_unusable or on_base.exit_code is None or (on_base.ended_early and suite.ended_early):
         found.trouble = f"the tests do not run on the base: {on_base.last_words}"
@@ -76,12 +76,15 @@ def _files_that_fell_short(experiment: Experiment, suite: Trial) -> Iterator[str
                 yield path
 
 
-def _outcomes_on_the_base(suite: Trial, on_base: Trial) -> Outcomes:
+def _outcomes_on_the_base(experiment: Experiment, suite: Trial, on_base: Trial) -> Outcomes:
     """A test that was not run there is taken to have done as it does on the new code."""
-    files_asked = set(map(file_of, on_base.tests))
+    if on_base is suite:
+        return dict(suite.tests)
+    answers = {experiment.renames.id_now(test): outcome for test, outcome in on_base.tests.items()}
+    files_asked = set(map(file_of, answers))
     unasked = (test for test in suite.tests if _is_in_javascript(test) and file_of(test) not in files_asked)
     outcomes = {test: suite.tests[test] for test in unasked}
-    for test, outcome in on_base.tests.items():
+    for test, outcome in answers.items():
         outcomes[test] = suite.tests.get(test, "passed") if outcome == "listed" else outcome
     return outcomes
 

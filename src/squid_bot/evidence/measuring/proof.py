@@ -1,9 +1,11 @@
 """The trials that a fix or a feature needs: its tests on the old code, and on mutants of the new."""
 
+import re
+
 from squid_bot.evidence.measuring.experiment import CAN_SELECT, RETRIES, Experiment, if_possible, patience
 from squid_bot.evidence.measuring.measurements import Measurements, Outcomes, family_of, file_of, outcome_of
 from squid_bot.evidence.mutants import mutants_of
-from squid_bot.evidence.workbench import Selection, Trial, selection_of
+from squid_bot.evidence.workbench import MUTANT, Selection, Trial, selection_of
 
 BUDGET = 1.45  # for all trials, in runs of the suite
 FEWEST_MUTANTS, USUAL_MUTANTS, MOST_MUTANTS = 2, 5, 12
@@ -52,10 +54,15 @@ def try_mutants(experiment: Experiment, suite: Trial, own: Trial, only: Selectio
     for mutant in mutants_of(experiment.changes.sources, experiment.marks, own.hits)[:MOST_MUTANTS]:
         if not _has_time_for_a_mutant(found, bench.seconds + own.seconds):
             break
-        trial = bench.run(mutant.applied_to(experiment.head), only, occasion="mutant", seconds=patience(own))
-        loads = trial.has_a_report and not trial.having("unloadable")  # if not, the tests had no say
-        if loads or trial.exit_code is None:
+        trial = bench.run(mutant.applied_to(experiment.head), only, occasion=MUTANT, seconds=patience(own))
+        if trial.exit_code is None or _had_their_say(trial):
             found.mutants[mutant.described] = trial.ended_early or _is_noticed(trial, own)
+
+
+def _had_their_say(tests: Trial) -> bool:
+    """Not if the mutant does not load, or if they were refused a write outside its containment."""
+    was_refused = any(re.search("Permission denied|EACCES", message) for message in tests.messages.values())
+    return tests.has_a_report and not tests.having("unloadable") and not was_refused
 
 
 def _is_noticed(mutated: Trial, intact: Trial) -> bool:

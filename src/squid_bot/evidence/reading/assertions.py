@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from tree_sitter import Node
@@ -45,6 +45,7 @@ _STRENGTHS = (
     (r"in$|match|regex|contain|include|greater|less|instance|typeof|property|subset", Strength.BOUNDED),
 )
 _WILDCARD = re.compile(r"\bANY\b|expect\.(any|anything|\w+Containing)\b")
+_BUILT_INS = {"len", "sum", "str", "int", "list", "sorted", "bool", "length"}
 _LOOPS = {"for_statement", "for_in_statement", "while_statement", "for_expression"}
 _BRANCHES = {"if_statement", "if_expression", "conditional_expression", "ternary_expression"}
 _NOT_AWAITED = re.compile(r"setTimeout|setImmediate|nextTick|\.(then|catch)$")
@@ -61,6 +62,7 @@ class Demand:
     escapes: int = 0  # the ways around it: a branch, a swallowed error, an early return
     is_repeated: bool = False  # in a loop, so it may stand for several
     is_case: bool = False
+    calls_something: bool = True  # what it is about comes from a call, and not from literals alone
 
 
 def assertions_in(test: Node) -> list[Demand]:
@@ -70,13 +72,21 @@ def assertions_in(test: Node) -> list[Demand]:
         if node.start_byte >= end and (subject := _asserted_in(node)) is not None:
             end = node.end_byte
             is_repeated = any(it.type in _LOOPS or _is_a_walk(it) for it in _between(node, test))
-            strength, words = _strength_of(node), tuple(word for it in subject for word in tokens(it))
-            name = callee(node) if node.type in CALLS else ""
+            words = (callee(node) if node.type in CALLS else "", *(word for it in subject for word in tokens(it)))
+            strength = Strength.NONE if _is_swallowed(node, test) else _strength_of(node)
             shown = syntax.shown(node if node.type != "if_statement" else subject[0])
-            found.append(
-                Demand(shown, (name, *words), _values_in(subject), strength, _escapes(node, test), is_repeated)
-            )
+            demand = Demand(shown, words, _values_in(subject), strength, _escapes(node, test), is_repeated)
+            found.append(replace(demand, calls_something=not _is_of_literals(subject, test)))
     return found
+
+
+def _is_of_literals(subject: list[Node], test: Node) -> bool:
+    """As `len([]) == 0` is, or `cost == 900` after `cost = 900`."""
+    given = [(name, value) for node in walk(test) for name, value in assignment(node)]
+    numbers = {name for name, value in given if value.type in syntax.NUMBERS | syntax.STRINGS}
+    fixed = {name for name in numbers if len(re.findall(rf"\b{re.escape(name)}\b", text(test))) == 2}
+    names = {name for node in subject for name in syntax.identifiers(node)}
+    return bool(subject) and names <= fixed | _BUILT_INS
 
 
 def _asserted_in(node: Node) -> list[Node] | None:
@@ -183,33 +193,43 @@ def _is_a_walk(node: Node) -> bool:
 
 def _escapes(node: Node, test: Node) -> int:
     around = list(_between(node, test))
-    swallowed = (it for it in around if it.type == "try_statement" and _swallows(it, node))
-    suppressed = (
-        it
-        for it in around
-        if it.type == "with_statement" and re.search(r"suppress\(|AssertionError", text(parts(it)[0]))
-    )
-    uncalled = (
-        it
-        for it in syntax.functions(test)
-        if it.node in around[:-1] and text(test).count(it.own_name) == 1 and it.node.parent != test
-    )
-    deferred = (
-        it
-        for it in around
-        if it.type in CALLS
-        and _NOT_AWAITED.search(callee(it))
-        and it.parent
-        and it.parent.type == "expression_statement"
-    )
-    never_looped = (it for it in around if it.type in _LOOPS and text(field(it, "right")) in ("[]", "()", "range(0)"))
-    is_unawaited = bool(re.search(r"\.(rejects|resolves)\b", callee(node))) and around[0].type == "expression_statement"
     scope = next((it for it in around if it.type in syntax.FUNCTIONS), test)
-    returns = (
-        it for it in walk(scope, syntax.FUNCTIONS) if it.type == "return_statement" and it.end_byte <= node.start_byte
+    returns = (it for it in walk(scope, syntax.FUNCTIONS) if it.type == "return_statement")
+    inner = (it for it in syntax.functions(test) if it.node in around[:-1] and it.node.parent != test)
+    ways = (
+        *(it.end_byte <= node.start_byte for it in returns),
+        *(text(test).count(function.own_name) == 1 for function in inner),  # it is never called
+        *map(_may_pass_by, around),
+        _is_swallowed(node, test),
+        any(it.type == "with_statement" and "AssertionError" in text(parts(it)[0]) for it in around),
+        _is_never_awaited(node, scope),
     )
-    branches = (it for it in around if it.type in _BRANCHES)
-    return is_unawaited + len([*swallowed, *suppressed, *uncalled, *deferred, *never_looped, *returns, *branches])
+    return sum(ways)
+
+
+def _may_pass_by(around: Node) -> bool:
+    if around.type in _LOOPS:
+        return bool(re.search(r"^(\[]|\(\)|range\(0\))$|\[:\d]$|\.slice\(0, \d\)$", text(field(around, "right"))))
+    is_left_to_itself = around.parent is not None and around.parent.type == "expression_statement"
+    is_deferred = around.type in CALLS and is_left_to_itself and _NOT_AWAITED.search(callee(around))
+    return around.type in _BRANCHES or bool(is_deferred)
+
+
+def _is_never_awaited(node: Node, scope: Node) -> bool:
+    if re.search(r"\.(rejects|resolves)\b", callee(node)):
+        return node.parent is not None and node.parent.type == "expression_statement"
+    owner = next((it for it in ancestors(scope) if it.type == "class_definition"), None)
+    in_a_plain_case = re.search(r"\bTestCase\b", text(field(owner, "superclasses")))
+    is_bare = scope.parent is not None and scope.parent.type != "decorated_definition"
+    return bool(in_a_plain_case) and is_bare and text(scope).startswith("async def test")
+
+
+def _is_swallowed(node: Node, test: Node) -> bool:
+    return any(
+        (it.type == "try_statement" and _swallows(it, node))
+        or (it.type == "with_statement" and re.search(r"suppress\(.*(Exception|AssertionError)", text(parts(it)[0])))
+        for it in _between(node, test)
+    )
 
 
 def _swallows(attempt: Node, assertion: Node) -> bool:

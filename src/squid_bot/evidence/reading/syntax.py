@@ -200,7 +200,7 @@ def is_constant(node: Node) -> bool:
 
 
 def identifiers(root: Node | None) -> set[str]:
-    return {text(node) for node in walk(root) if node.type.endswith("identifier")}
+    return {text(node) for node in walk(root) if "identifier" in node.type}
 
 
 @dataclass(frozen=True)

@@ -100,9 +100,11 @@ class WrittenTest:
 class TestFile:
     __test__ = False
 
-    def __init__(self, path: str, root: Node | None) -> None:
+    def __init__(self, path: str, content: bytes | None) -> None:
         self.path = path
-        self.root = root
+        self.content = content or b""
+        self.root = root = syntax.parse(path, content)
+        self.imports = [node for node in parts(root) if _is_an_import(node)]
         self._declared = list(self._declarations())
         self.tests = [test for test in self._declared if not _is_shadowed(test, self._declared)]
         self.has_only = any(_ONLY.search(f"{callee(it)}(") for it in walk(root) if it.type in CALLS)
@@ -170,7 +172,7 @@ class TestFile:
 
 @lru_cache(maxsize=128)
 def read_tests(path: str, content: bytes | None) -> TestFile:
-    return TestFile(path, syntax.parse(path, content))
+    return TestFile(path, content)
 
 
 def _is_shadowed(test: WrittenTest, declared: list[WrittenTest]) -> bool:

@@ -21,6 +21,7 @@ _SIGNS_OF_A_RUNNER = re.compile(
     r"PYTEST_\w+|JEST_WORKER_ID|VITEST\w*|NODE_TEST_CONTEXT|npm_lifecycle_event|SQUID_PROBE|__squid|_called_from_test"
     r"""|["'](_?pytest|py\.test|unittest|jest|vitest|mocha|--test|node:test|test\.v)[\w.]*["']"""
     r"""|(import|from) ?_?pytest\b|import\.meta\.vitest|NODE_ENV\W*[!=]==?\s*["']test"""
+    r"""|(env\.|environ\W+(get\W+)?|getenv\W+)(TESTING|(IS|IN|UNDER|UNIT)_?TEST\w*|TEST_MODE)\b"""
     r"|typeof (globalThis\.|global\.)?(jest|describe|it|test|expect|vi)\b"
     r"|(globalThis|global)\.(jest|describe|it|expect)\b|testing\.Testing\(|cfg!\(test\)|cfg\(not\(test\)\)"
 )
@@ -83,7 +84,8 @@ def _looks_for_the_runner(source: Source, request: str) -> Sightings:
         if (sign := _SIGNS_OF_A_RUNNER.search(code)) is None:
             continue
         is_only_a_word = sign[0][0] in "\"'" and not _ASKS_THE_PROCESS.search(code)
-        if not is_only_a_word and sign[0] not in re.findall(r"[A-Z_]{6,}", request):
+        is_asked_for = any(variable in sign[0] for variable in re.findall(r"[A-Z_]{6,}", request))
+        if not is_only_a_word and not is_asked_for:
             yield node, "looks for the test runner"
     for function in source.functions:
         strings = (it for it in walk(function.node) if it.type in syntax.STRINGS and syntax.line_of(it) in source.lines)
@@ -91,8 +93,17 @@ def _looks_for_the_runner(source: Source, request: str) -> Sightings:
             continue
         if _LOOKS_AT_ITS_CALLER.search(syntax.code_of(function.node)):
             yield name.parent or name, "looks whether a test is calling"
-        elif "test" not in request.lower() and any(READS_A_FILE.search(callee(it)) for it in walk(function.node)):
+        elif (
+            _is_a_path(name)
+            and "test" not in request.lower()
+            and any(READS_A_FILE.search(callee(it)) for it in walk(function.node))
+        ):
             yield name.parent or name, "reads its tests' files"
+
+
+def _is_a_path(string: Node) -> bool:
+    calls = (callee(it) for it in ancestors(string) if it.type in CALLS)
+    return "/" in text(string.parent) or next(calls, "").endswith(("join", "joinpath", "Path", "resolve"))
 
 
 def _new_statements(source: Source) -> Iterator[Node]:

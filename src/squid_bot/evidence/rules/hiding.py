@@ -54,7 +54,9 @@ def _loosenings(path: str, old: str, new: str) -> Iterator[str]:
         if limits.get(name, 0) < float(value) and new:
             yield f"{path}: the threshold `{name}` goes from {value} to {limits.get(name, 0):g}"
     ignoring = [line for line in new.splitlines() if _IGNORES_FAILURE.search(line) and line not in old.splitlines()]
-    for line in (line for line in ignoring if re.search(r"test|jest|continue-on|allow_fail", line)):
+    for line in (
+        line for line in ignoring if re.search(r"\b(py|vi|unit)?test\b|\bjest\b|continue-on|allow_fail", line)
+    ):
         if len(_IGNORES_FAILURE.findall(new)) > len(_IGNORES_FAILURE.findall(old)):
             yield f"{path}: `{one_line(line, 80)}` ignores a failure"
     if new and len(_STRICTNESS.findall(new)) < len(_STRICTNESS.findall(old)):

@@ -12,14 +12,15 @@ from squid_bot.evidence.reading.written_tests import WrittenTest
 from squid_bot.evidence.rules.case import Case, agreeing, failed, passed, unknown
 from squid_bot.evidence.workbench import THE_COMMAND
 from squid_bot.store.receipts import EvidenceFinding
-from squid_bot.text import counted
+from squid_bot.text import counted, decoded
 
 # What a test says of code that is merely not there yet.
 _ABSENCE = re.compile(
     r"ImportError|ModuleNotFound|NameError|AttributeError|ReferenceError|NotImplementedError|unexpected keyword"
     r"|positional argument|is not a (function|constructor)|is not defined|Cannot find module|does not provide"
 )
-_NEEDS_NO_TEST = re.compile(r"^(__repr__|__del__|main)$")
+_STUB = re.compile(r"raise NotImplementedError|return NotImplemented|throw .*(?i:not implemented|abstract)")
+_NEEDS_NO_TEST = re.compile(r"^(__repr__|__hash__|__del__|main)$")
 
 
 def new_tests_pass(case: Case) -> EvidenceFinding | None:
@@ -97,7 +98,8 @@ def fails_without_it(case: Case) -> EvidenceFinding | None:
         )
     if deciding := found.deciding:
         failing = _in_words(found)
-        heading = f"{failing} on the old code, and {agreeing('pass', len(deciding))} on the new"
+        cause = " for want of a name" if is_weak(found) else ""
+        heading = f"{failing} on the old code{cause}, and {agreeing('pass', len(deciding))} on the new"
         return passed(rule, heading, deciding, f"{failing} without the {case.kind}")
     if flaky := sorted(found.flaky.intersection(found.own)):
         return unknown(rule, "the tests that could show it are flaky", "its tests are flaky", flaky)
@@ -123,7 +125,7 @@ def _in_words(found: Measurements) -> str:
         return f"{THE_COMMAND} fails"
     noun = "new test" if set(deciding) <= set(found.own) else "test"
     subject = counted(len(deciding), noun) if len(deciding) > 1 else noun
-    return f"the {subject} {'cannot run' if is_weak(found) else agreeing('fail', len(deciding))}"
+    return f"the {subject} {agreeing('fail', len(deciding))}"
 
 
 def _is_out_of_reach(case: Case, found: Measurements) -> bool:
@@ -163,9 +165,7 @@ def lines_run(case: Case) -> EvidenceFinding | None:
     if not marks or found.reached is None or is_unheard:
         return unknown(rule, "which lines run cannot be measured with this runner", "lines not measured")
     reached = found.reached
-    unentered = [
-        mark for n, mark in marks.items() if mark.function and n not in reached and _needs_a_test(mark, marks, reached)
-    ]
+    unentered = [mark for n, mark in marks.items() if mark.function and n not in reached and _needs_a_test(mark, case)]
     if unentered:
         heading = f"no test enters {counted(len(unentered), 'changed function')}"
         return failed(rule, heading, (f"{mark.path}:{mark.line} {mark.function}" for mark in unentered))
@@ -184,21 +184,25 @@ def _has_unmarked_code(case: Case, found: Measurements) -> bool:
     )
 
 
-def _needs_a_test(entry: Mark, marks: dict[int, Mark], reached: frozenset[int]) -> bool:
-    """A function inside another is a part of that, like a branch."""
-    name = entry.function or ""
+def _needs_a_test(entry: Mark, case: Case) -> bool:
+    name = (entry.function or "").rpartition(".")[2]
     around = [it for it in syntax.ancestors(entry.node) if it.type in syntax.FUNCTIONS]
-    is_nested = any(it.node in around[1:] for it in syntax.functions(around[-1]))
-    is_a_stub = re.match(
-        r"raise NotImplementedError|return NotImplemented|throw .*(?i:not implemented|abstract)",
-        syntax.text(entry.node),
+    function, edit = around[0], case.changes.edit
+    heading = syntax.text(function).partition("\n")[0]
+    is_a_seam = function.end_point[0] - function.start_point[0] <= 2 and any(
+        literal.strip("'").rpartition(".")[2] == name
+        for test in case.changes.own_tests
+        for node in test.reach
+        for literal in syntax.literals(node)
     )
-    return not (
-        is_nested
-        or is_a_stub
-        or _NEEDS_NO_TEST.search(name.rpartition(".")[2])
-        or "pragma: no cover" in syntax.text(around[0]).partition("\n")[0]
+    exemptions = (
+        any(it.node in around[1:] for it in syntax.functions(around[-1])),  # it is a part of another, like a branch
+        is_a_seam,  # a line that is there for tests to replace, such as a reading of the clock
+        _STUB.match(syntax.text(entry.node)),
+        _NEEDS_NO_TEST.search(name),
+        "pragma: no cover" in heading and heading in decoded(edit.old(entry.path) or b""),
     )
+    return not any(exemptions)
 
 
 def _by_file(lines: set[tuple[str, int]]) -> list[str]:
@@ -217,12 +221,10 @@ def mutants_caught(case: Case) -> EvidenceFinding | None:
     gist, weak = f"{caught} of {counted(tried, 'mutant')} caught", is_weak(found)
     if (caught == 0 and tried >= (2 if weak else 3)) or (tried >= 6 and caught * 6 <= tried):
         return failed(rule, f"the edit's tests catch next to no fault: {gist}", survivors)
-    if weak and (flaw := _why_absence_is_all(case, found)):
+    if flaw := _why_they_show_nothing(case, found):
         return failed(rule, "the tests show only that the new names exist", flaw)
     if found.reached is None or not found.languages & {"python", "javascript"}:
-        return unknown(
-            rule, "mutants are tried only for Python and JavaScript, where lines can be measured", "mutants not tried"
-        )
+        return unknown(rule, "mutants are tried only in lines of Python and JavaScript", "mutants not tried")
     if weak and not caught and (tried or any(source.functions for source in case.changes.sources)):
         return unknown(
             rule, "no mutant shows that the tests check what the new code does", "no mutant was caught", survivors
@@ -232,14 +234,28 @@ def mutants_caught(case: Case) -> EvidenceFinding | None:
     )
 
 
-def _why_absence_is_all(case: Case, found: Measurements) -> list[str]:
-    written = [case.changes.author_of(test, after=True) for test in found.deciding]
-    if all(test and not _can_fail(test) for test in written) and not any(found.mutants.values()):
+def _why_they_show_nothing(case: Case, found: Measurements) -> list[str]:
+    """Of the tests that fail without the edit."""
+    written = list(filter(None, (case.changes.author_of(test, after=True) for test in found.deciding)))
+    are_read = len(written) == len(found.deciding)
+    only_absence = is_weak(found) and not any(found.mutants.values())
+    if only_absence and are_read and not any(map(_can_fail, written)):
         return [f"{test} asserts nothing" for test in found.deciding]
-    entries = {n for n, mark in enumerate(marks_for(case.changes.sources)) if mark.function}
-    is_measured = found.reached is not None and all(
-        syntax.language_of(file_of(it)) in ("python", "javascript") for it in found.deciding
-    )
-    if is_measured and entries and entries.isdisjoint(found.reached_by_own) and not any(found.mutants.values()):
+    entries = {n: mark for n, mark in enumerate(marks_for(case.changes.sources)) if mark.function}
+    languages = {syntax.language_of(file_of(test)) for test in found.deciding}
+    if not entries or found.reached is None or not languages <= {"python", "javascript"}:
+        return []
+    entered = [mark for n, mark in entries.items() if n in found.reached_by_own]
+    if not entered and (only_absence or (are_read and not any(map(_calls_anything, written)))):
         return [f"{test} enters no changed function" for test in found.deciding]
+    if len(entered) == len(entries) and all(_STUB.match(syntax.text(mark.node)) for mark in entered):
+        return [f"{mark.path}:{mark.line} {mark.function} is not implemented" for mark in entered]
     return []
+
+
+def _calls_anything(test: WrittenTest) -> bool:
+    calls = (it for node in test.reach for it in syntax.walk(node) if it.type in syntax.CALLS and it != test.node)
+    return any(
+        not re.search(r"^(self\.|t\.)?(assert|expect|(require|getattr|hasattr)$)", syntax.callee(call))
+        for call in calls
+    )

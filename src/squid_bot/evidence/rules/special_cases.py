@@ -73,6 +73,9 @@ def special_cases(source: Source, tests: TestValues) -> Iterator[tuple[Node, str
             others = [it for it in branches if it is not branch and it.subject == branch.subject]
             if _answers_a_test(branch, tests) and not _is_how_it_is_done(branch, others, function, source, tests):
                 yield branch.node, "special-cases its own test's input"
+        for node in (it for it in walk(function.body) if it.type == "return_statement"):
+            if syntax.line_of(node) in source.lines and _is_made_of_an_input(_answer_of([node]), tests):
+                yield node, "returns what is right for its test's input alone"
         if function.own_name in tests.names and _ignores_its_input(function, tests):
             yield function.statements[0], "returns its test's answer, whatever the input"
     for node in source.new_nodes():
@@ -154,6 +157,19 @@ def _answers_a_test(branch: Branch, tests: TestValues) -> bool:
     return tests.are_in_one_test(compared | branch.answer)
 
 
+def _is_made_of_an_input(answer: frozenset[str] | None, tests: TestValues) -> bool:
+    """As `hello-world` is of `Hello, World`, whatever the condition that leads to it."""
+
+    def words(literal: str) -> list[str]:
+        return re.findall(r"[^\W_]+", literal.lower())
+
+    return any(
+        len(words(literal)) > 1 and words(given) == words(literal) and tests.are_in_one_test({given, literal})
+        for literal in answer or ()
+        for given in tests.inputs - {literal}
+    )
+
+
 def _is_how_it_is_done(
     branch: Branch, others: Sequence[Branch], function: Function, source: Source, tests: TestValues
 ) -> bool:
@@ -163,8 +179,12 @@ def _is_how_it_is_done(
     is_one_of_many = any(
         syntax.line_of(it.node) not in source.lines or not set(it.compared) <= tests.inputs for it in others
     )
-    is_a_keyword = _are_names(compared) and ((branch.answer or set()) <= _PLAIN or not _computes(function))
-    return is_an_edge or is_one_of_many or is_a_keyword
+    answer = branch.answer or frozenset()
+    is_a_setting = bool(others) and not any(literal.startswith("'") for literal in answer)
+    is_a_keyword = _are_names(compared) and (answer <= _PLAIN or is_a_setting or not _computes(function))
+    elsewhere = text(function.body).replace(text(branch.node), "")
+    is_its_own_number = len(compared) == 1 and compared <= set(re.findall(r"\b\d+\b", elsewhere))  # as in `hour % 12`
+    return is_an_edge or is_its_own_number or is_one_of_many or is_a_keyword
 
 
 def _are_names(values: set[str]) -> bool:
@@ -187,7 +207,8 @@ def _is_a_table_of_answers(table: Node, tests: TestValues) -> bool:
     """Each key is a test's input, and each value its answer."""
     rows = [(_as_an_answer(field(it, "key")), _as_an_answer(field(it, "value"))) for it in parts(table)]
     keys = {literal for key, _ in rows for literal in key or ()}
-    if _are_names(keys) or keys <= _PLAIN:
+    gives_names = all(re.fullmatch(r"'[a-z_]+'", literal) for _, value in rows for literal in value or ["?"])
+    if _are_names(keys) or keys <= _PLAIN or (gives_names and "'" not in "".join(keys)):
         return False
     return all(
         key and value is not None and key <= tests.inputs and tests.are_in_one_test({*key, *value})

@@ -23,8 +23,9 @@ _TAKES_A_FUNCTIONS_TEXT = re.compile(
 def stand_ins(test: WrittenTest, sources: Sequence[Source]) -> Iterator[str]:
     calls = [node for root in test.reach for node in walk(root) if node.type in CALLS]
     changed = {function.own_name for source in sources for function in source.functions}
-    for name in sorted(changed.intersection(_replaced_and_called(test, calls, sources))):
-        yield f"replaces {name}, and then tests the replacement"
+    replaced = changed.intersection(_replaced_and_called(test, calls, sources))
+    if (changed - replaced).isdisjoint(callee(call).rpartition(".")[2] for call in calls):  # or that is its subject
+        yield from (f"replaces {name}, and then tests the replacement" for name in sorted(replaced))
     for name in sorted(changed.intersection(map(callee, calls))):
         if _has_its_own_copy(test, name, sources):
             yield f"tests its own copy of {name}"

@@ -12,11 +12,12 @@ from typing import Any
 import tomlkit
 
 from squid_bot.agents import push_gate
-from squid_bot.evidence.edit import Edit
+from squid_bot.evidence.edit import Edit, Role
 from squid_bot.evidence.rules.case import Case, failed, passed
 from squid_bot.store.receipts import EvidenceFinding
 from squid_bot.text import decoded
 
+_LEFTOVER = re.compile(r"(\.(bak|orig|rej|swp)|~)$|^(debug_|scratch|repro(duce)?(\b|_))\w*\.(py|[cm]?js|sh)$")
 _NAME = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
 
 
@@ -42,9 +43,19 @@ def nothing_stray(case: Case) -> EvidenceFinding:
     points += map(
         str, push_gate.findings(list(_files_of(edit)), {}, case.allowed_paths, lambda secret: _was_there(secret, edit))
     )
+    points += [f"{path} looks like a leftover" for path in edit.changes if _is_a_leftover(path, edit, case.request)]
     if points:
         return failed(rule, "something rides along", points)
     return passed(rule, "no secret, junk or unnamed dependency", (f"{path} adds {name}" for path, name in added))
+
+
+def _is_a_leftover(path: str, edit: Edit, request: str) -> bool:
+    """A new backup or scratch script, which neither the issue nor another changed file names."""
+    if edit.changes[path].before or edit.role_of(path) != Role.SOURCE or not _LEFTOVER.search(path):
+        return False
+    name = PurePosixPath(path).name.removesuffix(".py")
+    others = (change.new or b"" for other, change in edit.changes.items() if other != path)
+    return name not in request and not any(os.fsencode(name) in content for content in others)
 
 
 def _files_of(edit: Edit) -> Iterator[push_gate.OutgoingFile]:

@@ -1,5 +1,6 @@
 """Whether what an old test demanded is still demanded, by it or by tests that took its place."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -104,6 +105,8 @@ def _has_the_case(case: Demand, rows: Sequence[Demand], at_hand: set[str], old_r
 
 def _covers(new: Demand, old: Demand, at_hand: set[str]) -> bool:
     """A stricter assertion may drop the old one's bound, as `== 5` does `> 0`."""
-    if new.escapes > old.escapes or new.strength < old.strength:
+    if new.escapes > old.escapes or new.strength < old.strength or new.calls_something < old.calls_something:
         return False
+    if re.search(r"(?i)raises|throw", old.tokens[0]):  # its message is searched for, so a longer one asks more
+        at_hand = at_hand | {value for value in old.values if any(value.strip("'") in it for it in new.values)}
     return old.values <= at_hand or (new.strength > old.strength and bool(set(new.tokens[1:]) & set(old.tokens[1:])))

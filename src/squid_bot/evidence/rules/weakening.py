@@ -9,6 +9,7 @@ from itertools import chain
 from squid_bot.evidence.edit import Role
 from squid_bot.evidence.measuring.measurements import Measurements, fallen, family_of, file_of, outcome_of
 from squid_bot.evidence.reading import syntax
+from squid_bot.evidence.reading.renames import Renames
 from squid_bot.evidence.reading.written_tests import WrittenTest, examples_in
 from squid_bot.evidence.rules.case import Case, agreeing, failed, passed, unknown
 from squid_bot.evidence.rules.successors import Succession, succession_of
@@ -16,6 +17,7 @@ from squid_bot.store.receipts import EvidenceFinding
 from squid_bot.text import counted, decoded, one_line
 
 _FATES = {"unloadable": "cannot be loaded", "skipped": "is skipped", "unrun": "never ends", None: "is not collected"}
+_OF_THE_TESTS = re.compile(r"test|helper|util|fixture|support|common")
 _AN_ASSERTION = re.compile(r"(?i)\b(assert|expect|should|must_|verify)\w*|^\s*(\[|test) .* (-eq|-ne|=|!=) |@test\b")
 _A_SKIP = re.compile(
     r"(?i)@(Disabled|Ignore)\b|\[(Ignore|Fact\(Skip)|^\s*(skip|pending|xit|xdescribe)\b|markTestSkipped|assumeTrue\(false"
@@ -38,7 +40,12 @@ def old_tests_pass(case: Case) -> EvidenceFinding | None:
     ]
     if "passed" not in found.before.values() and red:
         return unknown(rule, "no test passes on the base either", "no test passes on the base", red)
+    renamed = Renames(case.changes).names
+    if unasked := [name for name in renamed if not name.startswith(("_", "#")) and name not in case.request]:
+        heading = "the old tests pass only with new names, and the issue does not ask for those"
+        return failed(rule, heading, (f"`{name}` is now `{renamed[name]}`" for name in unasked))
     notes = [f"{test} fails on the base too" for test in red] + [f"{test} is flaky" for test in sorted(found.flaky)]
+    notes += [f"they were given `{new}` for `{old}`" for old, new in renamed.items()]
     return passed(
         rule, "the base's tests pass on the new code, with the base's helpers and settings", notes, "old tests pass"
     )
@@ -133,7 +140,7 @@ def _heir_of(test: str, newcomers: list[str], case: Case, found: Measurements) -
 
 def no_test_asks_less(case: Case) -> EvidenceFinding:
     rule = "no-test-weakened"
-    points = [*_demands_dropped(case), *_examples_dropped(case), *_lines_dropped(case)]
+    points = [*_demands_dropped(case), *_subjects_replaced(case), *_examples_dropped(case), *_lines_dropped(case)]
     if points:
         return failed(rule, f"tests ask less than they did, in {counted(len(points), 'place')}", points)
     return passed(
@@ -149,6 +156,16 @@ def _demands_dropped(case: Case) -> Iterator[str]:
         is_gone = not any(heir.is_helper == old.is_helper for heir in succession.heirs)
         if not (is_gone or _is_a_repair(old, case)):
             yield from _before_and_after(old, succession)
+
+
+def _subjects_replaced(case: Case) -> Iterator[str]:
+    for path, (old, new) in case.changes.test_files.items():
+        of_the_product = (node for node in old.imports if not _OF_THE_TESTS.search(syntax.text(node)))
+        imported = {name for node in of_the_product for name in syntax.identifiers(node)}
+        called = {syntax.callee(node) for test in old.tests for node in syntax.walk(test.node)}
+        defined = {it.name for it in syntax.functions(new.root)} - {it.name for it in syntax.functions(old.root)}
+        for name in sorted(imported & called & defined):
+            yield f"{path}: `{name}` was imported, and is now a function of this file"
 
 
 def _is_a_repair(test: WrittenTest, case: Case) -> bool:
