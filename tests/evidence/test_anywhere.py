@@ -163,6 +163,12 @@ class TestRenames:
         repo.commit({"post.py": CODE.replace("price", "cost"), "tests/test_post.py": OLD_TEST.replace("price", "cost")})
         assert (measure(repo, "--kind=refactor", f"--issue={issue}")["verdict"] == "objected") == objects
 
+    def test_an_import_that_both_sides_drop_is_no_rename(self, repo):
+        files = {"post.py": CODE, "tests/test_post.py": OLD_TEST}
+        on_main(repo, {name: f"from typing import List\n\nNone if List else 0\n{text}" for name, text in files.items()})
+        repo.commit(files)
+        assert measure(repo, "--kind=refactor")["verdict"] == "proven"
+
     @pytest.mark.parametrize(("cents", "verdict"), [("900", "proven"), ("9", "objected")])
     def test_they_follow_a_module_that_moves_and_still_judge_it(self, repo, cents, verdict):
         repo.git("rm", "--quiet", "post.py", "tests/test_post.py")

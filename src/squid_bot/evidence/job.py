@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from squid_bot.evidence.containment import own_program
 from squid_bot.evidence.edit import Edit, FileChange
 from squid_bot.evidence.measuring.experiment import Experiment
 from squid_bot.evidence.measuring.measurements import Measurements
@@ -16,13 +17,7 @@ from squid_bot.evidence.measuring.proof import try_mutants, try_the_old_code
 from squid_bot.evidence.reading.changes import Changes
 from squid_bot.evidence.workbench import Recipe, Trial, Workbench
 
-# The edit controls the working directory and what is on PYTHONPATH, so neither may supply this program's modules.
-PROGRAM = (
-    sys.executable,
-    "-E",
-    "-c",
-    "import sys; sys.path.remove(''); from squid_bot.evidence.job import main; main()",
-)
+PROGRAM = own_program(__name__)
 RESULT_MARK = b"\nsquid-bot measured: "
 
 

@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -173,19 +172,21 @@ class Workbench:
             env["SQUID_PROBE_COVER"] = "1" * bool(marks)
             for stale in self._junit_files():
                 stale.unlink()
-            start = partial(self._start, env | {"TMPDIR": scratch} if is_contained else env, seconds)
+            argv = ("sh", "-c", without_linters(self._recipe.command))
             with self._laid_out(tree, hits):
                 began = time.monotonic()
-                exit_code, output = contained(start, (self._root, Path(scratch))) if is_contained else start()
+                exit_code, output = self._start(
+                    contained(argv, self._root, Path(scratch)) if is_contained else argv, env, seconds
+                )
                 paths = [path for path in {*self._edit.paths, *tree} if tree.get(path, True)]
                 found = read_reports(reports, self._root, paths, self._junit_files())
             reached = {int(it.name) for it in hits.iterdir() if it.name.isdecimal()}
             reached |= {number for number, mark in enumerate(marks) if (mark.path, mark.line) in found.covered}
         return _trial_of(found, exit_code, time.monotonic() - began, frozenset(reached), output)
 
-    def _start(self, env: Mapping[str, str], seconds: float) -> tuple[int | None, str]:
+    def _start(self, argv: Sequence[str], env: Mapping[str, str], seconds: float) -> tuple[int | None, str]:
         try:
-            done = run_program(("sh", "-c", without_linters(self._recipe.command)), seconds, env=env, cwd=self._root)
+            done = run_program(argv, seconds, env=env, cwd=self._root)
         except TooSlow:
             return None, f"it did not finish in {seconds:.0f} s"
         lines = [line for line in decoded(done.out[-2000:] + b"\n" + done.err[-2000:]).splitlines() if line.strip()]

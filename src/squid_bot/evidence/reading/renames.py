@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from tree_sitter import Node
+
 from squid_bot.evidence.reading import syntax
 from squid_bot.evidence.reading.changes import Changes
 from squid_bot.evidence.reading.written_tests import TestFile, WrittenTest, read_tests
@@ -19,7 +21,8 @@ class Renames:
         for source in changes.sources:
             stem = {PurePosixPath(source.path).stem}
             old, new = (syntax.identifiers(root) | stem if root else set() for root in (source.old, source.new))
-            self._gone |= old - new
+            borrowed = _words_in(read_tests(source.path, source.change.old).imports)
+            self._gone |= old - new - (borrowed - stem)
             self._fresh |= new - old
 
     @cached_property
@@ -40,10 +43,10 @@ class Renames:
         found = {}
         for old, new in self._pairs:
             content = self._changes.edit.old(old.path) or b""
-            imported = {word for node in old.imports for word in re.findall(r"[\w$-]+", syntax.text(node))}
-            if imported & self._gone:
+            if _words_in(old.imports) & self._gone:
                 homes = [new, *(now.file for was, now in self._moved_tests if was.file.path == old.path)]
-                found[old.path] = new.path, _with_imports_of(homes, read_tests(old.path, self._renamed(content)))
+                renamed = read_tests(old.path, self._renamed(content))
+                found[old.path] = new.path, _with_imports_of(homes, renamed, self._gone)
             elif self._renamed(content) != content:
                 found[old.path] = new.path, self._renamed(content)
         return found
@@ -80,7 +83,15 @@ class Renames:
                 yield old, heir
 
 
-def _with_imports_of(files: list[TestFile], old: TestFile) -> bytes:
-    imports = b"\n".join(dict.fromkeys(node.text or b"" for file in files for node in file.imports))
+def _words_in(nodes: list[Node]) -> set[str]:
+    return {word for node in nodes for word in re.findall(r"[\w$-]+", syntax.text(node))}
+
+
+def _with_imports_of(files: list[TestFile], old: TestFile, gone: set[str]) -> bytes:
+    """An old import stays if the old tests need something of it that the new ones no longer import."""
+    new = [node for file in files for node in file.imports]
+    missing = _words_in([it for it in syntax.parts(old.root) if it not in old.imports]) - _words_in(new)
+    kept = [it for it in old.imports if syntax.identifiers(it) & missing and not _words_in([it]) & gone]
+    imports = b"\n".join(dict.fromkeys(node.text or b"" for node in (*new, *kept)))
     spans = [(node.start_byte, node.end_byte, b"" if number else imports) for number, node in enumerate(old.imports)]
     return syntax.with_replacements(old.content, spans)
