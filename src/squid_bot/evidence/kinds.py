@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import get_args
 
 from squid_bot.config.schema import KindLabels
@@ -25,8 +26,13 @@ _PREFIXES: dict[str, WorkKind] = {
 
 
 def kind_by_label(labels: Iterable[str], settings: KindLabels) -> WorkKind | None:
-    present = {label.casefold() for label in labels}
-    return next((kind for kind in KINDS if present & {it.casefold() for it in getattr(settings, kind)}), None)
+    kinds = filter(None, (_kinds_by_label(settings).get(label.casefold()) for label in labels))
+    return min(kinds, key=KINDS.index, default=None)
+
+
+@cache
+def _kinds_by_label(settings: KindLabels) -> dict[str, WorkKind]:
+    return {label.casefold(): kind for kind in reversed(KINDS) for label in getattr(settings, kind)}
 
 
 def kind_claimed_in(text: str) -> WorkKind | None:
