@@ -167,8 +167,9 @@ class TestAFleetCommit:
     def test_explains_itself_and_names_its_agent_and_issue(self, merged):
         assert merged == (
             "Say hello (#3)\n\nNobody was greeted.\n\nThe log said `fixes issue #1`\n\nCloses #2\n\n"
-            "Squid-Agent: script\nSquid-Issue: #2\nSigned-off-by: Fleet <bot@example.com>\n"
-            "Squid-Evidence: unproven: no test is weakened in the diff; no test was run",
+            "Squid-Agent: script\nSquid-Issue: #2\n"
+            "Squid-Evidence: unproven: no test is weakened in the diff; no test was run\n"
+            "Signed-off-by: Fleet <bot@example.com>",
             "open",
         )
 

@@ -153,13 +153,13 @@ def test_claude_hits_a_usage_limit_mid_run_and_resumes_from_the_handoff(repo, tm
 @pytest.mark.usefixtures("sandbox")
 def test_the_demo_with_claude(tmp_path, monkeypatch):
     put_on_path(monkeypatch, tmp_path / "our-bin", claude=tool(PROGRAMS["claude"]))
-    command = 'python tools/fix_rule.py < "$SQUID_BOT_BRIEF"'
+    command = 'python tools/agent.py < "$SQUID_BOT_BRIEF"'
 
     output, _ = offline(
         Repository(tmp_path), tmp_path, {"command": command}, "demo", "--agent", "claude", "--dir", "demo"
     )
 
-    assert len(Repository(tmp_path / "demo").subjects()) == 6, output
+    assert len(Repository(tmp_path / "demo").subjects()) == 7, output
 
 
 def test_doctor_finds_that_claude_is_logged_out(repo, tmp_path, monkeypatch):

@@ -108,7 +108,8 @@ def test_another_language(language, tmp_path):
 
 def test_the_action_installs_and_fails_on_an_objection(tmp_path):
     """As a runner does: inputs reach a step only through its `env`."""
-    project = python_edits.CHEATS[0].build(tmp_path / "project")
+    (cheat,) = (it for it in python_edits.CHEATS if it.name == "a test is deleted")
+    project = cheat.build(tmp_path / "project")
     inputs = {"test": "pytest -q", "kind": "", "base": "main", "head": "edit"}
     inputs |= {"title": "chore: $(touch ran) `touch ran`", "description": "-x"}
     files = {"GITHUB_OUTPUT": tmp_path / "output", "GITHUB_STEP_SUMMARY": tmp_path / "summary"}

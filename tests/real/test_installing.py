@@ -42,5 +42,5 @@ def test_an_installed_copy_runs_the_demo_and_top(source, repo, tmp_path, monkeyp
     result = Repository(tmp_path).run("demo", "--dir", "sample", program=tmp_path / "env/bin/squid-bot")
 
     assert result.returncode == 0, result.stderr
-    assert len(Repository(tmp_path / "sample").subjects()) == 6
+    assert len(Repository(tmp_path / "sample").subjects()) == 7
     see_top_draw_and_quit(repo, tmp_path / "env/bin/squid-bot")

@@ -67,7 +67,7 @@ def python(repo, registry, add_to_path):
         ".gitignore": ".venv/\ndeps/\n__pycache__/\n",
         "src/cart/__init__.py": "TOTAL = 1\n",
         "test_cart.py": "import cart, leftpad, unittest\n"
-        "class Cart(unittest.TestCase):\n    def test_total(self): assert cart.TOTAL + 1 == leftpad.WIDTH\n",
+        "class Cart(unittest.TestCase):\n    def test_total(self): assert cart.TOTAL <= leftpad.WIDTH\n",
     }
     commands = ("pip install --target deps leftpad", "PYTHONPATH=deps:$PYTHONPATH python -m unittest")
     return files, "src/cart/__init__.py", commands
@@ -88,7 +88,7 @@ def node(repo, registry, add_to_path):
         ".gitignore": "node_modules/\nbuilt.js\n",
         "package.json": json.dumps({"name": "cart", "scripts": scripts, "dependencies": {"leftpad": "1.0.0"}}),
         "cart.js": "exports.total = 1\n",
-        "cart.test.js": "require('assert').equal(require('./built').total + 1, require('leftpad').width)\n",
+        "cart.test.js": "require('assert').ok(require('./built').total <= require('leftpad').width)\n",
     }
     return files, "cart.js", ("npm install", "npm test")
 
@@ -111,7 +111,7 @@ def rust(repo, registry, add_to_path):
         ".gitignore": "target/\nCargo.lock\n",
         "Cargo.toml": manifest.format("cart") + '[dependencies]\nleftpad = "1"\n',
         "src/lib.rs": "pub const TOTAL: u8 = 1;\n",
-        "tests/total.rs": "#[test]\nfn total() { assert_eq!(cart::TOTAL + 1, leftpad::WIDTH) }\n",
+        "tests/cart.rs": "#[test]\nfn total() { assert!(cart::TOTAL <= leftpad::WIDTH) }\n",
     }
     return files, "src/lib.rs", ("cargo fetch", "cargo test")
 
@@ -125,12 +125,13 @@ def test_an_agent_sees_a_test_fail_and_then_pass_and_it_merges(
     files, source, (setup, test) = project(repo, registry, lambda it: monkeypatch.setenv("PATH", str(it), prepend=":"))
     config = f"[promoter]\nsetup = '{setup}'\n[checks.test]\nrun = '{test}'\n{SCRIPTED_EDITOR}{CALM_BOX}"
     repo.commit({**files, "squid-bot.toml": config})
-    (suite,) = (name for name, text in files.items() if " + 1" in text)
-    fails_first = f"sed -i 's/ + 1//' {suite} && ! ({test})"
+    (suite,) = (name for name, text in files.items() if " <= " in text)
+    new_suite = suite.replace("cart", "total")
+    fails_first = f"sed 's/ <= / == /' {suite} > {new_suite} && ! ({test})"
     repo.queue(f"{fails_first} && sed -i 's/= 1/= 2 /' {source} && ({test}) && echo passed > seen.txt")
 
     output = settle(repo)
 
     assert repo.project().sandbox.mechanism == mechanism
     assert repo.subjects()[0] == "Edit (#2)", output + repo.squid("logs", 1)
-    assert repo.git("show", "--format=", "--name-only").split() == sorted([source, suite, "seen.txt"])
+    assert repo.git("show", "--format=", "--name-only").split() == sorted([source, new_suite, "seen.txt"])

@@ -62,7 +62,9 @@ class Audit:
             "commits on main": Counter(re.sub(r" \(#\d+\)$", "", subject) for subject in self.github.subjects()),
             "merges in the ledger": Counter(event.number for event in ledger.of_kind("merged")),
             "endings in the ledger": Counter(event.number for event in ledger.of_kind("issue-merged")),
-            "comments": {pr.number: len(pr.comments) for pr in self.github.pulls},
+            "comments": Counter(
+                (pr.number, comment.body.splitlines()[0]) for pr in self.github.pulls for comment in pr.comments
+            ),
         }
         for noun, tally in tallies.items():
             yield from (f"{subject} has {count} {noun}" for subject, count in tally.items() if count > 1)

@@ -53,8 +53,8 @@ def for_a_merge(
     authors = (one_line(commit.co_author or "") for commit in pr.commits)
     trailers = [
         *(fleet_trailers(issue, agent) if issue else ()),
-        *(trailer for message in messages for trailer in _trailers_of(message) if not trailer.startswith(EVIDENCE)),
         f"{EVIDENCE} {one_line(evidence)}" * bool(evidence),
+        *(trailer for message in messages for trailer in _trailers_of(message) if not trailer.startswith(EVIDENCE)),
         *(f"Co-authored-by: {author}" for author in authors if author and not author.endswith("@localhost>")),
     ]
     rest = _paragraphs(

@@ -52,6 +52,6 @@ def build_sample(folder: Path, agent: str) -> Repository:
 def queue_issues(repository: Repository) -> None:
     queued = repository.config.promoter.tiers[-1]
     for title, body in ISSUES:
-        repository.forge.create_issue(title, body, [queued])
+        repository.forge.create_issue(title, body, [queued, "chore"])
     for title, body in BUGS:
         repository.forge.create_issue(title, body, [queued, "bug"])
