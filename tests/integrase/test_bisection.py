@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from squid_bot.checks.trials import TrialResult
-from squid_bot.integrase import screening
+from squid_bot.checks.results import TrialResult
+from squid_bot.integrase import bisection
 
 
 def screen(prs, verdict_on):
@@ -10,15 +10,15 @@ def screen(prs, verdict_on):
     main, waiting, blamed, attempts, now = frozenset(), list(prs), [], {}, 0
     while waiting:
         trees = [main.union(waiting[:count]) for count in range(len(waiting) + 1)]
-        match screening.examine([attempts.setdefault(tree, []) for tree in trees]):
-            case screening.Test(position):
+        match bisection.examine([attempts.setdefault(tree, []) for tree in trees]):
+            case bisection.Test(position):
                 now += 1
                 attempts[trees[position]].append(TrialResult(verdict_on(trees[position], now), now))
-            case screening.Cleared(position):
+            case bisection.Cleared(position):
                 main, waiting = trees[position], waiting[position:]
-            case screening.FirstIsGuilty():
+            case bisection.FirstIsGuilty():
                 blamed.append(waiting.pop(0))
-            case screening.MainIsBad():
+            case bisection.MainIsBad():
                 break
     return main, blamed, now
 
@@ -43,4 +43,4 @@ def test_a_main_that_does_not_pass_alone_blames_nobody(count, way):
 
 def test_a_pass_of_main_from_before_an_outage_is_no_alibi():
     main, first = [TrialResult("passed", 1)], [TrialResult("unknown", 2), TrialResult("unknown", 3)]
-    assert screening.examine([main, first]) == screening.Test(0)
+    assert bisection.examine([main, first]) == bisection.Test(0)

@@ -87,7 +87,7 @@ def test_a_member_that_is_held_after_the_trial_does_not_let_the_others_through_o
     )
     move_main(github)
     bot.tick()
-    eventually(lambda: (bot.integrase._trials.collect(), bot.events("verified"))[1])
+    eventually(lambda: (bot.integrase.screener.collect(), bot.events("verified"))[1])
     provides.label("shepherd:hold")
     settle(bot)
     assert (needs.merged, provides.merged) == (False, False)

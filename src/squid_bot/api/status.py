@@ -9,7 +9,7 @@ from squid_bot.box.status import read_box, red_reason
 from squid_bot.clock import local_time, start_of_day
 from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER, running_loops, silent_since
 from squid_bot.fleet.repository import Repository
-from squid_bot.promoter.queue import in_order
+from squid_bot.promoter.queue import in_order, taking_turns
 from squid_bot.store.launching import MAX_FAILURES_IN_A_ROW, Gate
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.scorecard import spent_since
@@ -85,13 +85,14 @@ class StatusQueries:
     def entries(self, items: list[IssueRecord], gate: Gate) -> list[Entry]:
         now, is_up = self._repository.clock.now(), PROMOTER in self.running()
         turn = (gate.described() or "it is next") if is_up or gate.paused else "it launches when the fleet runs"
+        waiting = taking_turns(items, self._repository.store.verdicts(), now)
 
         def reason_of(item: IssueRecord) -> str:
             if item.unlabelled_at is not None:
                 return "it has lost its label, and is dropped unless that comes back"
-            return item.reason or (
-                f"it is tried again at {local_time(item.not_before)}" if item.not_before > now else turn
-            )
+            if item.not_before > now and not item.reason:
+                return f"it is tried again at {local_time(item.not_before)}"
+            return item.reason or (turn if gate.paused else waiting.get(item.issue, turn))
 
         return [Entry(item.issue, item.title, item.state, reason_of(item)) for item in items]
 

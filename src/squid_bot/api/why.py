@@ -24,7 +24,8 @@ def explain(repository: Repository, status: StatusQueries, number: int) -> Expla
     queue, gate = status.issues()
     live = next((item for item in queue if number in (item.issue, item.pr)), None)
     item = live or repository.store.item_for(number)
-    issue = status.entries([item], gate)[0] if item else None
+    entries = status.entries([item] if item and not live else queue, gate)
+    issue = next((entry for entry in entries if item and entry.number == item.issue), None)
     record = next((it for it in status.pulls() if it.number == (item.pr if item else number)), None)
     if record and (item is None or item.state == IssueState.IN_PR):
         subject, next_up = entry_of(record), _next_for_pr(record, repository.clock.now(), fleets=item is not None)

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.results import Outcomes, TreeResults
 from squid_bot.clock import DAY, Clock
 from squid_bot.config import schema
 from squid_bot.errors import NotFound, Refused
@@ -25,6 +27,25 @@ WATCH_SECONDS = 5  # for a job that is killed, and so rings no bell
 KEEP_RUNS = 400 * DAY  # reports look back a year at most
 
 
+class SharedPass(NamedTuple):
+    """Of main together with several pull requests."""
+
+    commit: str
+    tree: str
+    pulls: tuple[int, ...]
+
+
+class Batches(Protocol):
+    """Whoever tests waiting pull requests together, with these same checks."""
+
+    def will_test(self, number: int, head: str, has_a_slot: bool) -> bool: ...
+
+    def pass_for(self, head: str, tip: str) -> SharedPass | None: ...
+
+    def is_landing(self, tip: str) -> bool:
+        """Whether a batch that has passed is about to move main on from this tip."""
+
+
 class LocalChecks:
     def __init__(
         self,
@@ -32,6 +53,7 @@ class LocalChecks:
         records: LocalRecords,
         branches: Branches,
         jobs: CheckJobs,
+        results: TreeResults,
         ledger: Ledger,
         clock: Clock,
         width: int,
@@ -41,6 +63,7 @@ class LocalChecks:
         self._records = records
         self._branches = branches
         self._jobs = jobs
+        self._results = results
         self._ledger = ledger
         self._clock = clock
         self._recipe = jobs.recipe(checks)
@@ -56,27 +79,29 @@ class LocalChecks:
         run = replace(runs[-1].run, changed_by_draft=runs[-1].run.on_draft and skipped_any)
         return CommitChecks(commit, checks, (run,), first_seen_at=runs[0].run.created_at)
 
-    def take_turn(self) -> Outlook:
+    def take_turn(self, batches: Batches | None = None) -> Outlook:
         before = self._records.active_runs(), self._records.runs.keys()
         tips = self._branches.tips()
         pulls = [pull for pull in self._records.pulls.on("open") if pull.branch in tips]
-        self._advance(tips[self._branches.base], [replace(pull, head=tips[pull.branch]) for pull in pulls])
+        pulls = [replace(pull, head=tips[pull.branch]) for pull in pulls]
+        self._advance(tips[self._branches.base], pulls, batches)
         active = self._records.active_runs()
         wake_at = self._clock.now() + WATCH_SECONDS if active else None
         return Outlook(bool(active), wake_at, has_news=before != (active, self._records.runs.keys()))
 
-    def _advance(self, base_tip: str, pulls: list[LocalPull]) -> None:
+    def _advance(self, base_tip: str, pulls: list[LocalPull], batches: Batches | None) -> None:
         heads, clone = {pull.number: pull.head for pull in pulls}, self._branches.clone
         for record in self._records.active_runs():
             head = heads.get(record.pr) if record.pr else base_tip
             self._follow(record, current=(record.run.head, record.recipe) == (head, self._recipe))
-        self._queue_if_due(base_tip, None)
+        if not (batches and batches.is_landing(base_tip)):
+            self._queue_if_due(base_tip, None)
         for pull in pulls:
             with suppress(GitError):  # the reading shows that pull request as unreadable
                 clone.bring(pull.head)
                 if not clone.merge(base_tip, pull.head).conflicts:
                     self._queue_if_due(pull.head, pull)
-        self._launch(base_tip)
+        self._launch(base_tip, batches)
         if self._clock.now() >= self._prune_at:
             self._prune_at = self._clock.now() + DAY
             self._prune(in_use={*heads.values(), *clone.history(base_tip, BASE_HISTORY)})
@@ -159,32 +184,68 @@ class LocalChecks:
         conclusion = None if state == "pending" else state
         return Check(name, state, conclusion, run.id, job_id, attempt=run.attempt, created_at=self._clock.now())
 
-    def _launch(self, base_tip: str) -> None:
-        active = self._records.active_runs()
+    def _launch(self, base_tip: str, batches: Batches | None) -> None:
+        """Main goes first: while it has no result, no failure can be told from its own."""
+        active = sorted(self._records.active_runs(), key=lambda record: record.pr is not None)
         room = self._width - sum(record.launched for record in active)
-        for record in active:
-            if not record.launched and room > 0:
-                room -= self._begin(record, base_tip)
+        for record in (record for record in active if not record.launched):
+            run = record.run
+            if batches and record.pr and run.attempt == 1 and not run.on_draft:
+                if shared := batches.pass_for(run.head, base_tip):
+                    self._take_over(record, shared)
+                    continue
+                if batches.will_test(record.pr, run.head, has_a_slot=room > 0):
+                    continue
+            room -= self._begin(record, base_tip, has_a_slot=room > 0)
 
-    def _begin(self, record: LocalRun, base_tip: str) -> bool:
-        tested = record.tested or self._commit_to_test(record, base_tip)
-        if tested is None or not self._pending_checks(record):
+    def _take_over(self, record: LocalRun, shared: SharedPass) -> None:
+        """Its base is no commit of main's, so that it merges only as part of that batch."""
+        record = replace(record, run=replace(record.run, tested_base=shared.commit), tested=shared.commit)
+        others = listing(f"#{number}" for number in shared.pulls if number != record.pr)
+        self._finish(self._with_known_passes(record, shared.tree), f", together with {others}" * bool(others))
+
+    def _begin(self, record: LocalRun, base_tip: str, has_a_slot: bool) -> bool:
+        """Whether it took the slot. A check that has passed on its tree needs none."""
+        tree = self._tree_to_test(record, base_tip)
+        if tree is None or not self._pending_checks(record):
             self._records.runs.delete(record.run.id)  # it is due again once the conflict is gone
             return False
+        record = self._with_known_passes(record, tree)
+        if self._pending_checks(record) and not has_a_slot:
+            return False
         run = replace(record.run, tested_base=record.run.tested_base or base_tip)
+        if not self._pending_checks(record):
+            self._finish(replace(record, run=run), ", on files that were tested before")
+            return False
+        tested = record.tested or self._commit_to_test(record, base_tip, tree)
         self._start(self._records.runs.put(replace(record, run=run, tested=tested, launched=True)))
         return True
 
-    def _commit_to_test(self, record: LocalRun, base_tip: str) -> str | None:
+    def _tree_to_test(self, record: LocalRun, base_tip: str) -> str | None:
+        clone = self._branches.clone
+        if record.tested or record.pr is None:
+            return clone.tree_of(record.tested or record.run.head)
+        merged = clone.merge(base_tip, record.run.head)
+        return None if merged.conflicts else merged.tree
+
+    def _commit_to_test(self, record: LocalRun, base_tip: str, tree: str) -> str:
         head, clone = record.run.head, self._branches.clone
         if record.pr is None or clone.is_ancestor(base_tip, head):
             return head
-        merged = clone.merge(base_tip, head)
-        if merged.conflicts:
-            return None
-        commit = clone.commit(merged.tree, (base_tip, head), f"Test merge of #{record.pr}")
+        commit = clone.commit(tree, (base_tip, head), f"Test merge of #{record.pr}")
         clone.keep(f"refs/squid/tested/{record.pr}", commit)
         return commit
+
+    def _with_known_passes(self, record: LocalRun, tree: str) -> LocalRun:
+        def as_known(job: Check) -> Check:
+            check = self._checks.get(job.name) if job.state == "pending" else None
+            known = self._results.pass_of(tree, check) if check else None
+            if known is None:
+                return job
+            now = self._clock.now()
+            return replace(job, state="success", conclusion="success", url=known.log, started_at=now, completed_at=now)
+
+        return replace(record, jobs=tuple(map(as_known, record.jobs)))
 
     def _pending_checks(self, record: LocalRun) -> dict[str, schema.CheckSettings]:
         pending = {job.name for job in record.jobs if job.state == "pending"}
@@ -210,34 +271,28 @@ class LocalChecks:
                     superseded=not current,
                 )
 
-    def _record_results(
-        self, record: LocalRun, outcomes: Mapping[str, tuple[StepResult | None, Path]], superseded: bool
-    ) -> None:
+    def _record_results(self, record: LocalRun, outcomes: Outcomes, superseded: bool) -> None:
+        judged = self._results.judge(outcomes, were_checks=True) if record.recipe == self._recipe else {}
+        tree = self._branches.clone.tree_of(record.tested or record.run.head)
+        jobs = [_concluded(job, outcomes.get(job.name), self._clock.now()) for job in record.jobs]
         with self._records.transaction():
-            jobs = [
-                self._conclude(job, outcomes.get(job.name)) if job.state == "pending" else job for job in record.jobs
-            ]
-            record = replace(record, jobs=tuple(jobs))
-            failed = [job.name for job in record.latest_jobs if job.failed]
-            passed = [job.name for job in record.latest_jobs if job.state == "success"]
-            run = replace(record.run, finished=True, conclusion="failure" if failed else "success")
-            self._records.runs.put(replace(record, run=run))
-            if not (superseded and record.pr):
-                verdict = f"{listing(failed)} failed" if failed else f"{listing(passed)} passed"
-                self._ledger.add("checked", record.pr, f"{self._subject(record)}: {verdict}", run=run.id)
+            for name, result in judged.items():
+                if result.verdict != "unknown":
+                    self._results.record(tree, self._checks[name], result)
+            self._finish(replace(record, jobs=tuple(jobs)), is_news=not (superseded and record.pr))
 
-    def _conclude(self, job: Check, outcome: tuple[StepResult | None, Path] | None) -> Check:
-        result, log = outcome or (None, None)
-        if log and job.job_id:
-            self._records.logs.put(JobLog(job.job_id, str(log)))
-            job = replace(job, url=str(log))
-        if result is None:
-            return replace(job, state="cancelled", conclusion="cancelled", completed_at=self._clock.now())
-        state = "success" if result.ok else "failure"
-        conclusion = "timed_out" if result.status == "timed_out" else state
-        return replace(
-            job, state=state, conclusion=conclusion, started_at=result.started_at, completed_at=result.ended_at
-        )
+    def _finish(self, record: LocalRun, how: str = "", is_news: bool = True) -> None:
+        failed = [job.name for job in record.latest_jobs if job.failed]
+        passed = [job.name for job in record.latest_jobs if job.state == "success"]
+        run = replace(record.run, finished=True, conclusion="failure" if failed else "success")
+        with self._records.transaction():
+            self._records.runs.put(replace(record, run=run))
+            for job in record.jobs:
+                if job.url and job.job_id:
+                    self._records.logs.put(JobLog(job.job_id, job.url))
+            if is_news:
+                verdict = f"{listing(failed)} failed" if failed else f"{listing(passed)} passed"
+                self._ledger.add("checked", record.pr, f"{self._subject(record)}: {verdict}{how}", run=run.id)
 
     def _subject(self, record: LocalRun) -> str:
         return f"PR #{record.pr}" if record.pr else f"{self._branches.base} at {record.run.head[:8]}"
@@ -245,3 +300,15 @@ class LocalChecks:
 
 def _job_name(record: LocalRun) -> str:
     return f"{record.run.id}.{record.run.attempt}"
+
+
+def _concluded(job: Check, outcome: tuple[StepResult | None, Path] | None, now: float) -> Check:
+    if job.state != "pending":
+        return job
+    result, log = outcome or (None, None)
+    job = replace(job, url=str(log) if log else None)
+    if result is None:
+        return replace(job, state="cancelled", conclusion="cancelled", completed_at=now)
+    state = "success" if result.ok else "failure"
+    conclusion = "timed_out" if result.status == "timed_out" else state
+    return replace(job, state=state, conclusion=conclusion, started_at=result.started_at, completed_at=result.ended_at)

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from squid_bot.agents.catalog import SCRIBE, agent_named
 from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.results import TreeResults
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import CheckSettings, Config
 from squid_bot.evidence import cache, job
-from squid_bot.evidence.commands import command_for_tests
+from squid_bot.evidence.commands import command_for_tests, without_linters
 from squid_bot.evidence.edit import Edit
 from squid_bot.evidence.kinds import NEEDS_PROOF, kind_by_its_files
 from squid_bot.evidence.measuring.measurements import Measurements
@@ -56,7 +57,8 @@ class Plan:
 
 
 class Stage:
-    def __init__(self, config: Config, paths: StatePaths, clone: Clone, jobs: CheckJobs) -> None:
+    def __init__(self, config: Config, paths: StatePaths, clone: Clone, jobs: CheckJobs, results: TreeResults) -> None:
+        self._results = results
         self._config = config
         self._paths = paths
         self._clone = clone
@@ -162,6 +164,7 @@ class Stage:
             step, log = self._jobs.finish(name, [STEP])[STEP]
             if step and step.ok and (result := job.result_in(read_if_there(log))):
                 cache.keep(result.trials, cache.prepared(self._paths.trials))
+                self._share_the_pass(plan, result.measurements)
                 return result.measurements
         said = one_line(" ".join(decoded(read_if_there(log)[-2000:]).replace("##[error]", "").splitlines()[-3:]), 240)
         was_cut_off = step is None or (step.name != SETUP and step.status in ("killed", "timed_out"))
@@ -169,6 +172,12 @@ class Stage:
             return Measurements(dishonest=f"the trials were cut off {MOST_ATTEMPTS} times: {said}")
         cause = "setup failed" if step and step.name == SETUP else "the trials could not be made"
         return Measurements(trouble=f"{cause}: {said}")
+
+    def _share_the_pass(self, plan: Plan, measured: Measurements) -> None:
+        assert plan.check
+        command = shell_line(plan.check.run)
+        if measured.head_passed and without_linters(command) == command:
+            self._results.record_pass(self._clone.tree_of(plan.head), plan.check)
 
     def _start(self, name: str, plan: Plan) -> None:
         assert plan.recipe

@@ -37,6 +37,7 @@ def _facts(receipt: Receipt) -> str:
         "command": receipt.command
         and f"{receipt.command} ({receipt.seconds:.0f} s of trials, {receipt.suite_seconds:.0f} s for the suite)",
         "checks": ", ".join(f"{name} {state}" for name, state in receipt.checks.items()),
+        "covered by": receipt.covered_by,
         "the agent claims": receipt.claim,
         "waived by": "the owner" * (receipt.verdict == "waived"),
         "approved by": receipt.approved_by,

@@ -101,7 +101,7 @@ class Daemon:
         self.turns.only_pulls = numbers = integrase.on_their_way()
         pauses = list(SETTLING_PAUSES)
         while integrase.is_screening or (pauses and numbers & integrase.on_their_way()):
-            integrase.wait_for_the_trial()
+            integrase.wait_for_the_trials()
             last_event = ledger.last_id()
             self.one_pass()
             if any(event.kind == "merged" for event in ledger.after(last_event)):

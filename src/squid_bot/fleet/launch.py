@@ -1,6 +1,6 @@
 """Reads the conditions that the gate judges, and hands a permit to each issue that it allows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace as with_changes
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from squid_bot.fleet.treasurer import Treasurer
 from squid_bot.outlook import Outlook
 from squid_bot.promoter import agents
 from squid_bot.promoter.brief import load_template
-from squid_bot.promoter.queue import in_order, may_launch
+from squid_bot.promoter.queue import in_order, may_launch, taking_turns
 from squid_bot.store.launching import AgentStanding, Gate, Permit
 from squid_bot.store.states import Cause, EndedBy, IssueState, WaitsFor
 from squid_bot.store.store import LIVE, Store
@@ -61,7 +61,7 @@ class Launcher:
         permitted = dict(self.permits)  # before the records, so that a launch in between is counted at least once
         items = self._store.items.on(LIVE)
         while True:
-            ready = [item for item in self._ready(items) if item.issue not in permitted]
+            ready = self._ready(items, permitted)
             conditions, next_up = self._conditions(items, box, ready, permitted)
             verdict = gate(with_changes(conditions, launching=len(permitted)))
             if verdict.cause or next_up is None:
@@ -85,9 +85,11 @@ class Launcher:
         subjects = (it.subject for it in self._store.setbacks.all() if it.holds_at(self._clock.now()))
         return {subject.number for subject in subjects if subject.kind == Kind.ISSUE}
 
-    def _ready(self, items: list[IssueRecord]) -> list[IssueRecord]:
+    def _ready(self, items: list[IssueRecord], permitted: Container[int] = ()) -> list[IssueRecord]:
         now, held_back = self._clock.now(), self._held_back()
-        return [item for item in in_order(items) if may_launch(item, now) and item.issue not in held_back]
+        sound = [item for item in in_order(items) if item.issue not in held_back]
+        waiting = taking_turns(sound, self._store.verdicts(), now, permitted)
+        return [it for it in sound if may_launch(it, now) and it.issue not in waiting and it.issue not in permitted]
 
     def _runs_going(self, items: list[IssueRecord]) -> list[Run]:
         """One that has ended takes no worker, however long its push takes."""

@@ -13,6 +13,8 @@ from squid_bot.box.slots import Pool
 from squid_bot.box.status import read_box
 from squid_bot.checks.check_jobs import OWN_CHECKS, CheckJobs
 from squid_bot.checks.local_checks import LocalChecks
+from squid_bot.checks.results import TreeResults
+from squid_bot.checks.trials import Trials
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.config.load import load_config
 from squid_bot.config.paths import StatePaths
@@ -146,12 +148,16 @@ class Repository:
         return CheckJobs(self.config.promoter, self.paths, self.clone, self.environment)
 
     @cached_property
+    def tree_results(self) -> TreeResults:
+        return TreeResults(self.config, self.check_jobs, self.store, self.clock)
+
+    @cached_property
     def local_checks(self) -> LocalChecks | None:
         """None where the forge has a CI of its own."""
         if self.github:
             return None
         records, width = LocalRecords(self.store.database), self.environment.pool.size
-        parts = (records, self._branches, self.check_jobs, self.store.ledger, self.clock)
+        parts = (records, self._branches, self.check_jobs, self.tree_results, self.store.ledger, self.clock)
         return LocalChecks(self.config.checks, *parts, width)
 
     def history(self, max_requests: float = math.inf) -> History:
@@ -176,7 +182,8 @@ class Repository:
         fixers = Fixers(
             self.config, self.paths, self.root, environment, partial(read_box, self.host), self.store.ledger
         )
-        return Integrase(self.config, self.forge, self.store, self.clone, self.check_jobs, fixers, self.clock)
+        trials, slots = Trials(self.check_jobs, self.tree_results, self.store), self.environment.pool.size
+        return Integrase(self.config, self.forge, self.store, self.clone, trials, slots, fixers, self.clock)
 
     @cached_property
     def promoter(self) -> "Promoter":
@@ -184,7 +191,7 @@ class Repository:
 
         runner, read_its_box = self._where_runs_go
         parts = (self.config, self.paths, self.forge, self.store, self.clone, runner, self.check_jobs)
-        return Promoter(*parts, lambda: read_its_box().verdict == "RED", self.clock)
+        return Promoter(*parts, self.tree_results, lambda: read_its_box().verdict == "RED", self.clock)
 
     @cached_property
     def launcher(self) -> "Launcher":

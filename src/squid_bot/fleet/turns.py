@@ -6,7 +6,7 @@ from functools import cached_property
 from squid_bot.clock import MINUTE
 from squid_bot.errors import ServiceError
 from squid_bot.fleet.chores import Chores
-from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER
+from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER, running_loops
 from squid_bot.fleet.news import News
 from squid_bot.fleet.pressure import PressureSampler
 from squid_bot.fleet.reader import ForgeReader
@@ -90,7 +90,8 @@ class RepositoryTurns:
             case Kind.READING:
                 return self._read()
             case Kind.CHECKS if repository.local_checks:
-                return repository.local_checks.take_turn()
+                is_screened = self.merges or INTEGRASE in running_loops(repository.paths)
+                return repository.local_checks.take_turn(repository.integrase.batching if is_screened else None)
             case Kind.ISSUE:
                 return self._issue_turn(subject.number, reading)
             case Kind.LAUNCH:

@@ -13,10 +13,12 @@ from squid_bot.integrase.decisions import Decision, NeedsFix, Release, Rerun, Re
 from squid_bot.integrase.facts import Facts, fixes_main, last_results
 from squid_bot.store.states import PullState
 from squid_bot.text import listing
-from squid_bot.triage.model import MERGE_CHECK, Digest, Failure
+from squid_bot.triage.model import CAUSE_UNKNOWN, MERGE_CHECK, Digest, Failure
 
 QUIET_DRAFT_SECONDS = 60  # how long a draft waits for its first check to show
 RUN_START_SECONDS = 2 * MINUTE  # how long a forge may take to start a run
+
+WATCH_SECONDS = 30  # for a trial that is killed, and so rings no bell
 
 INFRA_RERUNS = 3
 FLAKE_RERUNS = 1
@@ -114,6 +116,9 @@ def needs_fix(reason: str, digest: Digest, pr: PullRequest, facts: Facts) -> Nee
 def failed_checks(pr: PullRequest, facts: Facts) -> Decision | None:
     failures = _blocking_failures(pr, facts)
     if real := [failure for failure in failures if failure.triage == "real"]:
+        if pr.number in facts.second_tries:
+            reason = f"{_names(real)} failed, which may be chance, so it is tried again on this box"
+            return Wait(PullState.RERUNNING, reason, 6 * HOUR, moves_alone=True, until=facts.now + WATCH_SECONDS)
         return needs_fix(f"{_names(real)} failed", Digest(pr.number, pr.head, tuple(real)), pr, facts)
     if stuck := [failure for failure in failures if failure.needs_owner]:
         # An approval is given run by run, but a billing block stops every pull request at once.
@@ -157,7 +162,8 @@ def _cut_off(check: Check) -> Failure:
 
 def _tolerated(failure: Failure, pr: PullRequest, facts: Facts) -> bool:
     """An optional check that fails in the same way on main."""
-    return failure.triage == "main" and failure.check not in facts.required and _fails_on_main(failure, facts)
+    is_known_alike = failure.triage == "main" and not failure.reason.startswith(CAUSE_UNKNOWN)
+    return is_known_alike and failure.check not in facts.required and _fails_on_main(failure, facts)
 
 
 def _fails_on_main(failure: Failure, facts: Facts) -> bool:
@@ -270,7 +276,8 @@ def unscreened(pr: PullRequest, facts: Facts) -> Wait | None:
 
 def is_tested_on_tip(pr: PullRequest, facts: Facts, tip_since: float) -> bool:
     record = facts.record(pr)
-    if record.updated_from and record.update_onto == facts.base.tip and record.update_requested_at is None:
+    was_updated = record.updated_from and record.update_onto == facts.base.tip and record.update_requested_at is None
+    if was_updated and not facts.checks_are_batched:  # a batch's pass is of more than main and this head
         return True
     required = [check for name in facts.required for check in pr.checks.named(name) if check.state == "success"]
     for check in required:

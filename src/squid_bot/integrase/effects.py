@@ -25,7 +25,7 @@ from squid_bot.integrase.decisions import (
     Wait,
 )
 from squid_bot.integrase.facts import Facts
-from squid_bot.integrase.policy import flaw_in_approval
+from squid_bot.integrase.policy import flaw_in_approval, joins_the_batch
 from squid_bot.integrase.update_line import is_first_after
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.states import PullState
@@ -157,7 +157,18 @@ def record_after(pr: PullRequest, decision: Decision, facts: Facts) -> PullRecor
         first_in_line=is_first_after(before, decision),
         was_enqueued=before.was_enqueued or (pr.enqueued and before.state == Merge.state),
         blamed_on_main=tuple(sorted({*before.blamed_on_main, *_blamed_on_main(pr, facts)})),
+        joins_batch=joins_the_batch(pr, decision, facts),
+        covered_by=_covering_pass(pr, facts) if isinstance(decision, Merge) else before.covered_by,
     )
+
+
+def _covering_pass(pr: PullRequest, facts: Facts) -> str:
+    main = f"{facts.base.name} at {facts.base.tip[:8]}"
+    if facts.screen is None:
+        return f"its own checks; they may have run on an older {facts.base.name}"
+    if not (batch := facts.screen.cleared) or batch[0].number != pr.number:
+        return f"its own checks, on {main}"
+    return f"a pass on tree {batch[-1].tree[:8]}: {main} plus " + ", ".join(f"#{link.number}" for link in batch)
 
 
 def _marks_after(pr: PullRequest, decision: Decision, facts: Facts) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ class BatchLink(Struct, frozen=True):
     tree: str
     number: int = 0  # the pull request that this link adds
     head: str = ""
+    joined_at: float = 0
 
 
 class Blame(Struct, frozen=True):
@@ -72,6 +73,10 @@ class Facts:
     unmended_on_main: tuple[str, ...] = ()  # checks that really failed there, and have not passed since
     screen: Screen | None = None  # None without `verify`
     line: Line = Line()
+    checks_are_batched: bool = False  # `verify` is the checks themselves, so a batch's pass is each member's
+    main_is_in_doubt: bool = False  # a failure there has yet to be confirmed on this box
+    second_tries: frozenset[int] = frozenset()  # the pull requests whose failure has yet to be confirmed
+    yielding: Mapping[int, str] = field(default_factory=dict)  # why a pull request must let another merge first
 
     @property
     def merge_method(self) -> MergeMethod:
@@ -103,7 +108,7 @@ class Facts:
     @property
     def main_health(self) -> Health:
         if self.failing_on_main:
-            return "red"
+            return "unknown" if self.main_is_in_doubt else "red"
         return "green" if any(last_results(self.base, name) for name in self.required) else "unknown"
 
     @property

@@ -13,6 +13,7 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.integrase.facts import Facts, ran_to_its_end, results_on
 from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.main_repair import CulpritFinder, MainReruns, Remedies, SortedFailures, sort_failures
+from squid_bot.integrase.second_tries import MAIN, SecondTries
 from squid_bot.outlook import Outlook
 from squid_bot.store.states import IssueState, PullState
 from squid_bot.store.store import REVERTED, Store
@@ -66,6 +67,7 @@ class MainWatch:
     forge: Forge
     store: Store
     digests: LazyDigests
+    second_tries: SecondTries
     reruns: MainReruns
     finder: CulpritFinder
     remedies: Remedies
@@ -95,7 +97,11 @@ class MainWatch:
         commit = failing[0] if failing else tip
         required = any(check.failed and check.name in facts.required for check in commit.checks)
         found = [f for f in self.digests.of_commit(commit).failed if not facts.ignores(f.check)] if required else []
-        failures = sort_failures(commit, found, self.reruns.forgiven(commit))
+        self.second_tries.collect(MAIN)
+        tried = self.second_tries.of_main(commit, found)
+        if self.second_tries.tend(MAIN, tried.due):
+            return None, Outlook(True, self.clock.now() + WATCH_SECONDS)
+        failures = sort_failures(commit, tried.failures, self.reruns.forgiven(commit))
         outlook = (
             Outlook(busy=True) if found and commit is not tip and tip.running else self.reruns.tend(commit, failures)
         )
@@ -188,6 +194,7 @@ class MainWatch:
         seconds = self.clock.now() - incident.started_at
         with self.store.transaction():
             self._keep(None)
+            self.store.main.put(replace(self.store.main.get(), recovered_at=self.clock.now()))
             self.store.ledger.add(
                 "main-green", None, f"{main} is green again after {duration(seconds)}", seconds=seconds
             )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from squid_bot.checks.trials import Commands, Trials
+from squid_bot.checks.results import Commands
+from squid_bot.checks.trials import Trials
 from squid_bot.clock import Clock
 from squid_bot.config.schema import CheckSettings, Config, Shepherd
 from squid_bot.evidence.protection import Protection
@@ -28,6 +29,7 @@ TOPIC = "recovery:reruns"
 RETRY = Choice("retry", "Try again", "run those checks again, with a fresh budget")
 
 MOST_SUSPECTS = 200
+_OWNER = "recovery"  # of its trials
 
 
 @dataclass(frozen=True)
@@ -126,13 +128,13 @@ class CulpritFinder:
 
     def search(self, green: str | None, red: str, failures: Sequence[Failure], seen_by_ci: bool) -> CulpritSearch:
         """Takes one step, and is called again until it has finished."""
-        self._trials.collect()
+        self._trials.collect(_OWNER)
         self._clone.bring(red)
         history = self._clone.history(red, MOST_SUSPECTS + 1)[::-1]
         if green not in history:
             return CulpritSearch(())
         line = history[history.index(green) :]
-        if self._trials.running():
+        if self._trials.running(_OWNER):
             return CulpritSearch(line[1:], finished=False)
         # CI has judged both ends. A failure that only `verify` sees may be older than the green one.
         for commands in self._ways_to_test(failures) if len(line) > 2 or not seen_by_ci else ():
@@ -141,8 +143,8 @@ class CulpritFinder:
         return CulpritSearch(line[1:] if seen_by_ci else ())
 
     def stop(self) -> None:
-        self._trials.abandon()
-        self._trials.collect()
+        self._trials.abandon(_OWNER)
+        self._trials.collect(_OWNER)
 
     def _ways_to_test(self, failures: Sequence[Failure]) -> list[Commands]:
         """Just the failed tests are quickest, if they run here at all."""
@@ -170,10 +172,10 @@ class CulpritFinder:
     def _verdict(self, commit: str, commands: Commands) -> str | None:
         """None when it had to start a trial to find out. A single failure may be a flake, so it takes two."""
         tree = self._clone.tree_of(commit)
-        attempts = self._trials.attempts(tree, commands)
+        attempts = self._trials.results.attempts(tree, commands)
         if attempts and [attempt.verdict for attempt in attempts] != ["failed"]:
             return attempts[-1].verdict
-        self._trials.start(commit, tree, commands, f"{commit[:8]}, to find what broke main")
+        self._trials.start(_OWNER, commit, tree, commands, f"{commit[:8]}, to find what broke main")
         return None
 
 

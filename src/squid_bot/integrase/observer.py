@@ -22,9 +22,11 @@ from squid_bot.integrase.lazy_digests import LazyDigests
 from squid_bot.integrase.main_health import main_history
 from squid_bot.integrase.policy import is_labelled
 from squid_bot.integrase.screening import Screener
+from squid_bot.integrase.second_tries import SecondTries, SecondTry
 from squid_bot.integrase.update_line import line_of
 from squid_bot.store.pulls import MainRecord, PullRecord
 from squid_bot.store.questions import APPROVAL, DROP
+from squid_bot.store.right_of_way import merges_held_back
 from squid_bot.store.states import PullState
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.subjects import Kind, Subject
@@ -40,6 +42,7 @@ class PullsView:
     facts: Facts
     main: MainRecord
     fault: SquidError | None  # the first that was met in asking about one of them
+    second_tries: dict[int, SecondTry]  # that are due
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class PullFacts:
     dependency_states: dict[Reference, DependencyState] = field(default_factory=dict)
     objection: str | None = None
     fault: SquidError | None = None
+    second_try: SecondTry | None = None
 
 
 class PullObserver:
@@ -63,8 +67,11 @@ class PullObserver:
         clone: Clone,
         digests: LazyDigests,
         screener: Screener | None,
+        second_tries: SecondTries,
         clock: Clock,
     ) -> None:
+        self._checks_are_batched = screener is not None and config.shepherd.verify is None
+        self._second_tries = second_tries
         self._screener = screener
         self._history = main_history(store)
         self._settings = config.shepherd
@@ -93,6 +100,7 @@ class PullObserver:
         ]
         in_line = [it for it in known.values() if it.first_in_line or it.state == PullState.BEHIND]
         troubled = self.troubled() if in_line else ()
+        history, due = self._history.get(), {it.pr.number: it.second_try for it in seen if it.second_try}
         facts = Facts(
             now=self._clock.now(),
             settings=self._settings,
@@ -102,17 +110,22 @@ class PullObserver:
             digests={it.pr.number: it.digest for it in seen if it.digest},
             dependencies=dependencies,
             objections={it.pr.number: it.objection for it in seen if it.objection},
-            unmended_on_main=self._history.get().unmended(snapshot.base),
+            unmended_on_main=history.unmended(snapshot.base),
             screen=self._screener.facts(snapshot.base) if self._screener else None,
             line=line_of((record for record in in_line if record.number not in troubled), self._clock.now()),
             dependency_states={number: state for it in seen for number, state in it.dependency_states.items()},
+            checks_are_batched=self._checks_are_batched,
+            main_is_in_doubt=self._screener is not None and history.incident is None,
+            second_tries=frozenset(due),
+            yielding=merges_held_back(list(fleet.values()), known, self._clock.now()),
         )
         main = _main_after(self._store.main.get(), facts)
         # A merge whose outcome could not be read may have happened.
         in_doubt = sum(record.state == Merge.state and number not in dependencies for number, record in known.items())
         unverified = len(main.unverified_merges) + min(in_doubt, self._settings.max_unverified_merges - 1)
         facts = with_changes(facts, unverified_merges=unverified * main.runs_checks)
-        return PullsView([it.pr for it in seen], facts, main, next((it.fault for it in seen if it.fault), None))
+        fault = next((it.fault for it in seen if it.fault), None)
+        return PullsView([it.pr for it in seen], facts, main, fault, due)
 
     def troubled(self) -> set[int]:
         """The pull requests whose turns hang, or fail repeatedly. They must hold up no other."""
@@ -160,7 +173,11 @@ class PullObserver:
             must_ask = about_to_merge or pr.enqueued or self._objections.get(pr.number)
             objection = self._objection(item, pr.number) if item and must_ask else None
             self._objections[pr.number] = objection
-            return PullFacts(pr, record, self._digests.of(pr, base) if wanted else None, states, objection)
+            if not wanted:
+                return PullFacts(pr, record, None, states, objection)
+            digest = self._digests.of(pr, base)
+            found = self._second_tries.of_pull(pr, base.tip, digest.failed, is_the_fleets=item is not None)
+            return PullFacts(pr, record, replace(digest, failed=found.failures), states, objection, None, found.due)
         except SquidError as error:
             if isinstance(error, ServiceError) and error.retry_at:
                 raise
@@ -237,6 +254,7 @@ def _main_after(main: MainRecord, facts: Facts) -> MainRecord:
         unverified_merges=_still_unverified(main.unverified_merges, facts.base, awaited),
         awaited=awaited,
         seen=tuple(seen)[:MOST_COMMITS_REMEMBERED],
+        recovered_at=main.recovered_at,
     )
 
 

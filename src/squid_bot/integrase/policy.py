@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.config.schema import Shepherd
 from squid_bot.forge import labels
-from squid_bot.forge.model import Base, CommitChecks, Label, PullRequest, Reference
+from squid_bot.forge.model import Base, Check, CommitChecks, Label, PullRequest, Reference
 from squid_bot.forge.references import absence_of, spelled
 from squid_bot.integrase import check_rules, matrix_rules, update_line
 from squid_bot.integrase.decisions import Decision, Dequeue, Merge, Release, UpdateBranch, Wait
@@ -160,7 +160,10 @@ def enqueued(pr: PullRequest, facts: Facts) -> Wait | None:
 
 def red_main(pr: PullRequest, facts: Facts) -> Wait | None:
     if facts.failing_on_main and not fixes_main(pr):
-        reason = f"{facts.base.name} is red: {listing(facts.failing_on_main)} failed"
+        main, names = facts.base.name, listing(facts.failing_on_main)
+        reason = f"{main} is red: {names} failed"
+        if facts.main_is_in_doubt:
+            reason = f"{names} failed on {main}, which may be chance"
         return Wait(PullState.WAITING_ON_MAIN, reason, 6 * HOUR, facts.main_is_running, common_cause="main")
     return None
 
@@ -200,6 +203,14 @@ def method_switched_off(pr: PullRequest, facts: Facts) -> Wait | None:
     return Wait(PullState.BLOCKED, reason, patience=0, common_cause="method")
 
 
+def yielding(pr: PullRequest, facts: Facts) -> Wait | None:
+    """To merge now would undo the work of the agent that is resolving another's conflict."""
+    is_ahead = facts.record(pr).first_in_line or fixes_main(pr)
+    if pr.number in facts.yielding and not is_ahead:
+        return Wait(PullState.YIELDING, facts.yielding[pr.number], DAY, until=facts.now + 10 * MINUTE)
+    return None
+
+
 def mergeability_unknown(pr: PullRequest, facts: Facts) -> Wait | None:
     if pr.mergeable is None:
         record, reason = facts.record(pr), "the forge is still working out whether it merges cleanly"
@@ -234,6 +245,7 @@ RULES: tuple[Callable[[PullRequest, Facts], Decision | None], ...] = (
     too_many_unverified,
     blocked_by_forge,
     method_switched_off,
+    yielding,
     update_line.behind,
     check_rules.unscreened,
     mergeability_unknown,
@@ -247,6 +259,16 @@ def decide(pr: PullRequest, facts: Facts) -> Decision:
     if refusal and refusal.action == decision.state and refusal.circumstances == circumstances(pr, facts):
         return after_refusal(refusal) if facts.now < _retry_at(refusal) else decision
     return decision
+
+
+def joins_the_batch(pr: PullRequest, decision: Decision, facts: Facts) -> bool:
+    """Whether it lacks nothing but the first run of its checks, for which a batch's trial can stand."""
+    if not facts.checks_are_batched or decision.state != PullState.CHECKING or pr.draft or fixes_main(pr):
+        return False
+    if any(run.attempt > 1 for run in pr.checks.runs):
+        return False
+    passed = CommitChecks(pr.head, tuple(Check(name, "success") for name in facts.required))
+    return decide(replace(pr, checks=passed), facts).state in (PullState.SCREENING, PullState.SCREENED, Merge.state)
 
 
 def circumstances(pr: PullRequest, facts: Facts) -> str:

@@ -5,15 +5,16 @@ from dataclasses import replace as with_changes
 
 from msgspec.structs import replace
 
-from squid_bot.checks.check_jobs import CheckJobs
-from squid_bot.checks.trials import Trials, verify_commands
+from squid_bot.checks.trials import Trial, Trials, verify_commands
 from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import Refused, SquidError
 from squid_bot.forge.model import PullRequest, Reading
 from squid_bot.forge.protocol import Denied, Forge, NotYet, Stale
 from squid_bot.git.clone import Clone
-from squid_bot.integrase.decisions import Decision, Merge, NeedsFix, Release, UpdateBranch, Wait
+from squid_bot.integrase import screening, second_tries
+from squid_bot.integrase.batching import Batching
+from squid_bot.integrase.decisions import Decision, Merge, NeedsFix, Release, Rerun, UpdateBranch, Wait
 from squid_bot.integrase.effects import Contended, Effects, MergeLock, record_after
 from squid_bot.integrase.facts import Facts, fixes_main
 from squid_bot.integrase.fixers import Fixers
@@ -23,7 +24,8 @@ from squid_bot.integrase.main_repair import CulpritFinder, MainReruns, Remedies
 from squid_bot.integrase.observer import PullObserver
 from squid_bot.integrase.policy import after_refusal, circumstances, decide, is_in_flight, is_labelled, plan
 from squid_bot.integrase.records import KEEP_RECORDS, Deadlines, PullRecords
-from squid_bot.integrase.screening import Screener
+from squid_bot.integrase.screening import Screener, Traffic
+from squid_bot.integrase.second_tries import MAIN, SecondTries
 from squid_bot.outlook import Outlook
 from squid_bot.store.pulls import PullRecord, Refusal
 from squid_bot.store.states import PullState
@@ -38,20 +40,30 @@ _ABOUT_TO_MERGE = (PullState.MERGING, PullState.MERGEABILITY_UNKNOWN)
 
 class Integrase:
     def __init__(
-        self, config: Config, forge: Forge, store: Store, clone: Clone, jobs: CheckJobs, fixers: Fixers, clock: Clock
+        self,
+        config: Config,
+        forge: Forge,
+        store: Store,
+        clone: Clone,
+        trials: Trials,
+        slots: int,
+        fixers: Fixers,
+        clock: Clock,
     ) -> None:
         self._forge = forge
         self._store = store
         self._clock = clock
         self._fixers = fixers
         verify, digests = verify_commands(config, forge.runs_checks_here), LazyDigests(forge, store, config, clock)
-        self._trials = Trials("screening", config, jobs, store, clock)
-        self.screener = Screener(verify, self._trials, clone, store, clock) if verify else None
-        self._observer = PullObserver(config, forge, store, clone, digests, self.screener, clock)
+        self._trials = trials
+        self.screener = Screener(verify, trials, clone, store, clock, slots) if verify else None
+        self.batching = Batching(self.screener, store, clock) if self.screener and verify is config.checks else None
+        self._second_tries = tries = SecondTries(config, forge.runs_checks_here, trials, clone)
+        self._observer = PullObserver(config, forge, store, clone, digests, self.screener, tries, clock)
         reruns = MainReruns(config.shepherd, forge, store, clock)
         remedies = Remedies(config, forge, store, clone)
-        finder = CulpritFinder(verify, Trials("recovery", config, jobs, store, clock), clone)
-        self._main_watch = MainWatch(config.shepherd, forge, store, digests, reruns, finder, remedies, clock)
+        finder = CulpritFinder(verify, trials, clone)
+        self._main_watch = MainWatch(config.shepherd, forge, store, digests, tries, reruns, finder, remedies, clock)
         self._effects = Effects(forge, store)
         self._deadlines = Deadlines(forge, store, clock)
         self._records = PullRecords(forge, store, self._deadlines, clock)
@@ -72,23 +84,29 @@ class Integrase:
         ours = [pr for pr in reading.snapshot.pull_requests if is_labelled(pr) or pr.number in fleets | known]
         places = self.screener.places() if self.screener else {}
         ours.sort(key=lambda pr: (places.get(pr.number, len(places)), not fixes_main(pr), pr.number))
-        return [*sorted(known - {pr.number for pr in ours}), *(pr.number for pr in ours)]
+        gone = (known | self._second_tries.subjects()) - {MAIN, *(pr.number for pr in ours)}
+        return [*sorted(gone), *(pr.number for pr in ours)]
 
     def pull_turn(self, number: int, reading: Reading) -> Outlook:
         snapshot = reading.snapshot
         self.unsettled.discard(number)
         if self._deadlines.apply_answers([pr for pr in snapshot.pull_requests if pr.number == number], shared=False):
             snapshot = self._forge.snapshot(number)
+        self._second_tries.collect(number)
         view = self._observer.read(snapshot, only={number})
         if not view.prs:
+            self._second_tries.tend(number, None)
             return self._retire(number)
         others = [(pr, self._store.pulls.get(pr.number)) for pr in snapshot.pull_requests if pr.ready_at is not None]
-        in_flight = sum(is_in_flight(pr, it.state) for pr, it in others if it and pr.number != number)
+        in_flight = sum(
+            is_in_flight(pr, it.state) for pr, it in others if it and pr.number != number and not it.joins_batch
+        )
         ((pr, decision),) = plan(view.prs, view.facts, in_flight + self._being_released(reading, number))
         self._judged[number] = (pr, decision)
         if view.fault:
             self._effects.note(pr, decision, view.facts)
             raise view.fault
+        self._second_tries.tend(number, view.second_tries.get(number) if decision.state == Rerun.state else None)
         main_has_moved = not self.merge_lock.is_current(reading.merges)
         if _needs_the_lock(decision) or (main_has_moved and decision.state == PullState.SCREENED):
             return self._merge_if_still_right(number, reading)
@@ -189,15 +207,16 @@ class Integrase:
     def screening_turn(self, reading: Reading) -> Outlook:
         if self.screener is None:
             return Outlook()
-        self._trials.collect()
         base, prs = reading.snapshot.base, reading.snapshot.pull_requests
-        before = self.screener.facts(base)
+        self.screener.collect()
+        before, batch = self.screener.facts(base), self.screener.batch
         waiting = self._in_the_batch(reading, {link.number for link in before.cleared})
         if not self.merge_lock.is_current(reading.merges) or not all(map(self._is_judged, waiting)):
             return Outlook(self.is_screening, tentative=True)  # their turns, or the next reading, wake it again
-        outlook = self.screener.tend(base, waiting, {pr.number: pr.head for pr in prs})
+        traffic = self.batching.traffic(reading.snapshot, waiting) if self.batching else Traffic()
+        outlook = self.screener.tend(base, waiting, {pr.number: pr.head for pr in prs}, traffic)
         after = with_changes(self.screener.facts(base), tip_since=before.tip_since)
-        return with_changes(outlook, has_news=after != before)
+        return with_changes(outlook, has_news=after != before or self.screener.batch.suspects != batch.suspects)
 
     def queue_turn(self, reading: Reading) -> Outlook:
         self._deadlines.follow_common_causes()
@@ -210,8 +229,11 @@ class Integrase:
         records, troubled = {record.number: record for record in self._store.pulls.on(LIVE)}, self._observer.troubled()
 
         def belongs(pr: PullRequest) -> bool:
-            state = records[pr.number].state if pr.number in records and records[pr.number].head == pr.head else None
-            return state in _AWAITING_THE_BATCH or (state in _ABOUT_TO_MERGE and pr.number in cleared)
+            record = records.get(pr.number)
+            if record is None or record.head != pr.head:
+                return False
+            is_merging_with_it = record.state in _ABOUT_TO_MERGE and pr.number in cleared
+            return record.joins_batch or record.state in _AWAITING_THE_BATCH or is_merging_with_it
 
         return [pr for pr in reading.snapshot.pull_requests if pr.number not in troubled and belongs(pr)]
 
@@ -232,19 +254,25 @@ class Integrase:
 
     @property
     def is_screening(self) -> bool:
-        return self._trials.running() is not None
+        return bool(self._awaited_trials())
 
-    def wait_for_the_trial(self) -> None:
-        self._trials.wait()
+    def wait_for_the_trials(self) -> None:
+        for trial in self._awaited_trials():
+            self._trials.wait(trial)
+
+    def _awaited_trials(self) -> list[Trial]:
+        return [*self._trials.all_running(screening.OWNER), *self._trials.all_running(second_tries.OWNER)]
 
     def on_their_way(self) -> set[int]:
-        return self.unsettled | {it.number for it in self._store.pulls.on(LIVE) if it.state in _AWAITING_THE_BATCH}
+        in_the_batch = {it.number for it in self._store.pulls.on(LIVE) if it.state in _AWAITING_THE_BATCH}
+        return self.unsettled | in_the_batch | (self._second_tries.subjects() - {MAIN})
 
     def forget_denials(self) -> None:
         self._records.forget_denials()
 
     def prune(self) -> None:
         self._records.prune()
+        self._trials.results.prune()
         self._fixers.prune(self._clock.now() - KEEP_RECORDS, set(map(int, self._store.pulls.keys(LIVE))))
 
 

@@ -16,13 +16,14 @@ from squid_bot.forge.model import Issue, PullRequest, Snapshot, new_requests, op
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import topic_of
-from squid_bot.promoter.policy import IssueFacts
+from squid_bot.promoter.policy import IssueFacts, has_tried_to_resolve, is_stuck_on_checks
 from squid_bot.promoter.receipts import Receipts
 from squid_bot.store.questions import DROP, Question
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
 from squid_bot.store.subjects import Kind, Subject
-from squid_bot.store.work import IssueRecord
+from squid_bot.store.work import MOST_FILES, IssueRecord
+from squid_bot.text import clean
 
 
 class IssueObserver:
@@ -65,18 +66,22 @@ class IssueObserver:
         if item.labelled:
             seen = with_changes(seen, item=replace(item, unlabelled_by_person=not pr.has_from_a_writer(labels.MERGE)))
         seen = self._with_feedback(self._with_head(seen, pr), pr)
-        if item.state != IssueState.IN_PR:
+        if item.state != IssueState.IN_PR and not is_stuck_on_checks(item):
             return seen
         main = reading.base.tip if reading else self._history.main()
         fit = self._history.fit(item.issue, pr.head, main)
-        if item.approved_head == pr.head:
-            return with_changes(seen, fit=fit)
+        seen = with_changes(seen, fit=fit, main_recovered_at=self._store.main.get().recovered_at)
+        if conflicts := tuple(map(clean, fit.merged.conflicts[:MOST_FILES])):
+            is_new = not has_tried_to_resolve(self._store.runs.on(str(item.issue)), main)
+            seen = with_changes(seen, item=replace(seen.item, contested=conflicts), is_new_conflict=is_new)
+        if item.approved_head == pr.head or item.state != IssueState.IN_PR:
+            return seen
         protected = self._protection.among(self._history.changed_between(main, fit.merged.tree), main)
         plan, receipt = self._receipts.look_up(seen.item, pr, main)
         reviewer = next(
             (run.agent for run in reversed(self._store.runs.on(str(item.issue))) if run.task.kind == "review"), ""
         )
-        seen = with_changes(seen, fit=fit, protected=protected, plan=plan, receipt=receipt)
+        seen = with_changes(seen, protected=protected, plan=plan, receipt=receipt)
         return with_changes(seen, review=self._review_of(seen.item), reviewer=reviewer)
 
     def _question_about(self, item: IssueRecord) -> Question | None:

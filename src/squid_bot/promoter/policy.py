@@ -1,5 +1,6 @@
 """What to do next with one issue. Pure."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import APPROVAL, DROP, Choice, Question
 from squid_bot.store.receipts import Receipt
 from squid_bot.store.states import IssueState, WaitsFor
-from squid_bot.store.work import IssueRecord, Task
+from squid_bot.store.work import IssueRecord, Run, Task
 from squid_bot.text import listing
 from squid_bot.triage.model import Digest, render
 
@@ -32,7 +33,7 @@ GO_AHEAD = Choice("retry", "Go ahead", "launch it without what it depends on")
 # Moving an issue between tiers can take two steps, and it has no label in between.
 UNLABELLED_RUN_SECONDS = 30  # then its run is stopped, to go on if the label comes back
 UNLABELLED_SECONDS = HOUR  # then it is dropped
-_NO_FAULT = (WaitsFor.CHECKS, WaitsFor.REVIEW, WaitsFor.NOTHING)
+_NO_FAULT = (WaitsFor.CHECKS, WaitsFor.REVIEW, WaitsFor.MAIN, WaitsFor.NOTHING)
 VERDICT_SECONDS = MINUTE  # how long a review waits for integrase's first word on a head
 CHECKS_SECONDS = 30 * MINUTE  # and for running checks, whose failure would waste it
 
@@ -59,6 +60,8 @@ class IssueFacts:
     reviewer: str = ""  # the agent that last reviewed it
     branch_deleted: bool = False  # and its pull request is closed
     merge_undone: bool = False  # its pull request merged, and main no longer has that change
+    main_recovered_at: float = 0
+    is_new_conflict: bool = False  # main has moved into its way since any run last tried to resolve it
 
 
 def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
@@ -90,7 +93,21 @@ def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
             or _evidence(seen, pr, settings)
             or _review(seen, pr)
         )
-    return _about_dependencies(seen) or _while_waiting(seen)
+    return _about_dependencies(seen) or _after_main_recovered(seen) or _while_waiting(seen)
+
+
+def is_stuck_on_checks(item: IssueRecord) -> bool:
+    task = item.task
+    return item.state == IssueState.ASKING and task.kind == "fix" and bool(task.digest) and not task.continues
+
+
+def _after_main_recovered(seen: IssueFacts) -> Decision | None:
+    """What no agent could fix may have been main's fault."""
+    item, fit = seen.item, seen.fit
+    if not (is_stuck_on_checks(item) and fit and fit.behind and seen.main_recovered_at > item.head_seen_at):
+        return None
+    reason = "main has recovered, so it is checked again"
+    return Queue(reason, Task("resolve")) if fit.merged.conflicts else decisions.TakeInMain(reason)
 
 
 def _while_waiting(seen: IssueFacts) -> Decision:
@@ -200,7 +217,14 @@ def _repair(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> De
         return None
     conflicts = pr.mergeable is False or bool(seen.fit and seen.fit.merged.conflicts)
     task = Task("resolve" if conflicts else "fix", verdict.digest, verdict.report)
-    return within_fix_budget(seen.item, task, f"PR #{pr.number} needs a fix: {verdict.reason}", settings, seen.now)
+    reason = f"PR #{pr.number} needs a fix: {verdict.reason}"
+    if seen.is_new_conflict:  # losing a race is nobody's fault
+        return Queue(reason, task)
+    return within_fix_budget(seen.item, task, reason, settings, seen.now)
+
+
+def has_tried_to_resolve(runs: Iterable[Run], main: str) -> bool:
+    return any(run.task.kind == "resolve" and run.start.base == main for run in runs)
 
 
 def within_fix_budget(

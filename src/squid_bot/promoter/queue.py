@@ -1,10 +1,12 @@
 """Which labelled issues may launch, and in what order. Pure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal
 
 from squid_bot.forge.labels import FIXES_MAIN
 from squid_bot.forge.model import Issue, Reference
+from squid_bot.promoter.collisions import put_off
+from squid_bot.store.right_of_way import Verdicts, resolves_held_back
 from squid_bot.store.states import IssueState
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import listing
@@ -57,6 +59,14 @@ def in_order(items: Iterable[IssueRecord]) -> list[IssueRecord]:
 def may_launch(item: IssueRecord, now: float) -> bool:
     is_queued = item.state == IssueState.QUEUED and item.unlabelled_at is None
     return is_queued and not item.reason and item.not_before <= now
+
+
+def taking_turns(
+    items: Sequence[IssueRecord], verdicts: Verdicts, now: float, launching: Container[int] = ()
+) -> dict[int, str]:
+    """Those that could launch, but wait for other work on the same files. Each has its reason."""
+    ready = [item for item in items if may_launch(item, now) and item.issue not in launching]
+    return put_off(ready, items, launching) | resolves_held_back(items, verdicts, now, launching)
 
 
 def stranded(items: Sequence[IssueRecord]) -> list[IssueRecord]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.results import TreeResults
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.errors import SquidError
@@ -37,12 +38,13 @@ class Receipts:
     store: Store
     clone: Clone
     jobs: CheckJobs
+    results: TreeResults
 
     @cached_property
     def _stage(self) -> "Stage":
         from squid_bot.evidence.stage import Stage  # slow to import, and `status` does not need it
 
-        return Stage(self.config, self.paths, self.clone, self.jobs)
+        return Stage(self.config, self.paths, self.clone, self.jobs, self.results)
 
     def look_up(self, item: IssueRecord, pr: PullRequest, main: str) -> "tuple[Plan, Receipt | None]":
         """What is to be measured, and the receipt if it has been."""
@@ -123,4 +125,5 @@ def brought_up_to_date(receipt: Receipt, item: IssueRecord, store: Store, pr: Pu
         usd=None if None in costs else round(sum(filter(None, costs)), 4),
         checks={check.name: check.state for check in merged.checks.checks} if merged else {},
         commit=merged.merge_commit if merged else None,
+        covered_by=verdict.covered_by if merged and (verdict := store.pulls.get(merged.number)) else "",
     )

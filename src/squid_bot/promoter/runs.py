@@ -10,23 +10,26 @@ from squid_bot.agents.runner import RED_NOTICE, Runner, RunState
 from squid_bot.clock import DAY, MINUTE, Clock, duration
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import PromoterSettings
-from squid_bot.errors import ServiceError
+from squid_bot.errors import ServiceError, SquidError
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.brief import Briefs
+from squid_bot.promoter.collisions import names_a_file
 from squid_bot.promoter.debrief import ABANDONED, Debrief
 from squid_bot.promoter.decisions import Ask, AwaitChecks, Publish, Queue, Reviewed
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import Items
 from squid_bot.promoter.judging import judge
+from squid_bot.promoter.policy import has_tried_to_resolve
 from squid_bot.promoter.publisher import Overtaken, Publisher
 from squid_bot.promoter.queue import WORKING_LABEL
 from squid_bot.store.launching import Permit
 from squid_bot.store.states import IssueState
-from squid_bot.store.store import Store
-from squid_bot.store.work import IssueRecord, Run, RunWatch, Task
-from squid_bot.text import one_line
+from squid_bot.store.store import LIVE, Store
+from squid_bot.store.work import MOST_FILES, IssueRecord, Run, RunWatch, Task
+from squid_bot.text import clean, one_line
 
 CHECKPOINT_SECONDS = 5 * MINUTE
+LOOK_SECONDS = 1  # between looks at which files a run has touched
 _DOING = {
     "edit": "editing",
     "fix": "fixing",
@@ -71,7 +74,11 @@ class Runs:
             return
         # A session that has just failed may be the cause, so the next run starts a new one.
         resumes = earlier.session if earlier and earlier.agent == agent and earlier.outcome != "failed" else None
-        charged = (now,) if task.kind in ("fix", "resolve") and not earlier else ()
+        lost_a_race = start.conflicts and not has_tried_to_resolve(self.store.runs.on(str(item.issue)), start.base)
+        is_a_fix = task.kind == "fix" or (task.kind == "resolve" and not lost_a_race)
+        charged = (now,) if is_a_fix and not earlier else ()
+        if start.conflicts:
+            item = replace(item, contested=tuple(map(clean, start.conflicts[:MOST_FILES])), claimed_at=now)
         item = replace(item, fix_runs=(*(started for started in item.fix_runs if started > now - DAY), *charged))
         if item.run is None:
             self.forge.add_label(item.issue, WORKING_LABEL)
@@ -119,8 +126,25 @@ class Runs:
         due = self.clock.now() >= max(run.watch.at, run.started_at) + CHECKPOINT_SECONDS
         if run.task.kind != "review" and (due or (turned and box_is_red)):
             run = self._checkpoint(run, elapsed=CHECKPOINT_SECONDS if due else 0)
+        if run.task.kind == "edit":
+            self._note_its_files(item, run)
         if run.watch.looping_seconds >= self.settings.max_unchanged_minutes * MINUTE:
             self.stop(item, f"it went on for {duration(run.watch.looping_seconds)} without changing a file")
+
+    def _note_its_files(self, item: IssueRecord, run: Run) -> None:
+        """For the queued issues that name them. A look costs a snapshot, so it is taken less often as a run ages."""
+        now, tree = self.clock.now(), run.watch.tree
+        is_due = now - run.watch.files_seen_at >= max(LOOK_SECONDS, (now - run.started_at) / 4)
+        if is_due and not run.host and any(it.run is None and names_a_file(it) for it in self.store.items.on(LIVE)):
+            self.store.runs.put(replace(run, watch=replace(run.watch, files_seen_at=now)))
+            with suppress(SquidError):  # its checkpoints report that
+                tree = checkpoint.tree if (checkpoint := self.runner.checkpoint(run)) else tree
+        files = tuple(dict.fromkeys([*item.files, *self._files_of(run, tree)]))[:MOST_FILES] if tree else item.files
+        if files != item.files:
+            self.store.items.put(replace(item, files=files))
+
+    def _files_of(self, run: Run, tree: str) -> tuple[str, ...]:
+        return tuple(map(clean, self.history.changed_between(run.start.base, tree)[:MOST_FILES]))
 
     def _checkpoint(self, run: Run, elapsed: float) -> Run:
         """Time is counted in checkpoints, so hours of a sleeping laptop count as one."""
@@ -201,7 +225,8 @@ class Runs:
             self.items.queue(replace(item, has_foreign_commits=True), Queue(str(error), again))
             return
         message = f"pushed to PR #{item.pr}" if item.pr else f"opened draft PR #{published.pr}"
-        self.items.await_checks(replace(published, head_seen_at=self.clock.now()), "published", message)
+        files = self._files_of(moved, moved.tree or moved.start.tree)
+        self.items.await_checks(replace(published, head_seen_at=self.clock.now(), files=files), "published", message)
 
     def take_in_main(self, item: IssueRecord, reason: str) -> None:
         """An approval carries over, as the pull request's own changes are the same."""

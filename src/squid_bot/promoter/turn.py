@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from squid_bot.agents.lessons import LessonInbox
 from squid_bot.agents.runner import Runner
 from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.results import TreeResults
 from squid_bot.clock import Clock
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
@@ -46,6 +47,7 @@ class Promoter:
         clone: Clone,
         runner: Runner,
         jobs: CheckJobs,
+        results: TreeResults,
         box_is_red: Callable[[], bool],
         clock: Clock,
     ) -> None:
@@ -57,7 +59,7 @@ class Promoter:
         self._history = history = EditHistory(clone, store, forge)
         self.lessons = Lessons(settings, forge, clone, LessonInbox(paths.lessons))
         self._intake = Intake(config, forge, store, history, clock)
-        self._receipts = receipts = Receipts(config, paths, forge, store, clone, jobs)
+        self._receipts = receipts = Receipts(config, paths, forge, store, clone, jobs, results)
         self._observer = IssueObserver(config, forge, store, history, Protection(config, clone), receipts, clock)
         self._items = Items(settings, forge, store, receipts, clock)
         briefs = Briefs(config, forge, store, clone, self.lessons.inbox)

@@ -54,6 +54,8 @@ class PullRecord(Struct, frozen=True):
     dispatched: bool = False  # the forge confirmed it
     was_enqueued: bool = False
     refused: Refusal | None = None
+    joins_batch: bool = False  # its checks are to be run together with others'
+    covered_by: str = ""  # the pass on which it merges
 
     @property
     def live(self) -> bool:
@@ -79,3 +81,4 @@ class MainRecord(Struct, frozen=True):
     unverified_merges: tuple[str, ...] = ()  # the commits that are newer than main's last result
     awaited: tuple[str, ...] = ()  # the required checks that have been seen here; others run only on pull requests
     seen: tuple[str, ...] = ()  # its recent commits, including any that it has since dropped
+    recovered_at: float = 0  # when it last turned green after being red

@@ -42,6 +42,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     seconds: float = 0  # of all trials
     suite_seconds: float = 0  # of the one that ran every test
     checks: dict[str, str] = {}
+    covered_by: str = ""  # the pass on which it merged
     approved_by: str | None = None
     runs: int = 0
     usd: float | None = None

@@ -50,6 +50,7 @@ class PullState(Word):
     NEEDS_FIX = "needs-fix", WaitsFor.AGENT
     UNREVIEWED = "unreviewed", WaitsFor.REVIEW
     WAITING_ON_MAIN = "waiting-on-main", WaitsFor.MAIN
+    YIELDING = "yielding", WaitsFor.MAIN
     MAIN_UNVERIFIED = "main-unverified", WaitsFor.MAIN
     HELD = "held", WaitsFor.PERSON
     BLOCKED = "blocked", WaitsFor.PERSON

@@ -41,6 +41,10 @@ class Store:
         """The item of this issue, or of this pull request."""
         return self.items.get(number) or next((item for item in self.items.all() if item.pr == number), None)
 
+    def verdicts(self) -> dict[int, PullRecord]:
+        """On the open pull requests, by number."""
+        return {record.number: record for record in self.pulls.on(LIVE)}
+
     def once_on_main(self, issue: int | None) -> set[str]:
         """Commits that main has had, and that this issue's branch may be built on. Not the issue's own."""
         runs = self.runs.on(str(issue))

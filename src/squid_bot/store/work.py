@@ -12,6 +12,7 @@ from squid_bot.store.states import IssueState
 # redo: from main again, when the conflicts could not be resolved. review: judges the PR and changes nothing.
 TaskKind = Literal["edit", "fix", "resolve", "redo", "review"]
 Level = Literal["none", "lint", "targeted", "full"]
+MOST_FILES = 500  # of one edit, that are remembered
 
 
 class Task(Struct, frozen=True):
@@ -68,6 +69,10 @@ class IssueRecord(Struct, frozen=True):
     feedback_read_at: float = 0  # the pull request's `updated_at` then
     feedback_handled: tuple[str, ...] = ()
 
+    files: tuple[str, ...] = ()  # that its edit touches, as last seen
+    contested: tuple[str, ...] = ()  # those that were last in conflict with main
+    claimed_at: float = 0  # when a run began to resolve that
+
     fix_runs: tuple[float, ...] = ()  # when each began
     setbacks: int = 0  # unfinished runs in a row
     not_before: float = 0
@@ -118,6 +123,7 @@ class RunWatch(Struct, frozen=True):
     output_bytes: int = 0
     looping_seconds: float = 0  # for how long it has talked without changing a file
     notified: bool = False
+    files_seen_at: float = 0
 
 
 class Run(Struct, frozen=True):

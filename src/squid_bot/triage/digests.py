@@ -16,7 +16,7 @@ from squid_bot.triage.classify import Verdict, as_flaky_tests, as_real, fails_al
 from squid_bot.triage.failed_jobs import JobReading, JobReadings
 from squid_bot.triage.findings import Findings
 from squid_bot.triage.flakes import learned_flakes
-from squid_bot.triage.model import MERGE_CHECK, Digest, Failure
+from squid_bot.triage.model import CAUSE_UNKNOWN, MERGE_CHECK, Digest, Failure
 
 
 class Digests:
@@ -82,6 +82,8 @@ class Digests:
     def _as_inherited(self, check: Check, found: Findings, commit: CommitChecks, base: Base) -> Verdict | None:
         run = commit.run_of(check)
         for sha, theirs in _failures_on(base, check.name, run.created_at if run else check.created_at):
+            if not (found.signature or found.timed_out):
+                return "main", f"{CAUSE_UNKNOWN}, and it fails on {base.name} at {sha[:8]} too"
             if fails_alike(found, failed_jobs.combined(theirs, self._readings.of(theirs))):
                 what = "tests fail" if found.tests else "errors occur"
                 return "main", f"the same {what} on {base.name} at {sha[:8]}"

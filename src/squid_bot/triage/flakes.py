@@ -21,6 +21,7 @@ from squid_bot.text import fenced, listing, one_line
 from squid_bot.triage.classify import LISTED_TESTS
 from squid_bot.triage.failed_jobs import JobReadings, combined
 from squid_bot.triage.findings import Findings
+from squid_bot.triage.model import Failure
 
 MIN_PASSES = 2
 MIN_PASS_RATE = 0.8
@@ -90,6 +91,18 @@ class Learned(Struct, frozen=True):
 
 def learned_flakes(store: Store) -> Cell[Learned]:
     return Cell(store.database, "learned_flakes", Learned)
+
+
+def _rerun_runs(store: Store) -> Table[RerunRun]:
+    return Table(store.database, "rerun_run", RerunRun, key=lambda run: run.id)
+
+
+def note_flake(store: Store, failure: Failure, tree: str, now: float) -> None:
+    """One that screening met, which no forge knows of. The next refresh learns from it."""
+    cause = _cause(Findings(tests=failure.tests, errors=failure.errors))
+    rerun = PastRerun(failure.check, True, cause, failure.tests, failure.url)
+    number = -store.database.next_number("flake")  # the forge's runs have the positive ones
+    _rerun_runs(store).put(RerunRun(number, 2, "screening", now, tree, (rerun,)))
 
 
 def learn(runs: Sequence[RerunRun]) -> Learned:
@@ -162,7 +175,7 @@ class FlakeHistory:
         self._ledger = store.ledger
         self._clock = clock
         self._readings = JobReadings(forge, store, clock)
-        self._runs = Table(store.database, "rerun_run", RerunRun, key=lambda run: run.id)
+        self._runs = _rerun_runs(store)
         self._scan = Cell(store.database, "flake_scan", Scan)
         self._learned = learned_flakes(store)
 

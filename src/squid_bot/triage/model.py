@@ -12,6 +12,7 @@ from squid_bot.text import one_line, printable
 
 TriageClass = Literal["real", "infra", "flake", "main", "dirty"]
 MERGE_CHECK = "merge"  # stands for a conflict
+CAUSE_UNKNOWN = "it does not say why it failed"  # begins the reason of a failure that may or may not be main's
 
 MAX_BYTES = 4000  # for one check
 SHOWN_TESTS = 10

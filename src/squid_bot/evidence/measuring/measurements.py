@@ -29,6 +29,7 @@ class Measurements(Struct):
     reached: frozenset[int] | None = None  # marks, by any test. None if that could not be measured
     reached_by_own: frozenset[int] = frozenset()
     mutants: dict[str, bool] = field(default_factory=dict)  # whether each was caught
+    head_passed: bool = False  # the very command ran whole on the very head, and passed
     suite_seconds: float = 0
     seconds: float = 0
 

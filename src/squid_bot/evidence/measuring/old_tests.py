@@ -19,6 +19,7 @@ def try_the_old_tests(experiment: Experiment) -> Trial:
     suite = experiment.run_with_marks(tree, None)
     found.suite_seconds, found.languages = suite.seconds, suite.languages
     found.old_on_new, found.messages = dict(suite.tests), dict(suite.messages)
+    found.head_passed = suite.is_green and tree == experiment.head and not experiment.marks
 
     on_base = _ask_the_base(experiment, suite)
     found.before = _outcomes_on_the_base(experiment, suite, on_base)
