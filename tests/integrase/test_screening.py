@@ -5,7 +5,7 @@ import pytest
 from squid_bot.clock import DAY, MINUTE
 from tests.integrase.test_red_main import issues
 from tests.support.github.ci import Run
-from tests.support.repository import Repository
+from tests.support.repository import CALM_BOX, Repository
 from tests.support.waiting import eventually
 
 GREEN = {"test": "success"}
@@ -66,6 +66,22 @@ def test_one_trial_clears_a_whole_batch(github, bot):
     settle(bot)
     assert all(pr.merged for pr in prs)
     assert bot.events("verified") == ["verify passed on main plus #1, #2, #3, #4"]
+
+
+def test_a_second_batch_runs_beside_the_first_where_there_is_a_slot(github, bot, tmp_path):
+    waiting = f"while [ ! -e {tmp_path}/go ]; do sleep 0.05; done"
+    bot.configure(f"verify = '{waiting}'", box=f"[supervisor]\nheavy_slots = 2\n{CALM_BOX}")
+    prs = [github.open_pr(checks={"test": state}) for state in ("success", "success", "pending", "pending")]
+    move_main(github)
+    bot.tick(2)
+    for pr in prs[2:]:
+        pr.run.report(GREEN)
+    bot.tick(2)
+    (tmp_path / "go").touch()
+    eventually(lambda: (bot.integrase.screener.collect(), len(bot.events("verified")) == 2)[1])
+    assert sorted(bot.events("verified")) == [f"verify passed on main plus #1, #2{more}" for more in ("", ", #3, #4")]
+    settle(bot)
+    assert ([pr.merged for pr in prs], len(bot.events("verified"))) == ([True] * 4, 2)
 
 
 def test_it_starts_over_when_main_moves_and_meanwhile_the_pass_goes_on(github, bot):

@@ -21,6 +21,7 @@ QUEUED = IssueRecord(1, "Edit", "", 0, 0)
 RUNNING = replace(QUEUED, state=IssueState.RUNNING, run=1)
 IN_PR = replace(RUNNING, state=IssueState.IN_PR, pr=2, seen_head="head", head_seen_at=NOW)
 ASKING = replace(IN_PR, state=IssueState.ASKING)
+FIX_QUEUED = replace(IN_PR, state=IssueState.QUEUED, task=Task("fix", "{}"))
 PR = PullRequest(2, "Edit", "main", "squid/issue-1", "head", CommitChecks("head"))
 CLEAN, CONFLICTED = Merged("tree", ()), Merged("tree", ("a.txt",))
 
@@ -67,6 +68,9 @@ def answered(choice):
         (ASKING, {"pr": PR, "question": answered(DROP), "head_moved": True}, to.Drop),
         (replace(ASKING, task=Task("fix", "{}")), {"pr": PR, "verdict": verdict(PullState.CHECKING)}, to.AwaitChecks),
         (replace(ASKING, task=Task("fix", "{}")), {"pr": PR, "verdict": verdict(PullState.UNREADABLE)}, to.Stay),
+        (FIX_QUEUED, {"pr": PR, "verdict": verdict(PullState.NEEDS_FIX)}, to.Stay),
+        (FIX_QUEUED, {"pr": PR, "verdict": verdict(PullState.SCREENING)}, to.AwaitChecks),
+        (FIX_QUEUED, {"pr": PR, "verdict": verdict(PullState.WAITING_ON_MAIN)}, to.AwaitChecks),
     ],
 )
 def test_what_happens_next_to_an_issue(record, facts, decision):

@@ -78,7 +78,7 @@ def test_a_run_that_awaits_approval_needs_the_owner(github, triage):
         (step("mypy", "a.py:3: error: Missing return"), step("mypy", "a.py:9: error: Missing return"), "main"),
         (step("mypy", "a.py:3: error: No"), step("mypy", "a.py:3: error: No\na.py:9: error: No"), "real"),
         (step("./docs", "FATAL: dead link after 3.1s"), step("./docs", "FATAL: dead link after 2.7s"), "main"),
-        (step("./check"), step("./check"), "real"),
+        (step("./check"), step("./check"), "main"),
     ],
     ids=["same tests", "another test", "another error", "moved line", "one more", "unknown tool", "bare exit code"],
 )

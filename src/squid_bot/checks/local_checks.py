@@ -38,7 +38,7 @@ class SharedPass(NamedTuple):
 class Batches(Protocol):
     """Whoever tests waiting pull requests together, with these same checks."""
 
-    def will_test(self, number: int, head: str, has_a_slot: bool) -> bool: ...
+    def will_test(self, number: int, head: str, could_run_alone: bool) -> bool: ...
 
     def pass_for(self, head: str, tip: str) -> SharedPass | None: ...
 
@@ -194,9 +194,15 @@ class LocalChecks:
                 if shared := batches.pass_for(run.head, base_tip):
                     self._take_over(record, shared)
                     continue
-                if batches.will_test(record.pr, run.head, has_a_slot=room > 0):
+                if batches.will_test(record.pr, run.head, could_run_alone=room > 0 and not run.left_to_a_batch):
+                    self._leave_to_a_batch(record)
                     continue
             room -= self._begin(record, base_tip, has_a_slot=room > 0)
+
+    def _leave_to_a_batch(self, record: LocalRun) -> None:
+        """Only this turn chooses between a batch and a job of its own, so that no tree gets both."""
+        if not record.run.left_to_a_batch:
+            self._records.runs.put(replace(record, run=replace(record.run, left_to_a_batch=True)))
 
     def _take_over(self, record: LocalRun, shared: SharedPass) -> None:
         """Its base is no commit of main's, so that it merges only as part of that batch."""

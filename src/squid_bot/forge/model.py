@@ -39,6 +39,7 @@ class WorkflowRun(Struct, frozen=True):
     branch: str = ""
     url: str | None = None
     tested_base: str | None = None  # the base's commit that it merged the head with, where the forge says
+    left_to_a_batch: bool = False  # it waits for a trial of several pull requests, which will stand for it
     on_draft: bool = False  # it saw, or may have seen, its pull request as a draft
     changed_by_draft: bool = False  # that may have changed what it did, so even its successes prove nothing
     about_the_code: bool = True  # unlike a review or a deployment that the forge runs of its own accord

@@ -24,7 +24,7 @@ class Batching:
         self._store = store
         self._clock = clock
 
-    def will_test(self, number: int, head: str, has_a_slot: bool) -> bool:
+    def will_test(self, number: int, head: str, could_run_alone: bool) -> bool:
         record, batch = self._store.pulls.get(number), self._screener.batch
         if record is None or record.head != head or head in batch.suspects or self._is_held_back(Kind.PR, number):
             return False
@@ -32,8 +32,7 @@ class Batching:
             return False
         others = [it for it in self._store.pulls.on(LIVE) if it.number != number]
         has_company = any(it.joins_batch or it.state in (*_IN_THE_BATCH, PullState.RELEASED) for it in others)
-        is_a_member = any(link.head == head for link in batch.chain)
-        return is_a_member or has_company or not has_a_slot or bool(self._coming(MINUTE) - {number})
+        return has_company or not could_run_alone or bool(self._coming(MINUTE) - {number})
 
     def pass_for(self, head: str, tip: str) -> SharedPass | None:
         cleared = self._screener.cleared(tip)
@@ -70,6 +69,13 @@ class Batching:
         """Its turns fail or hang, so nothing waits for them."""
         setbacks = self._store.setbacks.all()
         return any((it.subject.kind, it.subject.number) == (kind, number) for it in setbacks)
+
+
+def has_been_placed(commit: CommitChecks) -> bool:
+    """Whether the run for the ready pull request has ended, has a job of its own, or was left to a batch."""
+    return any(
+        not run.changed_by_draft and (run.finished or run.tested_base or run.left_to_a_batch) for run in commit.runs
+    )
 
 
 def _has_a_job(commit: CommitChecks) -> bool:

@@ -13,7 +13,7 @@ from squid_bot.forge.model import PullRequest, Reading
 from squid_bot.forge.protocol import Denied, Forge, NotYet, Stale
 from squid_bot.git.clone import Clone
 from squid_bot.integrase import screening, second_tries
-from squid_bot.integrase.batching import Batching
+from squid_bot.integrase.batching import Batching, has_been_placed
 from squid_bot.integrase.decisions import Decision, Merge, NeedsFix, Release, Rerun, UpdateBranch, Wait
 from squid_bot.integrase.effects import Contended, Effects, MergeLock, record_after
 from squid_bot.integrase.facts import Facts, fixes_main
@@ -233,7 +233,8 @@ class Integrase:
             if record is None or record.head != pr.head:
                 return False
             is_merging_with_it = record.state in _ABOUT_TO_MERGE and pr.number in cleared
-            return record.joins_batch or record.state in _AWAITING_THE_BATCH or is_merging_with_it
+            is_checked_with_it = record.joins_batch and has_been_placed(pr.checks)
+            return is_checked_with_it or record.state in _AWAITING_THE_BATCH or is_merging_with_it
 
         return [pr for pr in reading.snapshot.pull_requests if pr.number not in troubled and belongs(pr)]
 
