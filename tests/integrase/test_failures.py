@@ -129,13 +129,14 @@ class TestMain:
         assert bot.state(pr) == "unapproved"
 
     @pytest.mark.parametrize(
-        ("theirs", "ours"), [(failing(OLD_TEST), failing(OLD_TEST, NEW_TEST)), (Failed(), Failed())]
+        ("theirs", "ours", "label"),
+        [(failing(OLD_TEST), failing(OLD_TEST, NEW_TEST), NEEDS_FIX), (Failed(), Failed(), ON_MAIN)],
     )
-    def test_another_test_or_a_bare_exit_code_is_the_pull_requests_own_failure(self, github, bot, theirs, ours):
+    def test_another_test_is_its_own_failure_and_a_bare_exit_code_waits(self, github, bot, theirs, ours, label):
         github.push_main(checks={"test": theirs})
         pr = github.open_pr(checks={"test": ours})
         bot.tick()
-        assert pr.labels == [MERGE, NEEDS_FIX]
+        assert pr.labels == [MERGE, label]
 
     def test_a_red_main_lets_only_its_repair_through_and_is_one_question(self, github, bot):
         github.push_main(checks=RED)
