@@ -1,4 +1,4 @@
-"""How often the suite runs, and what a failure costs. The real fleet on the local forge, with a suite that keeps a tally."""
+"""How often the suite runs, and what a failure costs. A real fleet on the local forge, whose suite keeps a tally."""
 
 import sys
 

@@ -92,9 +92,9 @@ def test_try_again_gets_a_pull_request_through_once_main_has_what_it_lacked(repo
     assert repo.project().forge.state_of(2) == "merged", output
 
 
-def test_a_check_that_failed_once_on_main_does_not_stop_the_fleet_for_ever(repo, tmp_path):
-    once = tmp_path / "failed-once"
-    repo.configure(checks=f'[checks.test]\nrun = "test -e {once} || {{ touch {once}; echo AssertionError; exit 1; }}"')
+def test_a_check_that_failed_by_chance_on_each_try_of_main_does_not_stop_the_fleet_for_ever(repo, tmp_path):
+    fails_at_first = f"echo >> {tmp_path}/tries; test $(wc -l < {tmp_path}/tries) -gt 3"
+    repo.configure(checks=f'[checks.test]\nrun = "{fails_at_first} || {{ echo AssertionError; exit 1; }}"')
     number = repo.queue("echo hi > new.txt")
     output = settle(repo)
     assert "the repair is stuck, so main's failed checks are run again" in output
