@@ -138,6 +138,20 @@ class TestMain:
         bot.tick()
         assert pr.labels == [MERGE, label]
 
+    @pytest.mark.parametrize(("again", "state"), [(GREEN, "merged"), (RED, "needs-fix")])
+    def test_when_a_rerun_makes_main_green_what_failed_with_it_is_rerun_too(self, github, bot, clock, again, state):
+        run = github.push_main(checks=RED)
+        clock.sleep(1)
+        pr = github.open_pr(checks=RED)
+        bot.tick()
+        run.rerun_failed()
+        run.report(GREEN)
+        bot.tick()
+        assert pr.run.attempt == 2
+        pr.run.report(again)
+        bot.tick()
+        assert bot.state(pr) == state
+
     def test_a_red_main_lets_only_its_repair_through_and_is_one_question(self, github, bot):
         github.push_main(checks=RED)
         waiting = [github.open_pr(checks=GREEN) for _ in range(2)]

@@ -95,8 +95,9 @@ def test_try_again_gets_a_pull_request_through_once_main_has_what_it_lacked(repo
 def test_a_check_that_failed_by_chance_on_each_try_of_main_does_not_stop_the_fleet_for_ever(repo, tmp_path):
     fails_at_first = f"echo >> {tmp_path}/tries; test $(wc -l < {tmp_path}/tries) -gt 3"
     repo.configure(checks=f'[checks.test]\nrun = "{fails_at_first} || {{ echo AssertionError; exit 1; }}"')
-    number = repo.queue("echo hi > new.txt")
     output = settle(repo)
+    number = repo.queue("echo hi > new.txt")
+    settle(repo)
     assert "the repair is stuck, so main's failed checks are run again" in output
     assert repo.project().forge.state_of(number) == "closed", output
 

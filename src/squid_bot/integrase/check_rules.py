@@ -185,8 +185,21 @@ def _reclassified(failure: Failure, pr: PullRequest, facts: Facts) -> Failure:
     if fixes_main(pr):
         return replace(failure, triage="real", reason="code failure") if failure.triage == "main" else failure
     if failure.job_id in facts.record(pr).blamed_on_main:
-        return replace(failure, triage="main")
+        failure = replace(failure, triage="main")
+    if failure.triage == "main" and run and _has_recovered_in_place(failure, run, facts):
+        if run.finished and _reruns_spent(run, pr, facts) >= FLAKE_RERUNS:
+            return replace(failure, triage="real", reason=f"it fails again, though {facts.base.name} passes now")
+        return replace(failure, triage="flake", reason=f"it failed by chance on {facts.base.name} too")
     return failure
+
+
+def _has_recovered_in_place(failure: Failure, run: WorkflowRun, facts: Facts) -> bool:
+    """Main passes at the very commit that this run tested with, so an update would have nothing to take in."""
+    base = facts.base
+    pushes = [it.created_at for it in base.commits[0].runs if (it.event, it.branch) == ("push", base.name)]
+    is_on_the_tip = run.tested_base == base.tip if run.tested_base else bool(pushes) and run.created_at > min(pushes)
+    has_passed = [check.state for check in base.commits[0].named(failure.check)] == ["success"]
+    return is_on_the_tip and has_passed and facts.main_health == "green"
 
 
 def _run_of(failure: Failure, pr: PullRequest) -> WorkflowRun | None:
