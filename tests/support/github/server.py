@@ -123,6 +123,11 @@ class GitHub(World):
     def count(self, pattern=""):
         return sum(bool(re.search(pattern, name)) for name in self.requests)
 
+    @property
+    def api_requests(self):
+        """Without those of git, and for stored logs."""
+        return [name for name in self.requests if ".git/" not in name and not name.startswith("GET /logs/")]
+
     def leave_quota(self, pool, remaining):
         self._turn_hour()
         self.spent[pool] = self.hourly_quota - remaining
