@@ -4,12 +4,10 @@
 """
 
 import os
-import re
 import statistics
 import sys
 import sysconfig
 import tempfile
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +24,8 @@ class Cost:
     """For each merge."""
 
     by_endpoint: dict[str, float]
-    charged: float  # REST requests that were not answered 304, and GraphQL points
+    not_modified: float  # of those requests, the ones that were answered 304
+    points: float  # of GraphQL's quota
 
     @property
     def requests(self):
@@ -40,8 +39,8 @@ def cost_of_a_merge(program):
             run_fleet(program, github, Path(folder))
         finally:
             github.close()
-    endpoints = Counter(re.sub(r"/\d+", "/N", name.replace(f"/repos/{github.slug}", "")) for name in github.api_requests)
-    return Cost({name: count / ISSUES for name, count in endpoints.items()}, github.charged.total() / ISSUES)
+    by_endpoint = {name: count / ISSUES for name, count in github.requests_by_kind().items()}
+    return Cost(by_endpoint, github.not_modified / ISSUES, github.charged["graphql"] / ISSUES)
 
 
 def run_fleet(program, github, folder):
@@ -54,13 +53,17 @@ def run_fleet(program, github, folder):
     result = repo.run("up", "--until-idle", program=program, env={**github.environment, **places}, timeout=600)
     assert result.returncode == 0, result.stdout + result.stderr
     assert [pr.state for pr in github.pulls] == ["merged"] * ISSUES, result.stdout
+    issues = [item for item in github.items.values() if item not in github.pulls]
+    assert [(issue.state, issue.labels) for issue in issues] == [("closed", [])] * ISSUES, result.stdout
 
 
 def summary(costs):
     """The median of the rounds, and it in words."""
     counts = [cost.requests for cost in costs]
-    median, charged = statistics.median(counts), statistics.median(cost.charged for cost in costs)
-    return median, f"{median:.1f} requests ({min(counts):.1f} to {max(counts):.1f}), {charged:.1f} of them charged"
+    median, points = statistics.median(counts), statistics.median(cost.points for cost in costs)
+    not_modified = statistics.median(cost.not_modified for cost in costs)
+    requests = f"{median:.1f} requests ({min(counts):.1f} to {max(counts):.1f})"
+    return median, f"{requests}, {not_modified:.1f} of them answered 304, and {points:.1f} GraphQL points"
 
 
 def show_endpoints(today, released):

@@ -49,7 +49,7 @@ def test_a_dry_run_writes_nothing_to_github_and_starts_no_agent(repo, github, mo
     monkeypatch.chdir(repo.path)
     for loop in ("up", "run", "promoter-bot tick", "promoter-bot run"):
         assert "#2" in invoke(f"{loop} --dry-run")
-    assert (github.count("^(PUT|PATCH|DELETE|POST /repos|POST /graphql (Mark|Enqueue))"), runs(repo)) == (0, [])
+    assert (github.count("^(PUT|PATCH|DELETE|POST /repos|POST /graphql (Mark|Unlabel|Enqueue))"), runs(repo)) == (0, [])
 
 
 @pytest.mark.parametrize("prefix", ["CI_SHEPHERD", "INTEGRASE"])

@@ -8,7 +8,7 @@ from squid_bot.setup.onboarding.init import draft_config, write_config
 from tests.support.github.ci import Workflow
 
 GREEN = {"test": "success", "lint": "success"}
-WRITES = "^(PUT|PATCH|DELETE|POST /repos|POST /graphql (Mark|Enqueue|Dequeue))|receive-pack"
+WRITES = "^(PUT|PATCH|DELETE|POST /repos|POST /graphql (Mark|Unlabel|Enqueue|Dequeue))|receive-pack"
 
 
 def initialised(repo):

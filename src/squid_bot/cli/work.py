@@ -91,7 +91,8 @@ def show_pr(number: int, as_json: bool) -> None:
     operator = open_operator()
     pr, comments, receipt = operator.pulls.get(number), operator.pulls.comments(number), operator.receipts.find(number)
     if as_json:
-        say_json(asdict(pr) | {"comments": comments, "evidence": receipt and receipt.summary})
+        public = {name: value for name, value in asdict(pr).items() if name not in ("issue", "handle")}
+        say_json(public | {"comments": comments, "evidence": receipt and receipt.summary})
         return
     say(f"#{number} {one_line(pr.title)}", bold=True)
     facts = [

@@ -37,7 +37,8 @@ class ForgeReader:
                 self.on_first_contact()
                 self.on_first_contact = None
             is_due = was_wanted or repository.clock.now() >= self._read_at + self.longest_gap
-            has_changed = (self.watches or forge.runs_checks_here) and forge.poll()
+            # Only the local forge's poll does more than tell whether to read.
+            has_changed = (forge.runs_checks_here or (self.watches and not is_due)) and forge.poll()
             return self._read() if has_changed or is_due or self.issues_fault else None
         except Exception:
             self.is_wanted = True
@@ -56,7 +57,8 @@ class ForgeReader:
             issues = forge.issues(repository.config.promoter.tiers) if self._with_issues else []
         except Exception as error:
             fault = error
-        self.latest = Reading(self.serial, {issue.number: issue for issue in issues}, forge.snapshot(), fault, merges)
+        snapshot = forge.snapshot(with_comments=self._with_issues)
+        self.latest = Reading(self.serial, {issue.number: issue for issue in issues}, snapshot, fault, merges)
         return self.latest
 
     def changed_since(self, before: Reading | None) -> list[Subject]:

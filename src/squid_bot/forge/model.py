@@ -105,6 +105,40 @@ class BranchCommit(Struct, frozen=True):
     co_author: str | None = None  # its author, as `Name <email>`, unless a squash credits them anyway
 
 
+class Comment(Struct, frozen=True):
+    id: int
+    body: str
+    author: str
+    by_writer: bool | None
+    ours: bool  # written with this fleet's own credentials
+    created_at: float = 0
+
+
+class IssueHandles(Struct, frozen=True):
+    """How the forge wants an issue and its labels named in a write."""
+
+    issue: str
+    labels: dict[str, str]
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    title: str
+    body: str = ""
+    author: str = ""
+    url: str | None = None
+    state: ItemState = "open"
+    labels: dict[str, Label] = field(default_factory=dict)
+    assignees: tuple[str, ...] = ()
+    open_prs: tuple[int, ...] = ()  # open pull requests that would close it
+    merged_prs: tuple[int, ...] = ()  # those that did; read only for a single issue
+    blocked_by: tuple[Reference, ...] = ()  # the forge's own list, apart from what the body says
+    closed_as_done: bool = False  # whoever closed it said so, on a forge that asks
+    created_at: float = 0
+    edited_by_stranger_at: float | None = None  # the last change of its title or body by someone without write access
+    handles: IssueHandles | None = None
+
+
 class PullRequest(Struct, frozen=True):
     number: int
     title: str
@@ -129,6 +163,9 @@ class PullRequest(Struct, frozen=True):
     awaited: tuple[AwaitedRun, ...] = ()
     commits: tuple[BranchCommit, ...] = ()  # oldest first; only in a snapshot of this one alone
     closes: tuple[int, ...] | None = None  # likewise, and only where the forge says
+    comments: tuple[Comment, ...] | None = None  # all of them, where they came with it at no cost
+    issue: Issue | None = None  # the first that it closes, likewise
+    handle: str = ""  # how the forge wants it named in a write
     created_at: float = 0
     updated_at: float = 0  # moves with each comment and review, so that they are read only when there is news
     ready_at: float | None = None  # when it was last marked ready
@@ -156,32 +193,6 @@ class Snapshot(Struct, frozen=True):
 
     base: Base
     pull_requests: tuple[PullRequest, ...]  # the open ones, oldest first
-
-
-class Issue(Struct, frozen=True):
-    number: int
-    title: str
-    body: str = ""
-    author: str = ""
-    url: str | None = None
-    state: ItemState = "open"
-    labels: dict[str, Label] = field(default_factory=dict)
-    assignees: tuple[str, ...] = ()
-    open_prs: tuple[int, ...] = ()  # open pull requests that would close it
-    merged_prs: tuple[int, ...] = ()  # those that did; read only for a single issue
-    blocked_by: tuple[Reference, ...] = ()  # the forge's own list, apart from what the body says
-    closed_as_done: bool = False  # whoever closed it said so, on a forge that asks
-    created_at: float = 0
-    edited_by_stranger_at: float | None = None  # the last change of its title or body by someone without write access
-
-
-class Comment(Struct, frozen=True):
-    id: int
-    body: str
-    author: str
-    by_writer: bool | None
-    ours: bool  # written with this fleet's own credentials
-    created_at: float = 0
 
 
 class ReviewNote(Struct, frozen=True):

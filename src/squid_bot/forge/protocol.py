@@ -118,8 +118,11 @@ class Forge(Protocol):
     def poll(self) -> bool:
         """Whether anything may have changed since the last call. Cheap."""
 
-    def snapshot(self, only: int | None = None) -> Snapshot:
-        """The base and every open pull request; with `only`, just that one if it is open."""
+    def snapshot(self, only: int | None = None, with_comments: bool = False) -> Snapshot:
+        """The base and every open pull request; with `only`, just that one if it is open.
+
+        `with_comments` says that the comments on the fleet's own will be wanted, so they may come along.
+        """
 
     def state_of(self, number: int) -> ItemState:
         """Of an issue or a pull request."""
@@ -160,6 +163,9 @@ class Forge(Protocol):
     def set_draft(self, number: int, draft: bool) -> bool:
         """False if it already was so."""
 
+    def release_draft(self, pr: PullRequest) -> None:
+        """Marks ready what a reading shows as a draft, without another look. Harmless if someone just has."""
+
     def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
         """Merges, or enters the merge queue, only if both branches still stand where they were judged."""
 
@@ -177,6 +183,9 @@ class Forge(Protocol):
     def add_label(self, number: int, label: str) -> None: ...
 
     def remove_label(self, number: int, label: str) -> None: ...
+
+    def remove_labels(self, issue: Issue, labels: Sequence[str]) -> None:
+        """Those of them that this reading of the issue shows, in one write."""
 
     def comments(self, number: int) -> list[Comment]: ...
 

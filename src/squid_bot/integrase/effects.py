@@ -51,7 +51,7 @@ class Effects:
             self._set_labels(pr, record, facts)
         match decision:
             case Release():
-                self._forge.set_draft(pr.number, False)
+                self._forge.release_draft(pr)
                 self._store.pulls.put(replace(record, redrafting=False))
             case Retrigger():
                 self._retrigger(record, facts.now)
@@ -207,8 +207,12 @@ class MergeLock:
         """Then other pull requests' turns hold back for a moment, rather than all read the forge for one merge."""
         return any(time.monotonic() - at < COURTESY_SECONDS for at in list(self._approached_at.values()))
 
+    @property
+    def is_held(self) -> bool:
+        return self._lock.locked()
+
     def is_current(self, count: int) -> bool:
-        return count == self.count and not self._lock.locked()
+        return count == self.count and not self.is_held
 
     @contextmanager
     def approached_by(self, number: int) -> Iterator[None]:

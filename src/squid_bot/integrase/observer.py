@@ -11,7 +11,8 @@ from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
-from squid_bot.forge.model import Base, CommitChecks, PullRequest, Reference, Snapshot, new_requests
+from squid_bot.forge.lookups import issue_of, requests_on
+from squid_bot.forge.model import Base, CommitChecks, PullRequest, Reference, Snapshot
 from squid_bot.forge.protocol import Forge
 from squid_bot.forge.references import dependencies_in
 from squid_bot.git.clone import Clone, Fits
@@ -133,17 +134,17 @@ class PullObserver:
         setbacks = (it for it in self._store.setbacks.all() if it.subject.kind == Kind.PR and it.holds_at(now))
         return {it.subject.number for it in setbacks if it.retry_at is None or it.faults > 1}
 
-    def _objection(self, item: IssueRecord, number: int) -> str | None:
+    def _objection(self, item: IssueRecord, pr: PullRequest) -> str | None:
         """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
         questions = (it for it in self._store.questions.live().values() if it.number == item.issue)
         about_setback = Subject(Kind.ISSUE, item.issue).topic  # where to try again is no objection
         answers = (it.answer for it in questions if it.topic != about_setback or it.answer == DROP)
         if refusal := next((answer for answer in answers if answer and answer.key != APPROVAL), None):
             return f"you answered “{refusal.label}”"
-        issue = self._forge.issue(item.issue)
+        issue = issue_of(self._forge, pr, item.issue)
         if issue.state != "open" or not issue.labels.keys() & self._tiers:
             return f"its issue #{item.issue} was closed, or lost its label"
-        requests = new_requests(self._forge.comments(number), self._forge.review_notes(number), item.feedback_handled)
+        requests, _ = requests_on(self._forge, pr, item.feedback_handled)
         return "changes to it were asked for" if requests else None
 
     def _see(
@@ -171,7 +172,7 @@ class PullObserver:
             wanted = (item or labels.MERGE in pr.labels) and _has_failed(pr)
             states = {n: "open" if n in depends else self._dependency_state(n) for n in depends[pr.number]}
             must_ask = about_to_merge or pr.enqueued or self._objections.get(pr.number)
-            objection = self._objection(item, pr.number) if item and must_ask else None
+            objection = self._objection(item, pr) if item and must_ask else None
             self._objections[pr.number] = objection
             if not wanted:
                 return PullFacts(pr, record, None, states, objection)

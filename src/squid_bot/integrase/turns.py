@@ -127,6 +127,8 @@ class Integrase:
 
     def _merge_if_still_right(self, number: int, reading: Reading) -> Outlook:
         """Each merge rests on a reading of its own, because the merges before it have moved main."""
+        if self.merge_lock.is_held:  # no reading is of use until that merge ends, which brings one
+            return Outlook(True, self._clock.now() + self._forge.poll_seconds, tentative=True)
         with self.merge_lock.approached_by(number):
             count = self.merge_lock.count
             for _ in range(MOST_FRESH_LOOKS):

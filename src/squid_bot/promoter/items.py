@@ -14,7 +14,7 @@ from squid_bot.errors import NotFound
 from squid_bot.evidence.kinds import kind_by_label
 from squid_bot.evidence.wording import objections_of
 from squid_bot.forge import labels
-from squid_bot.forge.model import Issue, Reference
+from squid_bot.forge.model import Issue, PullRequest, Reference
 from squid_bot.forge.protocol import Forge
 from squid_bot.forge.references import absence_of, dependencies_in, spelled
 from squid_bot.promoter import queue
@@ -73,8 +73,9 @@ class Items:
     def await_checks(self, item: IssueRecord, event: str, message: str) -> IssueRecord:
         return self.move(item, event, message, state=IssueState.IN_PR, reason=f"PR #{item.pr} is open", setbacks=0)
 
-    def approve(self, item: IssueRecord, reason: str, by: str | None = None) -> None:
-        self._label_for_merging(item)
+    def approve(self, item: IssueRecord, reason: str, by: str | None = None, pr: PullRequest | None = None) -> None:
+        """`pr` is its pull request, if this turn has read that and not changed its labels since."""
+        self._label_for_merging(item, pr)
         if by and item.state == IssueState.ASKING:
             item = self._as_the_owner_has_it(item)
         message = f"PR #{item.pr} approved at {(item.seen_head or '')[:8]}: {reason}"
@@ -91,9 +92,9 @@ class Items:
             self._receipts.refresh(item)
         return item
 
-    def _label_for_merging(self, item: IssueRecord) -> None:
+    def _label_for_merging(self, item: IssueRecord, pr: PullRequest | None = None) -> None:
         if item.pr:
-            label = self._forge.pull_request(item.pr).labels.get(labels.MERGE)
+            label = (pr or self._forge.pull_request(item.pr)).labels.get(labels.MERGE)
             if label and not label.by_writer:  # which counts for nothing, and would stay as it is
                 self._forge.remove_label(item.pr, labels.MERGE)
             self._forge.add_label(item.pr, labels.MERGE)
@@ -147,11 +148,17 @@ class Items:
             if close and state == "open":
                 self._forge.close_pull_request(number)
 
-    def unqueue(self, item: IssueRecord) -> None:
-        self._remove_labels(item, *self._settings.tiers)
+    def take_labels_off(self, item: IssueRecord, unqueue: bool) -> None:
+        with suppress(NotFound):
+            self._remove_labels(self._forge.issue(item.issue), unqueue)
+
+    def mark_as_done(self, issue: Issue, undone: bool) -> None:
+        """It leaves the queue, so that a writer's new label launches it again, and not a mere reopening."""
+        if issue.state == "open" and not undone:
+            self._forge.close_issue(issue.number)  # a forge does so only for merges into its default branch
+        self._remove_labels(issue, unqueue=not undone)
 
     def end(self, item: IssueRecord, state: IssueState, reason: str, answered: Question | None = None) -> None:
-        self._remove_labels(item, WORKING_LABEL)
         with self._store.transaction():
             if answered:
                 self._store.questions.mark_applied(answered, f"#{item.issue} is dropped, and its work is kept")
@@ -159,10 +166,9 @@ class Items:
             message = f"done: {reason}" if state == IssueState.MERGED else f"{state}: {reason}{kept}"
             self.move(item, f"issue-{state}", message, state=state, reason=reason, ended_at=self._clock.now())
 
-    def _remove_labels(self, item: IssueRecord, *names: str) -> None:
-        for name in names:
-            with suppress(NotFound):
-                self._forge.remove_label(item.issue, name)
+    def _remove_labels(self, issue: Issue, unqueue: bool) -> None:
+        tiers = self._settings.tiers if unqueue else ()
+        self._forge.remove_labels(issue, (WORKING_LABEL, *tiers))
 
 
 def _approved(item: IssueRecord, by: str | None) -> IssueRecord:

@@ -12,7 +12,8 @@ from squid_bot.config.schema import Config, Review
 from squid_bot.errors import NotFound
 from squid_bot.evidence.protection import Protection
 from squid_bot.forge import labels
-from squid_bot.forge.model import Issue, PullRequest, Snapshot, new_requests, open_threads
+from squid_bot.forge.lookups import issue_of, requests_on
+from squid_bot.forge.model import Issue, PullRequest, Snapshot, open_threads
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import topic_of
@@ -50,10 +51,11 @@ class IssueObserver:
         question = self._question_about(item)
         listed = next((pr for pr in reading.pull_requests if pr.number == item.pr), None) if reading else None
         pr = (listed or self._forge.pull_request(item.pr)) if item.pr else None
-        item = replace(item, unlabelled_at=None if issue else self._unlabelled_at(item))
+        is_merged = pr is not None and pr.state == "merged"
+        item = replace(item, unlabelled_at=None if issue or is_merged else self._unlabelled_at(item))
         seen = IssueFacts(item, self._clock.now(), issue, pr, run_state=run, question=question)
-        if pr and pr.state == "merged":
-            return with_changes(seen, merge_undone=self._was_undone(item, pr))
+        if pr and is_merged:
+            return self._after_the_merge(seen, pr)
         if pr and pr.state == "closed":
             return with_changes(seen, branch_deleted=not self._history.branch_exists(pr))
         is_ending = (issue is None and item.unlabelled_at is None) or (question and question.answer == DROP)
@@ -99,9 +101,16 @@ class IssueObserver:
                 return item.unlabelled_at or self._clock.now()
         return None
 
-    def _was_undone(self, item: IssueRecord, merged: PullRequest) -> bool:
+    def _after_the_merge(self, seen: IssueFacts, merged: PullRequest) -> IssueFacts:
         """An open issue was either never closed by the forge, or opened again after a revert."""
-        if merged.merge_commit is None or self._forge.state_of(item.issue) != "open":
+        try:
+            issue = issue_of(self._forge, merged, seen.item.issue)
+        except NotFound:  # deleted, or moved to another repository
+            return with_changes(seen, issue=None)
+        return with_changes(seen, issue=issue, merge_undone=issue.state == "open" and self._was_undone(merged))
+
+    def _was_undone(self, merged: PullRequest) -> bool:
+        if merged.merge_commit is None:
             return False
         return merged.number in self._store.reverted_pulls() or not self._history.main_still_has(merged.merge_commit)
 
@@ -123,8 +132,7 @@ class IssueObserver:
         item = seen.item
         if pr.updated_at == item.feedback_read_at and pr.updated_at < seen.now - 5:  # the forge counts in seconds
             return seen
-        notes = self._forge.review_notes(pr.number)
-        requests = new_requests(self._forge.comments(pr.number), notes, item.feedback_handled)
+        requests, notes = requests_on(self._forge, pr, item.feedback_handled)
         read = replace(item, feedback_read_at=pr.updated_at, feedback_handled=(*item.feedback_handled, *requests))
         feedback = "\n\n".join([*requests.values(), *open_threads(notes)]) if requests else ""
         return with_changes(seen, item=read, feedback=feedback)

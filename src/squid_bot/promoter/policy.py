@@ -44,7 +44,7 @@ class IssueFacts:
 
     item: IssueRecord
     now: float
-    issue: Issue | None = None  # None once it is closed or no longer queued
+    issue: Issue | None = None  # None once it is closed or no longer queued, unless its pull request has merged
     pr: PullRequest | None = None
     verdict: PullRecord | None = None  # integrase's, if it is about the current head
     run_state: RunState | None = None

@@ -43,6 +43,7 @@ class Publisher:
 
     def publish(self, item: IssueRecord, run: Run, tree: str) -> IssueRecord:
         """The item as it stands once its pull request holds the edit. The caller stores it."""
+        is_first_try = item.branch is None
         branch = item.branch or self._unused_branch(item.issue)
         item = self._store.items.put(replace(item, branch=branch))
         title, body = describe(item, run.agent, self._style)
@@ -51,7 +52,9 @@ class Publisher:
         commit = run.commit or self._clone.commit(tree, run.start.parents, message)
         self._store.runs.put(replace(run, commit=commit))
         item = self._push_for(item, branch, commit, run.start.replaces)
-        number = item.pr or self._open_draft(branch, title, body)
+        # An earlier try may have opened one and not lived to record it.
+        unrecorded = None if item.pr or is_first_try else self._forge.find_pull_request(branch)
+        number = item.pr or (unrecorded.number if unrecorded else self._forge.open_draft(branch, title, body))
         if item.role == "repair":
             self._forge.add_label(number, labels.FIXES_MAIN)
         return replace(item, pr=number, author=run.agent)
@@ -110,10 +113,6 @@ class Publisher:
         if clone.remote_tip(branch) != commit:
             raise SquidError(f"{branch} does not stand at {commit[:8]} after the push")
         return commit
-
-    def _open_draft(self, branch: str, title: str, body: str) -> int:
-        existing = self._forge.find_pull_request(branch)
-        return existing.number if existing else self._forge.open_draft(branch, title, body)
 
 
 def inert(text: str) -> str:

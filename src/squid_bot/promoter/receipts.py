@@ -13,6 +13,7 @@ from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.errors import SquidError
 from squid_bot.evidence.wording import COMMENT_MARKER, as_a_comment
+from squid_bot.forge.lookups import comments_on
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
@@ -55,12 +56,12 @@ class Receipts:
             known = self.store.receipts.put(replace(known, head=pr.head, base=plan.base))
         return plan, brought_up_to_date(known, item, self.store)
 
-    def measure(self, plan: "Plan") -> bool:
+    def measure(self, plan: "Plan", pr: PullRequest) -> bool:
         """Whether that is done."""
         if (receipt := self._stage.advance(plan)) is None:
             return False
         item, receipt = plan.item, brought_up_to_date(receipt, plan.item, self.store)
-        self._show(receipt)
+        self._show(receipt, pr)
         with self.store.transaction():
             self.store.receipts.put(receipt)
             self.store.ledger.add("measured", item.issue, f"#{item.issue} PR #{item.pr} is {receipt.summary}")
@@ -86,18 +87,18 @@ class Receipts:
             receipt = brought_up_to_date(known, item, self.store, pr)
             self.store.receipts.put(receipt)
             with suppress(SquidError):
-                self._show(receipt)
+                self._show(receipt, pr)
 
     def stop(self, item: IssueRecord) -> None:
         if any(self.paths.checks.glob(f"evidence-{item.issue}-*")):
             self._stage.clear(item.issue)
 
-    def _show(self, receipt: Receipt) -> None:
+    def _show(self, receipt: Receipt, pr: PullRequest | None) -> None:
+        """`pr` was read after the last time that this wrote, or the comment could be doubled."""
         assert receipt.pr
         body = for_strangers(as_a_comment(receipt))
-        ours = next(
-            (it for it in self.forge.comments(receipt.pr) if it.ours and it.body.startswith(COMMENT_MARKER)), None
-        )
+        comments = comments_on(self.forge, pr) if pr else self.forge.comments(receipt.pr)
+        ours = next((it for it in comments if it.ours and it.body.startswith(COMMENT_MARKER)), None)
         if ours is None:
             self.forge.add_comment(receipt.pr, body)
         elif ours.body != body:

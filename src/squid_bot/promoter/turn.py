@@ -117,7 +117,7 @@ class Promoter:
         if isinstance(decision, decisions.Stay | decisions.WatchRun) and facts.item != item:
             self._store.items.put(facts.item)
         if isinstance(decision, decisions.Measure) and facts.plan and facts.pr:
-            if not self._receipts.measure(facts.plan):
+            if not self._receipts.measure(facts.plan, facts.pr):
                 self._store.items.put(replace(facts.item, reason=decision.reason))
                 return Outlook(True, self._clock.now() + WATCH_SECONDS)
             _, receipt = self._receipts.look_up(facts.item, facts.pr, facts.plan.base)
@@ -152,7 +152,7 @@ class Promoter:
             case decisions.Ask():
                 self._items.ask(item, decision)
             case decisions.Approve(reason, by):
-                self._items.approve(item, reason, by)
+                self._items.approve(item, reason, by, facts.pr)
             case decisions.TakeInMain(reason):
                 self._runs.take_in_main(item, reason)
             case decisions.ApplyAnswer(question):
@@ -166,8 +166,7 @@ class Promoter:
         item, question = facts.item, facts.question
         self._runs.abandon(item)
         self._items.give_up_pull_request(item, close=not decision.handed_over)
-        if decision.unqueue:
-            self._items.unqueue(item)
+        self._items.take_labels_off(item, decision.unqueue)
         self.lessons.settle(item)
         self._items.end(
             item, IssueState.DROPPED, decision.reason, question if question and question.answer == DROP else None
@@ -180,9 +179,7 @@ class Promoter:
             self._history.delete_branch(pr)
         self._runs.abandon(item)
         self._receipts.refresh(item, pr)
-        if not decision.undone:
-            if self._forge.state_of(item.issue) == "open":
-                self._forge.close_issue(item.issue)  # a forge does so only for merges into its default branch
-            self._items.unqueue(item)  # so that a writer's new label launches it again, and not a mere reopening
+        if facts.issue:
+            self._items.mark_as_done(facts.issue, decision.undone)
         self.lessons.settle(item)
         self._items.end(item, IssueState.MERGED, decision.reason + ", and reverted since" * decision.undone)

@@ -12,6 +12,7 @@ class Bare:
         self.parents = cache(lambda commit: self.git("rev-parse", f"{commit}^@").split())
         self.holds = cache(lambda tip, commit: self.run("merge-base", "--is-ancestor", commit, tip).returncode == 0)
         self.described = cache(lambda commit: self.git("log", "-1", "--format=%an%x00%ae%x00%B", commit).split("\0"))
+        self.object_at = cache(self._object_at)
         self._made = 0
         for folder in ("objects", "refs/heads"):
             (path / folder).mkdir(parents=True)
@@ -55,6 +56,9 @@ class Bare:
 
     def commit_tree(self, tree, parents, message):
         return self.git("commit-tree", *(word for p in parents for word in ("-p", p)), tree, stdin=message.encode())
+
+    def _object_at(self, commit, path):
+        return self.run("rev-parse", "--verify", "--quiet", f"{commit}:{path}").stdout.decode().strip() or None
 
     def _merged(self, ours, theirs):
         """The tree of the two together, or None if they conflict."""

@@ -39,7 +39,7 @@ class Graph:
     def root(self):
         mutations = {
             "createPullRequest": self.create_pull,
-            "markPullRequestReadyForReview": lambda input: self.pull_of(input).ready(self.token.login),
+            "markPullRequestReadyForReview": self.mark_ready,
             "convertPullRequestToDraft": lambda input: self.pull_of(input).to_draft(self.token.login),
             "enqueuePullRequest": self.enqueue,
             "dequeuePullRequest": lambda input: setattr(self.pull_of(input), "enqueued", False),
@@ -48,6 +48,7 @@ class Graph:
             "viewer": {**actor(self.token.login), "login": self.token.login},
             "repository": self.repository,
             "node": lambda _, id: self.pull(self.pull_of({"id": id})),
+            "removeLabelsFromLabelable": self.remove_labels,
             **{name: self.mutation(change) for name, change in mutations.items()},
         }
 
@@ -59,12 +60,25 @@ class Graph:
 
         return resolve
 
+    def remove_labels(self, _info, input):
+        self.token.require("issues=write")
+        issue = found(self.github.items.get(int(input["labelableId"].removeprefix("I_"))))
+        names = {f"LA_{name}": name for name in self.github.labels}
+        for name in [found(names.get(handle)) for handle in input["labelIds"]]:
+            if name in issue.labels:
+                issue.unlabel(name, self.token.login)
+        return {"clientMutationId": None}
+
     def pull_of(self, input):
         return self.github.pull((input.get("pullRequestId") or input["id"]).removeprefix("PR_"))
 
     def create_pull(self, input):
         names = (input["headRefName"], input["baseRefName"])
         return Pull(self.github, input["title"], input.get("body", ""), self.token.login, *names, input.get("draft"))
+
+    def mark_ready(self, input):
+        if (pr := self.pull_of(input)).draft:
+            pr.ready(self.token.login)
 
     def enqueue(self, input):
         pr = self.pull_of(input)
@@ -159,7 +173,7 @@ class Graph:
             "updatedAt": stamp(item.updated_at),
             "author": actor(item.author),
             "closed": item.state != "open",
-            "labels": connection(item.labels, lambda name: {"id": name, "name": name, "color": "ededed"}),
+            "labels": connection(item.labels, lambda name: {"id": f"LA_{name}", "name": name, "color": "ededed"}),
             "assignees": connection(item.assignees, actor),
             "timelineItems": connection(events, self.event),
         }
@@ -172,7 +186,11 @@ class Graph:
         closers = [pr for pr in self.github.pulls if pr.state != "closed" and issue in self.github.closed_by(pr)]
         return {
             **self.item(issue),
+            "__typename": "Issue",
+            "id": f"I_{issue.number}",
+            "repository": {"nameWithOwner": issue.slug},
             "url": f"{self.url}/issues/{issue.number}",
+            "stateReason": issue.state_reason and issue.state_reason.upper(),
             "lastEditedAt": stamp(issue.edits[0].at) if issue.edits else None,
             "closedByPullRequestsReferences": connection(lambda **_: closers, self.item),
             "blockedBy": connection(issue.blocked_by, self.blocker),
@@ -221,8 +239,9 @@ class Graph:
             "isInMergeQueue": pr.enqueued,
             "latestOpinionatedReviews": connection(reviews, self.note),
             "closingIssuesReferences": connection(
-                lambda **_: self.github.closed_by(pr) * (pr.base == "main"), self.blocker
+                lambda **_: self.github.closed_by(pr) * (pr.base == "main"), self.issue
             ),
+            "comments": connection(pr.comments, self.note),
             "reviewThreads": connection(pr.threads, self.thread),
             "commits": self.commits_of(pr),
         }
@@ -269,10 +288,15 @@ class Graph:
             "oid": sha,
             "message": lambda _: self.github.bare.described(sha)[2],
             "author": lambda _: self.git_actor(*self.github.bare.described(sha)[:2]),
+            "file": lambda _, path: self.file(sha, path),
             "parents": connection(lambda: self.github.bare.parents(sha), self.commit),
             "checkSuites": connection(suites),
             "statusCheckRollup": {"contexts": connection(contexts)} if contexts else None,
         }
+
+    def file(self, sha, path):
+        self.token.require("contents=read")
+        return {"oid": found(self.github.bare.object_at(sha, path), f"Could not resolve file for path '{path}'.")}
 
     def git_actor(self, name, email):
         login = email.partition("@")[0]

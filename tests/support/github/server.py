@@ -77,6 +77,7 @@ class GitHub(World):
         self.hourly_quota = 5000
         self.spent, self._hour = Counter(), 0  # in this hour, for "core" and "graphql"
         self.charged = Counter()  # ever
+        self.not_modified = 0  # how many requests were answered 304
         self.requests, self.bugs, self.stored_logs, self._traps = [], [], {}, []
         self._servers = [_serve(self._answer), _serve(self._answer_for_storage)]
         self.url, self.storage_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
@@ -123,10 +124,10 @@ class GitHub(World):
     def count(self, pattern=""):
         return sum(bool(re.search(pattern, name)) for name in self.requests)
 
-    @property
-    def api_requests(self):
-        """Without those of git, and for stored logs."""
-        return [name for name in self.requests if ".git/" not in name and not name.startswith("GET /logs/")]
+    def requests_by_kind(self):
+        """Of the API, so without those of git, and for stored logs."""
+        names = (name for name in self.requests if ".git/" not in name and not name.startswith("GET /logs/"))
+        return Counter(re.sub(r"/\d+", "/N", name.replace(f"/repos/{self.slug}", "")) for name in names)
 
     def leave_quota(self, pool, remaining):
         self._turn_hour()
@@ -217,6 +218,7 @@ class GitHub(World):
         if request.method == "GET" and reply.status == 200:
             etag = reply.headers["ETag"] = f'W/"{hashlib.sha1(_encoded(reply.body)).hexdigest()}"'
             if request.headers.get("If-None-Match") == etag:
+                self.not_modified += 1
                 return Reply(304, None, {"ETag": etag}), 0
         return reply, 1
 

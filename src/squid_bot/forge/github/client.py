@@ -23,6 +23,7 @@ from squid_bot.programs import TooSlow
 
 RESERVE = 0.05  # of each hourly quota
 WRITES_A_MINUTE = 60  # GitHub allows 80
+WRITES_A_MINUTE_WITH_MERGES = 75  # so that a merge does not wait behind labels and comments
 REST, GRAPHQL = "REST", "GraphQL"
 
 T = TypeVar("T")
@@ -53,11 +54,17 @@ class Quota:
         self._balances: dict[str, Balance] = {}
         self._slowed_until = 0.0
         self._slowdowns = 0
-        self._writes: deque[float] = deque(maxlen=WRITES_A_MINUTE)
+        self._writes: deque[float] = deque(maxlen=WRITES_A_MINUTE_WITH_MERGES)
+        self._pacing = threading.Lock()
 
     @property
     def low(self) -> bool:
         return any(map(self._in_reserve, list(self._balances)))
+
+    @property
+    def seconds_until_a_merge(self) -> float:
+        with self._pacing:
+            return self._seconds_until_fewer_than(WRITES_A_MINUTE_WITH_MERGES)
 
     def admit(self, pool: str, for_merging: bool, write: bool) -> None:
         """Raises rather than send what GitHub would refuse: carrying on through a limit risks a ban."""
@@ -69,7 +76,7 @@ class Quota:
             reset = local_time(self._balances[pool].resets_at)
             raise Rationed(f"GitHub's hourly {pool} quota is nearly used up; until {reset} the rest is kept for merges")
         if write:
-            self._pace()
+            self._pace(WRITES_A_MINUTE_WITH_MERGES if for_merging else WRITES_A_MINUTE)
 
     def note(self, pool: str, response: httpx.Response) -> None:
         """Enterprise servers may have no limits, and then send none of these headers."""
@@ -105,10 +112,18 @@ class Quota:
         until = self._slowed_until
         return ServiceError(f"GitHub's secondary rate limit asks for a pause until {local_time(until)}", retry_at=until)
 
-    def _pace(self) -> None:
-        if len(self._writes) == WRITES_A_MINUTE:
-            self._clock.sleep(max(0, self._writes[0] + MINUTE - self._clock.awake()))
-        self._writes.append(self._clock.awake())
+    def _pace(self, most: int) -> None:
+        """Threads that slept for the same place wake together, so each looks again."""
+        while True:
+            with self._pacing:
+                pause = self._seconds_until_fewer_than(most)
+                if not pause:
+                    self._writes.append(self._clock.awake())
+                    return
+            self._clock.sleep(pause)
+
+    def _seconds_until_fewer_than(self, writes: int) -> float:
+        return max(0, self._writes[-writes] + MINUTE - self._clock.awake()) if len(self._writes) >= writes else 0
 
 
 class CachedPage(NamedTuple):

@@ -47,7 +47,7 @@ class GitHubForge(GitHubTracker):
         self.ci = Actions(client)
         self.inspection = GitHubInspection(self, client, self._people, self.ci, clock)
         self._watch = Watch(client)
-        self._reader = Reader(client, self._people, self._watch, self.ci, base, required)
+        self._reader = Reader(client, self._people, self._watch, self.ci, self._issue, base, required)
 
     @property
     def base_branch(self) -> str:
@@ -69,9 +69,9 @@ class GitHubForge(GitHubTracker):
         with self._client.for_merging():
             return self._watch.changed()
 
-    def snapshot(self, only: int | None = None) -> Snapshot:
+    def snapshot(self, only: int | None = None, with_comments: bool = False) -> Snapshot:
         with self._client.for_merging():
-            return self._reader.snapshot(only)
+            return self._reader.snapshot(only, with_comments)
 
     def pull_request(self, number: int) -> PullRequest:
         with self._client.for_merging():
@@ -127,7 +127,17 @@ class GitHubForge(GitHubTracker):
         self._client.mutate(queries.MARK_DRAFT if draft else queries.MARK_READY, id=pr["id"])
         return True
 
+    def release_draft(self, pr: PullRequest) -> None:
+        try:
+            self._client.mutate(queries.MARK_READY, id=pr.handle)
+        except Refused:
+            if self._query_pull(queries.PULL_HANDLE, pr.number)["isDraft"]:
+                raise
+
     def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
+        if pause := self._client.quota.seconds_until_a_merge:  # which must not come between the reading and the merge
+            self._clock.sleep(pause)
+            raise Stale(f"#{number} had to wait for GitHub's limit on writes")
         with self._client.for_merging(), _stale_if_passing():
             with about(f"pull request #{number}"):
                 ref = f"refs/heads/{self.base_branch}"

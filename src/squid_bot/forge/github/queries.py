@@ -45,9 +45,11 @@ fragment Checks on Commit {
   }
 }"""
 
+_WORKFLOWS = 'workflowFolder: file(path: ".github/workflows") @include(if: $withChecks) { oid }'
+
 _LABELLED = "... on LabeledEvent { createdAt label { name } actor { __typename login } }"
 
-# Six connections, so that a page of 20 with the base costs one point.
+# Six connections, so that a page of 20 with the base costs one point. With the comments, one of 19 does.
 _PULL = f"""
 fragment Pull on PullRequest {{
   id number title body url state createdAt updatedAt mergedAt isDraft isCrossRepository
@@ -71,7 +73,10 @@ fragment Pull on PullRequest {{
       ... on HeadRefForcePushedEvent {{ createdAt }}
     }}
   }}
-  commits(last: 1) {{ nodes {{ commit {{ ...Checks }} }} }}
+  commits(last: 1) {{ nodes {{ commit {{ ...Checks {_WORKFLOWS} }} }} }}
+  comments(first: 10) @include(if: $withComments) {{
+    totalCount nodes {{ fullDatabaseId body createdAt author {{ __typename login }} }}
+  }}
 }}{_CHECKS}"""
 
 # First parents only: `history` would mix in the commits of merged branches, and their failures.
@@ -90,7 +95,7 @@ fragment Base on Ref {{
       }}
     }}
   }}
-  target {{ ... on Commit {{ {_LINEAGE} }} }}
+  target {{ ... on Commit {{ {_WORKFLOWS} {_LINEAGE} }} }}
 }}"""
 
 _LOG = """
@@ -102,8 +107,8 @@ fragment Log on PullRequestCommitConnection {
 # Six connections, so that a page of 24 costs one point.
 _ISSUE = f"""
 fragment Ticket on Issue {{
-  number title body url state createdAt lastEditedAt author {{ __typename login }}
-  labels(first: 100) {{ nodes {{ name }} }}
+  id number title body url state stateReason createdAt lastEditedAt author {{ __typename login }}
+  labels(first: 100) {{ nodes {{ id name }} }}
   assignees(first: 20) {{ nodes {{ login }} }}
   closedByPullRequestsReferences(first: 20) {{ nodes {{ number state }} }}
   {_BLOCKED_BY}
@@ -126,7 +131,7 @@ query Access($owner: String!, $name: String!) {
 PASS = f"""
 query Pass(
   $owner: String!, $name: String!, $base: String!, $size: Int!, $after: String
-  $withBase: Boolean!, $withChecks: Boolean!
+  $withBase: Boolean!, $withChecks: Boolean!, $withComments: Boolean!
 ) {{
   repository(owner: $owner, name: $name) {{
     ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
@@ -140,7 +145,8 @@ query Pass(
 
 ONE_PULL = f"""
 query OnePull(
-  $owner: String!, $name: String!, $base: String!, $number: Int!, $withBase: Boolean!, $withChecks: Boolean!
+  $owner: String!, $name: String!, $base: String!, $number: Int!
+  $withBase: Boolean!, $withChecks: Boolean!, $withComments: Boolean!
 ) {{
   repository(owner: $owner, name: $name) {{
     ref(qualifiedName: $base) @include(if: $withBase) {{ ...Base }}
@@ -150,9 +156,12 @@ query OnePull(
       closingIssuesReferences(first: 100) @include(if: $withBase) {{
         nodes {{ number repository {{ nameWithOwner }} }}
       }}
+      firstIssue: closingIssuesReferences(first: 1) @include(if: $withChecks) {{
+        nodes {{ repository {{ nameWithOwner }} ...Ticket }}
+      }}
     }}
   }}
-}}{_BASE}{_PULL}{_LOG}"""
+}}{_BASE}{_PULL}{_LOG}{_ISSUE}"""
 
 MORE_COMMITS = f"""
 query MoreCommits($owner: String!, $name: String!, $number: Int!, $after: String!) {{
@@ -226,6 +235,11 @@ mutation Enqueue($id: ID!, $head: GitObjectID!) {
 
 DEQUEUE = """
 mutation Dequeue($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }"""
+
+UNLABEL = """
+mutation Unlabel($id: ID!, $labels: [ID!]!) {
+  removeLabelsFromLabelable(input: {labelableId: $id, labelIds: $labels}) { clientMutationId }
+}"""
 
 OVERVIEW = """
 query Overview($owner: String!, $name: String!) {

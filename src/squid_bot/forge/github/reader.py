@@ -1,7 +1,9 @@
 """Reads the base branch and pull requests. A part that cannot be read is marked so, and spoils nothing else."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property, reduce
+from operator import getitem
 from typing import Literal
 
 from msgspec.structs import replace
@@ -26,7 +28,7 @@ from squid_bot.forge.github.results import Reports
 from squid_bot.forge.github.tracker import People, label_name, login_of
 from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.github.workflows import PUSHED, UNREADABLE, Workflow
-from squid_bot.forge.model import Base, BranchCommit, CommitChecks, Label, PullRequest, Snapshot
+from squid_bot.forge.model import Base, BranchCommit, Comment, CommitChecks, Issue, Label, PullRequest, Snapshot
 from squid_bot.forge.protocol import Denied
 
 # The last resort leaves the checks out. They are then read through REST, at three requests a commit.
@@ -34,19 +36,30 @@ PAGES = [
     *({"size": size, "withChecks": True} for size in (20, 10, 5, 1)),
     *({"size": size, "withChecks": False} for size in (5, 1)),
 ]
+PAGES_WITH_COMMENTS = [{**PAGES[0], "size": 19}, *PAGES[1:]]
 _CHECK_FIELDS = {"checkSuites", "statusCheckRollup"}
+_WORKFLOWS = "workflowFolder"
+_ISSUE_FIELDS = {"closingIssuesReferences", "firstIssue"}
 _RULE_FIELDS = {"refUpdateRule", "rules"}
 _SWITCHES = {"squash": "squashMergeAllowed", "merge": "mergeCommitAllowed", "rebase": "rebaseMergeAllowed"}
 
 
 class Reader:
     def __init__(
-        self, client: Client, people: People, watch: Watch, actions: Actions, base: str | None, required: Iterable[str]
+        self,
+        client: Client,
+        people: People,
+        watch: Watch,
+        actions: Actions,
+        issue_from: Callable[[Json], Issue],
+        base: str | None,
+        required: Iterable[str],
     ) -> None:
         self._client = client
         self._people = people
         self._watch = watch
         self._actions = actions
+        self._issue_from = issue_from
         self._chosen_base = base
         self._configured = frozenset(required)
         # As of the last reading of the base:
@@ -61,15 +74,15 @@ class Reader:
             return str(default["name"])
         raise UsageError(f"{self._client.address.slug} has no commits yet; push the first, then try again")
 
-    def snapshot(self, only: int | None) -> Snapshot:
+    def snapshot(self, only: int | None, with_comments: bool) -> Snapshot:
         if only is not None:
             answer = self._one_pull(only, with_base=True)
             base, pr = self._read_base(answer), self._single(answer)
             return Snapshot(base, (pr,) if pr and pr.state == "open" else ())
-        ref = f"refs/heads/{self.base_branch}"
-        pages = list(
-            self._client.pages(queries.PASS, "pullRequests", PAGES, lambda first: {"base": ref, "withBase": first})
-        )
+        wanted = {"base": f"refs/heads/{self.base_branch}", "withComments": with_comments}
+        sizes = PAGES_WITH_COMMENTS if with_comments else PAGES
+        answers = self._client.pages(queries.PASS, "pullRequests", sizes, lambda first: {**wanted, "withBase": first})
+        pages = list(map(_despite_missing_workflows, answers))
         with self._watch.renewed():
             base = self._read_base(pages[0])
             prs = [pr for page in pages for pr in self._listed(page)]
@@ -83,9 +96,10 @@ class Reader:
     def _one_pull(self, number: int, with_base: bool) -> Answer:
         variables = {"number": number, "base": f"refs/heads/{self.base_branch}", "withBase": with_base}
         try:
-            return self._client.query(queries.ONE_PULL, **variables, withChecks=True)
+            answer = self._client.query(queries.ONE_PULL, **variables, withChecks=True, withComments=True)
         except TooCostly:
-            return self._client.query(queries.ONE_PULL, **variables, withChecks=False)
+            answer = self._client.query(queries.ONE_PULL, **variables, withChecks=False, withComments=False)
+        return _despite_missing_workflows(answer)
 
     def _read_base(self, answer: Answer) -> Base:
         ref, errors = answer.data["repository"]["ref"], answer.errors_under("repository", "ref")
@@ -117,7 +131,9 @@ class Reader:
 
     def _single(self, answer: Answer) -> PullRequest | None:
         node, errors = answer.data["repository"]["pullRequest"], answer.errors_under("repository", "pullRequest")
-        errors = [error for error in errors if "closingIssuesReferences" not in error["path"]] + _unplaced(answer)
+        if node and answer.errors_under("repository", "pullRequest", "firstIssue"):
+            node["firstIssue"] = None  # whoever wants it reads it by itself
+        errors = [error for error in errors if not _ISSUE_FIELDS & set(error["path"])] + _unplaced(answer)
         if node is None and errors and errors[0].get("type") != "NOT_FOUND":
             raise graphql_error(errors[0])
         return self._pull(node, errors, asked_for=True) if node else None
@@ -139,6 +155,8 @@ class Reader:
             return unreadable(node, str(error))
 
     def _reports(self, commit: Json, errors: list[Json]) -> Reports:
+        if _WORKFLOWS in commit:
+            self._actions.workflows.note_folder(commit["oid"], (commit[_WORKFLOWS] or {}).get("oid"))
         if faults := [error for error in errors if not is_forbidden(error)]:
             return Reports(commit["oid"], unreadable=str(graphql_error(faults[0])))
         if errors or not checks.is_whole(commit):
@@ -160,9 +178,8 @@ class Reader:
 
     def _view(self, node: Json, reports: Reports, asked_for: bool) -> PullRequest:
         names = (label_name(label["name"]) for label in node["labels"]["nodes"])
-        is_ours = node["headRefName"].startswith(labels.FLEET_BRANCH_PREFIX) or any(
-            n.startswith(labels.PREFIX) for n in names
-        )
+        is_the_fleets = node["headRefName"].startswith(labels.FLEET_BRANCH_PREFIX)
+        is_ours = is_the_fleets or any(name.startswith(labels.PREFIX) for name in names)
         timeline, workflows = Timeline.of(node), dict[str, Workflow]()
         if node["mergedAt"]:
             self._rewind(reports, instant(node["mergedAt"]))
@@ -195,7 +212,24 @@ class Reader:
             ),
             commits=tuple(self._commits(node)),
             closes=self._closed_issues(node) if "log" in node else None,
+            # Not for other pull requests, since each person's permission may take a request.
+            comments=self._comments(node) if is_the_fleets else None,
+            issue=self._first_issue(node) if is_the_fleets else None,
         )
+
+    def _comments(self, node: Json) -> tuple[Comment, ...] | None:
+        listed = node.get("comments")
+        if listed is None or listed["totalCount"] > len(listed["nodes"]):
+            return None
+        return tuple(
+            self._people.comment_by(login_of(it["author"]), int(it["fullDatabaseId"]), it["body"], it["createdAt"])
+            for it in listed["nodes"]
+        )
+
+    def _first_issue(self, node: Json) -> Issue | None:
+        listed, own = (node.get("firstIssue") or {}).get("nodes") or (), self._client.address.slug.lower()
+        here = (it for it in listed if it and it["repository"]["nameWithOwner"].lower() == own)
+        return next(map(self._issue_from, here), None)
 
     def _workflows_at_release(self, reports: Reports, timeline: Timeline) -> dict[str, Workflow]:
         """Empty unless this head was there when a draft was released."""
@@ -246,6 +280,19 @@ class Reader:
             log = more.whole()["repository"]["pullRequest"]["log"]
 
 
+def _despite_missing_workflows(answer: Answer) -> Answer:
+    """GitHub calls a commit without that folder an error. After any other, the field goes, and REST is asked."""
+    errors = []
+    for error in answer.errors:
+        path = error.get("path") or []
+        if _WORKFLOWS not in path:
+            errors.append(error)
+        elif error.get("type") != "NOT_FOUND":
+            with suppress(LookupError, TypeError):  # another error has emptied what held it
+                del reduce(getitem, path[: path.index(_WORKFLOWS)], answer.data)[_WORKFLOWS]
+    return Answer(answer.data, errors)
+
+
 def _unplaced(answer: Answer) -> list[Json]:
     """Errors that name no part of the reply could be about any."""
     return [error for error in answer.errors if not error.get("path")]
@@ -287,6 +334,7 @@ def outline(node: Json, results: CommitChecks) -> PullRequest:
         branch=node["headRefName"],
         head=node["headRefOid"],
         checks=results,
+        handle=node.get("id", ""),
         body=node.get("body", ""),
         author=login_of(node.get("author")),
         url=node.get("url"),

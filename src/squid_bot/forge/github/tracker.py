@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.github import queries
 from squid_bot.forge.github.client import Client, segment
 from squid_bot.forge.github.replies import Answer, Json, instant
 from squid_bot.forge.labels import APPEARANCE, PREFIX
-from squid_bot.forge.model import Comment, Issue, ItemState, Label, Reference
+from squid_bot.forge.model import Comment, Issue, IssueHandles, ItemState, Label, Reference
 from squid_bot.forge.protocol import Denied
 
 ISSUE_PAGES = [{"size": size} for size in (24, 6, 1)]
@@ -82,6 +80,9 @@ class People:
         except Denied:
             return None
 
+    def comment_by(self, author: str, comment_id: int, body: str, created_at: str) -> Comment:
+        return Comment(comment_id, body, author, self.is_writer(author), author == self.me, instant(created_at))
+
     def labels_of(self, node: Json, vouch_for: Callable[[str], bool] = lambda _: True) -> dict[str, Label]:
         """Each label with whoever set it last. Only for those to `vouch_for` is that person's permission read."""
         events = [event for event in node["timelineItems"]["nodes"] if event["__typename"] == "LabeledEvent"]
@@ -139,10 +140,7 @@ class GitHubTracker:
 
     def issue(self, number: int) -> Issue:
         with about(f"issue #{number}"):
-            issue = self._issue(_despite_hidden_blockers(self._client.query(queries.ONE_ISSUE, number=number))["issue"])
-        if issue.state == "open":
-            return issue
-        return replace(issue, closed_as_done=_was_completed(self._item(number)))
+            return self._issue(_despite_hidden_blockers(self._client.query(queries.ONE_ISSUE, number=number))["issue"])
 
     def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int:
         if labels and not self._people.may_write:  # GitHub would drop the labels without a word
@@ -172,6 +170,11 @@ class GitHubTracker:
         except NotFound:
             self._item(number)  # an absent label is harmless; an absent issue is not
 
+    def remove_labels(self, issue: Issue, labels: Sequence[str]) -> None:
+        assert issue.handles, "every issue that is read here has them"
+        if unwanted := [handle for name, handle in issue.handles.labels.items() if name in labels]:
+            self._client.mutate(queries.UNLABEL, id=issue.handles.issue, labels=unwanted)
+
     def comments(self, number: int) -> list[Comment]:
         with about(f"issue or pull request #{number}"):
             return [self._comment(node) for node in self._client.get_all(f"issues/{number}/comments")]
@@ -197,11 +200,11 @@ class GitHubTracker:
 
     def _comment(self, node: Json) -> Comment:
         author = (node["user"] or {}).get("login", "")
-        by_writer, ours = self._people.is_writer(author), author == self._people.me
-        return Comment(node["id"], node.get("body") or "", author, by_writer, ours, instant(node["created_at"]))
+        return self._people.comment_by(author, node["id"], node.get("body") or "", node["created_at"])
 
     def _issue(self, node: Json) -> Issue:
         closers = node["closedByPullRequestsReferences"]["nodes"]
+        label_handles = {label_name(label["name"]): label["id"] for label in node["labels"]["nodes"]}
         return Issue(
             number=node["number"],
             title=node["title"],
@@ -214,8 +217,10 @@ class GitHubTracker:
             open_prs=tuple(pr["number"] for pr in closers if pr and pr["state"] == "OPEN"),
             merged_prs=tuple(pr["number"] for pr in closers if pr and pr["state"] == "MERGED"),
             blocked_by=self._blockers(node["blockedBy"]) if "blockedBy" in node else (),
+            closed_as_done=node["state"] == "CLOSED" and node["stateReason"] in ("COMPLETED", None),
             created_at=instant(node["createdAt"]),
             edited_by_stranger_at=self._last_edit_by_stranger(node),
+            handles=IssueHandles(node["id"], label_handles),
         )
 
     def _blockers(self, listed: Json | None) -> tuple[Reference, ...]:

@@ -57,6 +57,7 @@ class Watch:
         self._listed_runs: set[int] = set()
         self._seen: dict[Probe, Marks] = {}
         self._found: dict[Probe, Marks] = {}
+        self._has_looked = False  # since the last reading
         self._renewing: int | None = None  # the thread that does; what other turns read is not watched
 
     @contextmanager
@@ -68,7 +69,10 @@ class Watch:
             yield
         finally:
             self._renewing = None
-        kept = {probe: marks for probe, marks in self._commits.items() if probe in found}
+        # Marks from before the last reading would hide a result that has gone and come back.
+        latest = self._commits if self._has_looked else found
+        self._has_looked = False
+        kept = {probe: latest[probe] for probe in self._commits if probe in found}
         self._commits = kept | {probe: marks for probe, marks in found.items() if probe not in kept}
 
     def add_branch(self, name: str, tip: str) -> None:
@@ -102,7 +106,7 @@ class Watch:
         commits = {probe: self._look(probe) for probe in list(self._commits)[:PROBES_A_POLL]}
         news = any(probe not in self._seen or marks - self._seen[probe] for probe, marks in lists.items())
         news |= any(marks - self._commits[probe] for probe, marks in commits.items())
-        self._seen = lists
+        self._seen, self._has_looked = lists, True
         self._commits = {probe: marks for probe, marks in self._commits.items() if probe not in commits} | commits
         return news or any(ended)
 

@@ -15,6 +15,7 @@ from squid_bot.forge.github.client import Client, segment
 from squid_bot.forge.protocol import Denied
 
 FOLDER = ".github/workflows"
+MOST_COMMITS = 4096  # whose folders are kept in mind
 LARGEST_FILE = 512_000  # GitHub runs none that is larger
 READY, LABELLED, UNLABELLED, PUSHED = "ready_for_review", "labeled", "unlabeled", "synchronize"
 _USUAL_TYPES = ("opened", PUSHED, "reopened")
@@ -138,12 +139,20 @@ def _merged(on_base: Workflow | None, on_head: Workflow | None) -> Workflow:
 
 
 class Workflows:
-    """By file name. A commit costs one request, and each version of a file another."""
+    """By file name. Each version of the folder costs one request, and each version of a file another."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._parsed: dict[str, Workflow] = {}  # by blob
-        self.on: Callable[[str], Mapping[str, Workflow]] = lru_cache(maxsize=1024)(self._read_folder)
+        self._folders: dict[str, Mapping[str, Workflow]] = {"": {}}  # by tree
+        self._tree_of: dict[str, str] = {}  # by commit
+        self.on: Callable[[str], Mapping[str, Workflow]] = lru_cache(maxsize=1024)(self._on)
+
+    def note_folder(self, commit: str, tree: str | None) -> None:
+        """What a reading showed: the folder's tree, or None if the commit has none."""
+        if len(self._tree_of) >= MOST_COMMITS:
+            self._tree_of.clear()
+        self._tree_of[commit] = tree or ""
 
     def of_pull(self, head: str, base_tip: str) -> dict[str, Workflow]:
         on_base, on_head = self.on(base_tip), self.on(head)
@@ -152,6 +161,15 @@ class Workflows:
     def switched_off(self) -> set[str]:
         listed = self._client.get_all("actions/workflows", "workflows")
         return {workflow["path"].rpartition("/")[2] for workflow in listed if workflow["state"] != "active"}
+
+    def _on(self, commit: str) -> Mapping[str, Workflow]:
+        tree = self._tree_of.get(commit)
+        if tree in self._folders:
+            return self._folders[tree]
+        files = self._read_folder(commit)
+        if tree and files:  # a refusal may pass, and must not speak for later commits
+            self._folders[tree] = files
+        return files
 
     def _read_folder(self, commit: str) -> dict[str, Workflow]:
         try:

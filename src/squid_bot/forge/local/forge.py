@@ -125,7 +125,7 @@ class LocalForge(LocalTracker):
         before, self._last_seen = self._last_seen, seen
         return before != seen
 
-    def snapshot(self, only: int | None = None) -> Snapshot:
+    def snapshot(self, only: int | None = None, with_comments: bool = False) -> Snapshot:
         pulls = [pull for pull in self._records.pulls.on("open") if only in (None, pull.number)]
         tips = self._branches.tips()
         commits = tuple(self.ci.results(sha, None) for sha in self._clone.history(tips[self.base_branch], BASE_HISTORY))
@@ -173,6 +173,9 @@ class LocalForge(LocalTracker):
         if pull.draft != draft:
             self._change(number, draft=draft, ready_at=pull.ready_at if draft else self._clock.now())
         return pull.draft != draft
+
+    def release_draft(self, pr: PullRequest) -> None:
+        self.set_draft(pr.number, False)
 
     def merge(self, number: int, head: str, base_tip: str, method: MergeMethod, title: str, message: str) -> None:
         with locked(self._lock):

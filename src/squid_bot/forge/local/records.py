@@ -122,6 +122,10 @@ class LocalTracker:
     def remove_label(self, number: int, label: str) -> None:
         self._relabel(number, lambda labels: {name: kept for name, kept in labels.items() if name != label})
 
+    def remove_labels(self, issue: Issue, labels: Sequence[str]) -> None:
+        unwanted = issue.labels.keys() & labels
+        self._relabel(issue.number, lambda held: {name: kept for name, kept in held.items() if name not in unwanted})
+
     def comments(self, number: int) -> list[Comment]:
         return [record.comment for record in self._records.comments.on(str(self._either(number).number))]
 

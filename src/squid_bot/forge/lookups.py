@@ -1,0 +1,22 @@
+"""A pull request's comments, requests and issue. The forge is asked only for what the reading does not hold."""
+
+from collections.abc import Sequence
+
+from squid_bot.forge.model import Comment, Issue, PullRequest, ReviewNote, new_requests
+from squid_bot.forge.protocol import Forge
+
+
+def issue_of(forge: Forge, pr: PullRequest, number: int) -> Issue:
+    return pr.issue if pr.issue and pr.issue.number == number else forge.issue(number)
+
+
+def comments_on(forge: Forge, pr: PullRequest) -> Sequence[Comment]:
+    return forge.comments(pr.number) if pr.comments is None else pr.comments
+
+
+def requests_on(forge: Forge, pr: PullRequest, handled: Sequence[str]) -> tuple[dict[str, str], list[ReviewNote]]:
+    """Its `new_requests`, and the review notes that go with them. A thread alone requests nothing."""
+    comments = comments_on(forge, pr)
+    may_have_requests = pr.checks.unreadable or pr.review == "changes_requested" or new_requests(comments, (), handled)
+    notes = forge.review_notes(pr.number) if may_have_requests else []
+    return new_requests(comments, notes, handled), notes
