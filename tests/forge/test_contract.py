@@ -78,6 +78,13 @@ def test_labels_of_any_name_can_be_added_and_removed_twice(site, label):
         assert list(site.forge.issue(number).labels) == expected
 
 
+def test_several_labels_come_off_at_once_and_the_others_stay(site):
+    number = site.forge.create_issue("Title", "", ["a", '"} 🦑', "kept"])
+    for _ in range(2):
+        site.forge.remove_labels(site.forge.issue(number), ["a", '"} 🦑', "absent"])
+        assert list(site.forge.issue(number).labels) == ["kept"]
+
+
 def test_our_comment_is_known_as_ours_and_can_be_edited(site):
     number = site.forge.create_issue("Title", "", [])
     site.forge.add_comment(number, "First")

@@ -209,3 +209,8 @@ class TestTheLimitOnWrites:
         assert (github.count("OnePull"), pr.merged) == (0, False)
         bot.tick()
         assert pr.merged
+
+
+def test_a_scan_for_flakes_does_not_ask_about_each_day_without_runs(github, forge, clock, tmp_path):
+    Bot(tmp_path, clock).workspace.flake_history.refresh()
+    assert github.count("actions/runs$") == 4

@@ -73,6 +73,8 @@ def test_one_failed_read_does_not_let_a_pull_request_merge_past_a_fix_command(re
     github.open_issue(body="RUN echo line >> new.txt", labels=["squid:ready"])
     settle(repo)
     (pr,) = github.pulls
+    for _ in range(10):  # so that they do not all come with a reading
+        pr.comment("Hmm")
     pr.comment("/squid fix this drops the customers table")
     github.protection.approvals = 0
     head = pr.head

@@ -130,6 +130,7 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
     forge.close_pull_request(broken.number)
     reopened = forge.open_draft(broken.branch, "Again", "")
     assert (forge.find_pull_request(broken.branch).number, "+new" in forge.diff(reopened)) == (reopened, True)
+    github.items[issue].blocked_by.clear()
     own = github.open_pr(branch="squid/issue-1", body=f"Closes #{issue}")
     own.comment("Hello")
     seen = forge.pull_request(own.number)

@@ -37,12 +37,20 @@ class ForgeReader:
                 self.on_first_contact()
                 self.on_first_contact = None
             is_due = was_wanted or repository.clock.now() >= self._read_at + self.longest_gap
-            # Only the local forge's poll does more than tell whether to read.
-            has_changed = (forge.runs_checks_here or (self.watches and not is_due)) and forge.poll()
+            has_changed = self._should_poll(is_due) and forge.poll()
             return self._read() if has_changed or is_due or self.issues_fault else None
         except Exception:
             self.is_wanted = True
             raise
+
+    def _should_poll(self, is_due: bool) -> bool:
+        """A poll before a reading that is due anyway only keeps the next poll from reporting the same news.
+
+        That pays for a lone reading, but not while issues are worked on, when one reading follows another.
+        """
+        if self._repository.forge.runs_checks_here:  # its poll also takes in what happened in git
+            return True
+        return self.watches and not (is_due and self._with_issues)
 
     def _read(self) -> Reading:
         repository, forge = self._repository, self._repository.forge

@@ -196,10 +196,13 @@ class FlakeHistory:
         """A rerun keeps its run's old place in the list, so each scan lists every day, but reads only what changed."""
         now = self._clock.now()
         start = max(now - WINDOW, self._scan.get().reached or 0)
+        span = DAY
         while start <= now:
-            for run in self._forge.ci.workflow_runs(start, start + DAY):
+            runs = self._forge.ci.workflow_runs(start, start + span)
+            for run in runs:
                 self._read_if_new(run)
-            start += DAY
+            start += span
+            span = DAY if runs else 2 * span  # days without a run are not worth a request each
             self._scan.put(replace(self._scan.get(), reached=min(start, now)))
         for old in self._runs.all():
             if old.created_at < now - WINDOW:
