@@ -211,7 +211,7 @@ def test_issue_add_in_a_worktree_reaches_the_fleets_own_queue_unless_an_agent_ru
 
 
 def test_an_outage_is_asked_about_once(repo, clock):
-    def unreachable():
+    def unreachable(**_):
         raise ServiceError("502")
 
     repo.configure()
@@ -231,7 +231,7 @@ def test_a_fault_that_the_ledger_has_no_room_for_is_shown_once(repo):
     project.store.database.execute("PRAGMA max_page_count = 1")
     daemon = Daemon(project, BOTH, shown.append)
 
-    def fill_to_the_last_byte():
+    def fill_to_the_last_byte(**_):
         while True:
             project.store.ledger.add("note", None, "word " * 100)
 
