@@ -23,6 +23,7 @@ from squid_bot.git.worktree import Worktree
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.handed_over import HandedOver
 from squid_bot.jobs.job import Progress
+from squid_bot.jobs.logs import was_shortened
 from squid_bot.jobs.preparation import SETUP, copy_files, files_to_copy, why_setup_failed
 from squid_bot.jobs.sandbox.policy import Sandbox
 from squid_bot.store.work import Run
@@ -159,8 +160,7 @@ def _outcome(agent: Agent, folder: RunFolder, progress: Progress, settings: Prom
         return Outcome("killed", "it was killed before it began", cost=Cost(0))
     ended_at = edit.ended_at if edit else folder.output.stat().st_mtime
     outcome = agent.outcome(Ended(edit.exit_code if edit else KILLED, folder.output, folder.errors, ended_at))
-    cost = outcome.cost if outcome.cost and outcome.cost.usd else folder.metered() or outcome.cost
-    outcome = replace(outcome, cost=cost, hint=edit.hint if edit else "")
+    outcome = replace(outcome, cost=_cost(outcome.cost, folder), hint=edit.hint if edit else "")
     if edit and edit.status == "over_budget" and outcome.kind != "done":
         return replace(outcome, kind="over_budget", detail="it was stopped at its budget")
     if edit and edit.status == "no_room":
@@ -171,6 +171,14 @@ def _outcome(agent: Agent, folder: RunFolder, progress: Progress, settings: Prom
         why = "showed no sign of life" if edit.status == "silent" else "reached its time limit"
         return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.ended_at - edit.started_at)}")
     return outcome
+
+
+def _cost(in_the_log: Cost | None, folder: RunFolder) -> Cost | None:
+    """The meter has also read the replies that a shortened log lacks."""
+    metered = folder.metered()
+    if not (in_the_log and in_the_log.usd):
+        return metered or in_the_log
+    return metered if metered and metered.usd > in_the_log.usd and was_shortened(folder.output) else in_the_log
 
 
 def _unless_refused(outcome: Outcome, worktree: Path, edited: list[Path]) -> Outcome:

@@ -17,6 +17,7 @@ from squid_bot.agents.outcome import SERVICE_TROUBLE, Cost, Outcome, OutcomeKind
 from squid_bot.agents.resets import reset_instant
 from squid_bot.config.schema import Command
 from squid_bot.files import tail
+from squid_bot.jobs.logs import new_lines
 from squid_bot.jobs.sandbox.policy import Access
 from squid_bot.text import one_line, parsed_json
 
@@ -183,11 +184,11 @@ class _NewEvents:
     def feed(self, path: Path, take: Callable[[Event], None], is_complete: bool = False) -> None:
         with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             file.seek(self._positions.setdefault(path, 0))
-            for line in (line for line in file if is_complete or line.endswith(b"\n")):
-                self._positions[path] += len(line)
+            for line in new_lines(file, is_complete):
                 # Formats drift between releases. Without its final event a run is unfinished anyway.
                 with suppress(KeyError, TypeError, ValueError, AttributeError):
                     take(_parse(line) or {})
+            self._positions[path] = file.tell()
 
 
 def classify(error: str) -> OutcomeKind:

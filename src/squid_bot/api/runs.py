@@ -13,6 +13,7 @@ from squid_bot.config.schema import AgentSettings
 from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.repository import Repository
 from squid_bot.jobs.job import Job
+from squid_bot.jobs.logs import new_lines
 from squid_bot.store.work import Run
 from squid_bot.text import decoded
 
@@ -80,14 +81,9 @@ def _lines(path: Path, repository: Repository, writer: Job | None) -> Iterator[s
     if not path.exists():
         return
     with path.open("rb") as file:
-        pending = b""
         while True:
             growing = writer is not None and writer.state() == "running"
-            pending += file.readline()
-            if pending.endswith(b"\n") or (pending and not growing):
-                yield decoded(pending).rstrip("\r\n")
-                pending = b""
-            elif growing:
-                repository.clock.sleep(FOLLOW_SECONDS)
-            else:
+            yield from (decoded(line).rstrip("\r\n") for line in new_lines(file, is_complete=not growing))
+            if not growing:
                 return
+            repository.clock.sleep(FOLLOW_SECONDS)

@@ -14,6 +14,7 @@ from squid_bot.box import processes
 from squid_bot.clock import DAY, HOUR
 from squid_bot.errors import NoRoom, SquidError
 from squid_bot.files import discard, remove_tree
+from squid_bot.fleet.pruning import prune_runs, prune_test_merges
 from squid_bot.fleet.repository import Repository
 from squid_bot.git.worktree import TRASH, Worktree
 from squid_bot.jobs.job import JOB_TAG, Job
@@ -61,6 +62,8 @@ class Chores:
             "orphan process": self._orphans,
             "home folder": self._homes,
             "old package cache": self._caches,
+            "old run": lambda: prune_runs(self._repository),
+            "test merge": lambda: prune_test_merges(self._repository),
             "old log folder": self._old_logs,
             "container": self._containers,
         }

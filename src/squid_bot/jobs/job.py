@@ -21,6 +21,7 @@ from msgspec import Struct, field
 from squid_bot.box import processes
 from squid_bot.files import is_locked, open_lock, write_atomically
 from squid_bot.jobs.bell import Bell
+from squid_bot.jobs.logs import shorten
 from squid_bot.jobs.sandbox.confinement import Confinement
 
 JOB_TAG = "SQUID_BOT_JOB"
@@ -135,6 +136,11 @@ class Job:
     def spec(self) -> JobSpec:
         return msgspec.json.decode((self.folder / "spec.json").read_bytes(), type=JobSpec)
 
+    def logs(self) -> set[Path]:
+        """Output that a step sends to another folder is a result, and no log."""
+        names = (name for step in self.spec().steps for name in (step.log, step.stderr))
+        return {self.folder / name for name in names if name and not os.path.isabs(name)}
+
     def progress(self) -> Progress | None:
         try:
             return msgspec.json.decode((self.folder / "progress.json").read_bytes(), type=Progress)
@@ -154,5 +160,8 @@ class Job:
                 os.kill(progress.pid, signal.SIGTERM)
 
     def sweep(self) -> None:
-        """Ends whatever a lost job left running."""
+        """Ends whatever a lost job left running, and shortens its logs as it would have."""
         processes.end_all(lambda: processes.tagged(JOB_TAG, str(self.folder)))
+        with suppress(FileNotFoundError, msgspec.DecodeError):  # its folder is gone, or a power cut emptied its spec
+            for log in self.logs():
+                shorten(log)

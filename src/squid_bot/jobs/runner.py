@@ -20,6 +20,7 @@ from squid_bot.config.supervisor import load_host_settings
 from squid_bot.files import NO_ROOM_ERRORS, is_locked, is_nearly_full, tail
 from squid_bot.jobs.bell import Bell
 from squid_bot.jobs.job import Job, Progress, Step, StepResult, StepStatus
+from squid_bot.jobs.logs import kept_short
 from squid_bot.jobs.pulse import Pulse
 from squid_bot.jobs.sandbox import entry
 
@@ -49,8 +50,9 @@ class JobRunner:
             else:
                 lower_session()  # agents skip wrappers, so their whole tree yields to the owner's work
             signal.signal(signal.SIGTERM, self._stop)
-            self._run_steps()
-            processes.end_all(processes.descendants)
+            with kept_short(self.job.logs()):
+                self._run_steps()
+                processes.end_all(processes.descendants)
         self._report(finished=True)
         Bell(Path(self.spec.bell)).ring()
 

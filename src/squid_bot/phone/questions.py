@@ -79,6 +79,13 @@ class PhoneQuestions:
         self._sent.put(replace(sent, settled=True))
         self._outbox.recall(_thread(question))
         self._outbox.post(_ending(question, NORMAL if sent.answered_here else QUIET))
+        self._forget_the_pruned()
+
+    def _forget_the_pruned(self) -> None:
+        """Until the inbox forgets a question, a late tap on it is still told what became of it."""
+        for sent in self._sent.all():
+            if self._operator.inbox.get(sent.question) is None:
+                self._sent.delete(sent.question)
 
     def send_again(self) -> None:
         """For an owner who has swiped them away."""

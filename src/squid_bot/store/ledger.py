@@ -100,6 +100,11 @@ class Timesheet:
             self._hours.put(Hour(start, hour.worked + working * seconds, dict(idled)))
             since += seconds
 
+    def prune(self, before: float) -> None:
+        for start in self._hours.keys():  # noqa: SIM118
+            if int(start) < before:
+                self._hours.delete(start)
+
     def between(self, since: float, until: float) -> list[Hour]:
         """The hours that begin in this span."""
         return [hour for hour in self._hours.since(int(since)) if hour.start < until]

@@ -14,7 +14,7 @@ from squid_bot.store.table import Cell, Table
 from squid_bot.store.work import IssueRecord, Run
 
 REVERTED = "reverted"  # the ledger's event
-LIVE = "live"
+LIVE, ENDED = "live", "ended"
 
 
 class Store:
@@ -55,4 +55,4 @@ class Store:
 
 
 def _by_life(record: IssueRecord | PullRecord) -> str:
-    return LIVE if record.live else "ended"
+    return LIVE if record.live else ENDED
