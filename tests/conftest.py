@@ -11,6 +11,7 @@ from hypothesis.internal.conjecture import providers
 
 from squid_bot import redaction
 from squid_bot.box import processes
+from squid_bot.git.inventory import shows_every_change
 from squid_bot.jobs.job import JOB_TAG
 from tests.support.clock import FakeClock
 from tests.support.github.fixtures import github
@@ -69,6 +70,12 @@ def jobs_under(folder):
 @pytest.fixture
 def clock():
     return FakeClock()
+
+
+@pytest.fixture
+def exact_times(tmp_path):
+    if not shows_every_change(tmp_path):
+        pytest.skip("no checkout is reused on this file system")
 
 
 @pytest.fixture

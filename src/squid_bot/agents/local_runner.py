@@ -18,13 +18,14 @@ from squid_bot.config.schema import Config, PromoterSettings
 from squid_bot.files import tail
 from squid_bot.git.clone import Clone
 from squid_bot.git.loose_ends import AgentHistory
-from squid_bot.git.submodules import edited_in_submodules, fill_submodules
+from squid_bot.git.submodules import edited_in_submodules
 from squid_bot.git.worktree import Worktree
+from squid_bot.jobs.checkouts import Checkouts
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.handed_over import HandedOver
 from squid_bot.jobs.job import Progress
 from squid_bot.jobs.logs import was_shortened
-from squid_bot.jobs.preparation import SETUP, copy_files, files_to_copy, why_setup_failed
+from squid_bot.jobs.preparation import SETUP, files_to_copy, why_setup_failed
 from squid_bot.jobs.sandbox.policy import Sandbox
 from squid_bot.store.work import Run
 from squid_bot.text import clean, listing, one_line
@@ -41,6 +42,7 @@ class LocalRunner:
         self._environment = environment
         self._sandbox = Sandbox(config.promoter, paths, environment)
         self._jobs = RunJobs(config, paths, environment, self._sandbox)
+        self._checkouts = Checkouts(config.promoter, paths, clone, environment)
         self._handed_over = HandedOver(config.promoter, environment.owner_root, keys_of_agents(config))
 
     def start(self, run: Run, papers: dict[str, str]) -> None:
@@ -49,20 +51,18 @@ class LocalRunner:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, text in papers.items():
             (folder.path / name).write_text(text, encoding="utf-8")
+        plan, head, for_setup = None, run.start.head, run.task.kind != "review"
         if run.task.continues is None or not worktree.exists():
             self._sandbox.discard_home(worktree)
-            self._create(worktree, run.start.head, run.task.tree or run.start.tree)
+            tree = run.task.tree or run.start.tree
+            is_main = head == run.start.base and tree == run.start.tree
+            plan = self._checkouts.make(worktree, head, tree, for_setup=for_setup, is_main=is_main)
         elif self._jobs.would_prepare(worktree):  # or the work so far would be taken for what `setup` made
             tree = self.snapshot(run.issue)
             self._clone.keep(leftover_ref(run.issue), tree)
-            self._create(worktree, run.start.head, tree)
+            plan = self._checkouts.make(worktree, head, tree, for_setup=for_setup, is_main=False)
         self._handed_over.secrets()  # so that they are known even if the owner changes them during the run
-        self._jobs.start(run, agent, folder, worktree)
-
-    def _create(self, worktree: Worktree, head: str, tree: str) -> None:
-        worktree.create(head, tree)
-        fill_submodules(worktree, self._environment.owner_root)
-        copy_files(self._config.promoter, self._environment.owner_root, worktree.path)
+        self._jobs.start(run, agent, folder, worktree, plan)
 
     def state(self, run: Run) -> RunState:
         state = RunFolder.of(self._paths, run.id).job.state()
@@ -132,7 +132,7 @@ class LocalRunner:
         return tuple(objections_to(self.worktree(run.issue), run.start.tree, tree, self._handed_over, allowed))
 
     def release(self, issue: int) -> None:
-        self.worktree(issue).remove()
+        self._checkouts.release(self.worktree(issue))
         self._sandbox.discard_home(self.worktree(issue))
 
     def worktree(self, issue: int) -> Worktree:

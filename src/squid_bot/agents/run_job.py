@@ -16,7 +16,7 @@ from squid_bot.files import write_atomically
 from squid_bot.git.worktree import Worktree
 from squid_bot.jobs.commands import argv_of
 from squid_bot.jobs.environment import JobEnvironment
-from squid_bot.jobs.job import JobSpec, Step
+from squid_bot.jobs.job import JobSpec, SetupPlan, Step
 from squid_bot.jobs.ports import lease_ports
 from squid_bot.jobs.preparation import SETUP, setup_steps, teardown_steps
 from squid_bot.jobs.sandbox.policy import Access, Sandbox
@@ -42,7 +42,7 @@ class RunJobs:
         self._environment = environment
         self._sandbox = sandbox
 
-    def start(self, run: Run, agent: Agent, folder: RunFolder, worktree: Worktree) -> None:
+    def start(self, run: Run, agent: Agent, folder: RunFolder, worktree: Worktree, plan: SetupPlan | None) -> None:
         self._sandbox.require(for_a_model=agent.is_model)
         settings, home = self._config.promoter, self._sandbox.home_of(worktree)
         invocation = Invocation(
@@ -63,6 +63,7 @@ class RunJobs:
             env={**agent.fixed_variables(invocation), **self._variables(run, invocation, folder, worktree)},
             lifeline=str(self._environment.lifeline) if self._environment.lifeline else None,
             runner="squid_bot.agents.run_process",
+            setup_plan=plan,
         )
         own_home = str(home.root) if invocation.confined else None
         terms = RunTerms(agent.name, agent.settings, invocation.budget_usd, run.session_usd, own_home)

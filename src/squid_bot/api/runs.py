@@ -30,7 +30,8 @@ class RunQueries:
         if (item := store.item_for(number)) is None:
             self._repository.forge.state_of(number)  # an unknown number ends here
         if item is None or not (runs := store.runs.on(str(item.issue))):
-            raise Refused(f"no agent has run on #{number}; `squid-bot why {number}` says why")
+            lately = " lately" if item and not item.live else ""  # its runs may have been pruned
+            raise Refused(f"no agent has run on #{number}{lately}; `squid-bot why {number}` says why")
         return runs
 
     def last_with_a_handoff(self, number: int | None) -> Run:

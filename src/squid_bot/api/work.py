@@ -207,6 +207,8 @@ class ReceiptQueries:
         item = store.items.get(receipt.issue or 0) if receipt else None
         if receipt is None or receipt.commit or item is None or item.pr is None or item.pr != receipt.pr:
             return receipt
+        if item.run is None and not item.live:  # its runs have been pruned
+            return receipt
         return brought_up_to_date(receipt, item, store, self._repository.forge.pull_request(item.pr))
 
 

@@ -12,14 +12,14 @@ from squid_bot.errors import NoRoom
 from squid_bot.files import is_nearly_full
 from squid_bot.git import pre_commit
 from squid_bot.git.clone import Clone
-from squid_bot.git.submodules import fill_submodules
 from squid_bot.git.worktree import Worktree
 from squid_bot.jobs.bell import Bell
+from squid_bot.jobs.checkouts import Checkouts
 from squid_bot.jobs.commands import argv_of, shell_line
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.job import Job, JobSpec, Progress, Step, StepResult
 from squid_bot.jobs.ports import lease_ports
-from squid_bot.jobs.preparation import SETUP, SETUP_LOG, copy_files, setup_steps, teardown_steps, why_setup_failed
+from squid_bot.jobs.preparation import SETUP, SETUP_LOG, setup_steps, teardown_steps, why_setup_failed
 from squid_bot.jobs.sandbox.policy import Access, Sandbox
 from squid_bot.text import one_line
 
@@ -35,6 +35,7 @@ class CheckJobs:
         self._clone = clone
         self._environment = environment
         self._sandbox = Sandbox(promoter, paths, environment)
+        self._checkouts = Checkouts(promoter, paths, clone, environment)
 
     def job(self, name: str) -> Job:
         return Job(self._paths.checks / name)
@@ -74,10 +75,9 @@ class CheckJobs:
         self, job: Job, commit: str, checks: Mapping[str, schema.CheckSettings], label: str, readable: tuple[Path, ...]
     ) -> None:
         checkout = self._checkout(job.folder.name)
-        checkout.create(commit)
+        is_main = self._clone.is_tracked_tip(commit)
+        plan = self._checkouts.make(checkout, commit, commit, for_setup=True, is_main=is_main)
         self._sandbox.discard_home(checkout)
-        fill_submodules(checkout, self._environment.owner_root)
-        copy_files(self._promoter, self._environment.owner_root, checkout.path)
         steps = [_check_step(position, *named) for position, named in enumerate(checks.items(), 1)]
         commands = [*(check.run for check in checks.values()), self._promoter.setup]
         for step, command in zip([*steps, *setup_steps(self._promoter)], commands, strict=False):
@@ -97,6 +97,7 @@ class CheckJobs:
                 **pre_commit.variables_for(job.folder, self._clone.conventions().pre_commit_hook),
             },
             heavy=True,
+            setup_plan=plan,
         )
         access = Access(readable, writable=(checkout.path, checkout.private.path))
         job.start(self._sandbox.confine(spec, job.folder, checkout, {None: access}), env)
@@ -106,7 +107,7 @@ class CheckJobs:
         job = self.job(name)
         if job.state() == "lost":
             job.sweep()
-        self._checkout(name).remove()
+        self._checkouts.release(self._checkout(name))
         self._sandbox.discard_home(self._checkout(name))
         self._sandbox.clear(job.folder)
         progress = job.progress() or Progress(pid=0)

@@ -16,6 +16,9 @@ class StatePaths:
         self.worktrees = root / "worktrees"
         self.homes = root / "homes"  # of confined jobs, each named as its worktree is
         self.caches = root / "caches"
+        self.spares = root / "warm" / "checkouts"
+        self.products = root / "warm" / "products"  # of `setup`
+        self.warm_scratch = root / "warm" / "scratch"  # what is on its way into or out of those
         self.runs = root / "runs"
         self.checks = root / "checks"
         self.trials = root / "trials"

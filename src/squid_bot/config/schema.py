@@ -72,6 +72,7 @@ class PromoterSettings(Section, frozen=True):
     pass_env: tuple[Name, ...] = ()
     setup_env: tuple[Name, ...] = ()
     setup_readable: tuple[Name, ...] = ()
+    reuse_checkouts: bool = True
     ramp_seconds: Amount = 5
     max_usage: Annotated[float, Meta(gt=0, le=1)] = 0.8
     max_run_usd: PositiveAmount = 10

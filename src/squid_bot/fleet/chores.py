@@ -1,5 +1,6 @@
 """Clears away what runs and checks leave behind. It runs whatever the gate says: a full disk needs it most."""
 
+import math
 import re
 import shutil
 from collections.abc import Callable
@@ -11,15 +12,18 @@ import psutil
 from squid_bot.agents.run_job import container_project
 from squid_bot.agents.runner import leftover_ref
 from squid_bot.box import processes
+from squid_bot.box.status import read_box
 from squid_bot.clock import DAY, HOUR
 from squid_bot.errors import NoRoom, SquidError
 from squid_bot.files import discard, remove_tree
 from squid_bot.fleet.pruning import prune_runs, prune_test_merges
 from squid_bot.fleet.repository import Repository
+from squid_bot.git.spares import throw_away
 from squid_bot.git.worktree import TRASH, Worktree
 from squid_bot.jobs.job import JOB_TAG, Job
 from squid_bot.outlook import Outlook
 from squid_bot.programs import run_program
+from squid_bot.store.retention import forget_old_history
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE
 from squid_bot.text import counted, decoded
@@ -49,6 +53,9 @@ class Chores:
             self._due_at = self.clock.now() + EVERY_SECONDS
             if self._of_runs:
                 self.sweep()
+            else:
+                self._do("spare checkout", self._spares)  # trials leave them too
+            forget_old_history(self.store, self.clock.now())
             if self._of_pulls:
                 self._repository.integrase.prune()
         for kind, fault in list(self.store.database.unreadable.items()):
@@ -62,6 +69,7 @@ class Chores:
             "orphan process": self._orphans,
             "home folder": self._homes,
             "old package cache": self._caches,
+            "spare checkout": self._spares,
             "old run": lambda: prune_runs(self._repository),
             "test merge": lambda: prune_test_merges(self._repository),
             "old log folder": self._old_logs,
@@ -122,6 +130,18 @@ class Chores:
             discard(home, self.paths.worktrees / TRASH)
         return len(stale)
 
+    def _spares(self) -> int:
+        """Those that have waited a day, what a kill left half moved, and on a filling disk all of them."""
+        now, box = self.clock.now(), read_box(self._repository.host, [self.paths.root])
+        cutoff = now if any(finding.resource == "disk" for finding in box.findings) else now - DAY
+        kept = (*self.paths.spares.glob("*"), *self.paths.products.glob("*"))
+        records = (it for it in self.paths.clone.glob("worktrees/*") if not (self.paths.worktrees / it.name).exists())
+        stale = [it for it in kept if _changed_at(it) < cutoff]
+        stale += [it for it in (*self.paths.warm_scratch.glob("*"), *records) if _changed_at(it) < now - HOUR]
+        for folder in stale:
+            throw_away(folder, self.paths.warm_scratch)
+        return len(stale)
+
     def _caches(self) -> int:
         """They only grow, so now and then they start afresh, while no job has them."""
         cutoff = self.clock.now() - self._repository.config.promoter.keep_logs_days * DAY
@@ -156,6 +176,12 @@ class Chores:
         if stale:
             _docker(docker, "rm", "--force", "--volumes", *stale)
         return len(stale)
+
+
+def _changed_at(folder: Path) -> float:
+    with suppress(FileNotFoundError):  # a job has just taken it
+        return folder.stat().st_mtime
+    return math.inf
 
 
 def _docker(*argv: str) -> str:

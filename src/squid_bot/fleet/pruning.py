@@ -3,6 +3,7 @@
 from squid_bot.agents.runner import saved_ref
 from squid_bot.errors import NotFound
 from squid_bot.fleet.repository import Repository
+from squid_bot.promoter.receipts import brought_up_to_date
 from squid_bot.store import retention
 
 _TEST_MERGES = "refs/squid/tested/"  # by pull request, on the local forge
@@ -12,12 +13,14 @@ _FROM_OTHER_BOXES = "refs/squid/shared/issue-"  # by issue; each run's files hav
 def prune_runs(repository: Repository) -> int:
     """The refs go first: after a kill, the records still say which those are."""
     store, now = repository.store, repository.clock.now()
-    retention.forget_old_history(store, now)
     items = retention.long_ended(store, now)
     refs = [saved_ref(run) for item in items for run in retention.merged_runs(store, item)]
     refs += [f"{_FROM_OTHER_BOXES}{item.issue}" for item in items]
     refs += [f"{_FROM_OTHER_BOXES}{item.issue}-attempt" for item in items if retention.merged_runs(store, item)]
     _delete(repository, refs)
+    for item in items:  # a receipt that did not merge is totalled from the runs until now
+        if receipt := store.receipts.get(item.pr or 0):
+            store.receipts.put(brought_up_to_date(receipt, item, store))
     return sum(retention.forget_runs(store, item) for item in items)
 
 

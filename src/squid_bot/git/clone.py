@@ -135,6 +135,9 @@ class Clone(Objects):
             self.keep(f"refs/remotes/origin/{branch}", tip)
             self._tracked[branch] = tip
 
+    def is_tracked_tip(self, commit: str) -> bool:
+        return commit in list(self._tracked.values())
+
     def push(self, commit: str, branch: str, replacing: str | None = None) -> None:
         """Not forced, so nobody's commits can be overwritten, other than the head that it is `replacing`."""
         self._push_large_files(commit)

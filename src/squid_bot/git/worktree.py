@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from squid_bot.files import discard, read_if_there, remove_tree
@@ -139,6 +139,14 @@ def _terminated(lines: Iterable[str]) -> str:
     return "".join(f"{line}\0" for line in lines)
 
 
+@dataclass(frozen=True)
+class UsedFiles:
+    """What is left of an earlier worktree."""
+
+    folder: Path
+    index: Path
+
+
 class Worktree:
     def __init__(self, clone: Clone, path: Path) -> None:
         self.clone = clone
@@ -154,16 +162,33 @@ class Worktree:
     def exists(self) -> bool:
         return self.path.is_dir() and self._index.exists()
 
-    def create(self, head: str, tree: str | None = None) -> None:
-        """Replaces whatever is at the path with `head` checked out, holding the files of `tree` if given."""
+    def create(self, head: str, tree: str | None = None, used: UsedFiles | None = None) -> None:
+        """Replaces whatever is at the path with `head` checked out, holding the files of `tree` if given.
+
+        `used` may hold nothing but files as git wrote them. Its folders are moved here, and git writes the rest.
+        """
         settings = self.clone.conventions().settings()
         self.remove()
         for folder in (self.path, self.git_dir):
             folder.mkdir(parents=True)
         (self.git_dir / "locked").touch()  # or `git gc` would prune the record
         credentials = self.clone.remote.env()  # it may fetch large files
-        self._git.with_settings(settings)("read-tree", "--reset", "-u", tree or head, env=credentials)
+        git = self._git.with_settings(settings)
+        if used:
+            # Its root stays behind, and with that any container or sandbox that was given it.
+            for entry in used.folder.iterdir():
+                if entry.is_dir() and not entry.is_symlink():
+                    entry.rename(self.path / entry.name)
+            git = replace(git, env={**git.env, "GIT_INDEX_FILE": str(used.index)})
+        git("read-tree", "--reset", "-u", tree or head, env=credentials)
+        if used:
+            used.index.rename(self._index)  # only now does the worktree exist
         self.private.create(head, self._index, settings)
+
+    def filtered_files(self) -> list[str]:
+        """Those that pass through a filter, other than that for large files."""
+        git = self._git.with_settings(self.clone.conventions().settings())
+        return git.entries("ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)")
 
     def submodules(self) -> dict[str, str]:
         """Each submodule's commit by its path."""
@@ -178,6 +203,11 @@ class Worktree:
         has_staged = read_if_there(self.private.path / "index") not in (b"", self._index.read_bytes())
         staged = index_entries(private_git) if has_staged else None
         return take_snapshot(self._git, self._index, self.clone.conventions(), staged, leave_out, unedited)
+
+    def give_up(self, to: UsedFiles) -> None:
+        self.path.rename(to.folder)
+        self._index.rename(to.index)
+        remove_tree(self.git_dir)
 
     def remove(self) -> None:
         remove_tree(self.git_dir)

@@ -43,6 +43,24 @@ class Step(Struct, frozen=True):
     confinement: Confinement | None = None
 
 
+class KeepProducts(Struct, frozen=True, tag=True):
+    """`setup` runs on main's files, so what it installs may serve later jobs."""
+
+    recipe: str
+    tree: str
+    shelf: str
+    scratch: str
+    home: str  # the job's own
+
+
+class LentProducts(Struct, frozen=True, tag=True):
+    source: str
+    folders: tuple[bytes, ...]
+
+
+SetupPlan = KeepProducts | LentProducts
+
+
 class JobSpec(Struct, frozen=True):
     label: str
     cwd: str
@@ -52,6 +70,7 @@ class JobSpec(Struct, frozen=True):
     heavy: bool = False
     lifeline: str | None = None  # a lock file; the job stops once nobody holds it
     runner: str = "squid_bot.jobs.runner"  # the module that runs its steps
+    setup_plan: SetupPlan | None = None
 
 
 class StepResult(Struct, frozen=True):

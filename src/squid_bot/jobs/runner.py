@@ -85,9 +85,17 @@ class JobRunner:
         prepared = True
         for step in self.spec.steps:
             if step.role == "clean_up" or (prepared and not self.stopping):
-                result = self._run_step(step)
+                result = self._prepare(step) if step.role == "prepare" else self._run_step(step)
                 prepared = prepared and (result.ok or step.role != "prepare")
                 self._report(steps=(*self.progress.steps, result))
+
+    def _prepare(self, step: Step) -> StepResult:
+        if self.spec.setup_plan is None:
+            return self._run_step(step)
+        from squid_bot.jobs.warm_setup import run_setup  # slow to import, and most jobs do without it
+
+        log = self.job.folder / step.log
+        return run_setup(self.spec.setup_plan, Path(self.spec.cwd), log, lambda: self._run_step(step))
 
     def _run_step(self, step: Step) -> StepResult:
         started_at = time.time()
