@@ -152,3 +152,13 @@ def test_a_buttons_label_is_redacted(phone):
 def test_a_fourth_choice_is_typed_as_the_phone_has_three_buttons(phone):
     letter = ask(phone, (*(Choice(f"option-{n}", f"Way {n}", "tell it") for n in (1, 2, 3)), DROP))
     assert (len(letter.buttons), letter.message.endswith("or 1 drop")) == (3, True)
+
+
+def test_a_sent_question_is_forgotten_once_the_inbox_has_forgotten_it(phone):
+    for _ in range(3):
+        ask(phone)
+        phone.store.questions.prune(before=phone.clock.now() - 1.5 * HOUR)
+        phone.store.questions.withdraw("promoter:7", "it has ended")
+        phone.read()
+        phone.clock.sleep(HOUR)
+    assert phone.store.database.execute("SELECT key FROM records WHERE kind = 'sent-question'") == [(2,), (3,)]
