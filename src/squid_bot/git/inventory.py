@@ -9,7 +9,7 @@ import stat
 import tempfile
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from pathlib import Path
 from squid_bot.files import remove_tree
 
 TICK_SECONDS = 0.02  # after which a change gets a later ctime
+_USABLE = os.R_OK | os.W_OK | os.X_OK
 
 Fingerprint = tuple[int, int, int, int, int]  # the mode comes first
 Inventory = dict[bytes, Fingerprint]  # by relative path; a folder comes before what it holds
@@ -61,7 +62,7 @@ def scrub(root: Path, inventory: Inventory) -> Inventory:
         if path in inventory and inventory[path] == fingerprint(entry.path):
             left[path] = inventory[path]
         else:
-            delete(entry)
+            _delete(entry)
     occupied = set()
     for path in reversed(list(left)):
         if stat.S_ISDIR(left[path][0]) and path not in occupied:
@@ -72,7 +73,14 @@ def scrub(root: Path, inventory: Inventory) -> Inventory:
     return left
 
 
-def delete(entry: "os.DirEntry[bytes]") -> None:
+def delete_new(root: Path, known: Container[bytes]) -> None:
+    """Goes by names alone, which is quicker."""
+    for path, entry in walk(root, known.__contains__):
+        if path not in known or (entry.is_dir(follow_symlinks=False) and not os.access(entry.path, _USABLE)):
+            _delete(entry)
+
+
+def _delete(entry: "os.DirEntry[bytes]") -> None:
     if entry.is_dir(follow_symlinks=False):
         os.chmod(entry.path, 0o700)
         remove_tree(Path(os.fsdecode(entry.path)))

@@ -1,7 +1,7 @@
 """Checkouts that jobs have finished with, kept so that git has only the differences to write for the next.
 
 A spare is a folder with the files, the fleet's index of them and their inventory. It changes hands by a rename, and is
-held against its inventory each time, so one that a kill left half done is only less complete.
+held against its inventory when it is taken, so one that a kill left half done is only less complete.
 """
 
 import os
@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from squid_bot.files import remove_tree, write_atomically
-from squid_bot.git.inventory import TICK_SECONDS, Inventory, scrub
+from squid_bot.git.inventory import TICK_SECONDS, Inventory, delete_new, scrub
 from squid_bot.git.worktree import UsedFiles, Worktree
 
 MOST_SPARES = 4
@@ -53,13 +53,13 @@ class Spares:
         time.sleep(TICK_SECONDS)
 
     def put(self, worktree: Worktree) -> None:
-        """Removes the worktree, and keeps what is still as it was made."""
+        """Removes the worktree, and keeps the files that it began with."""
         if (worktree.git_dir / _CONTENTS).exists() and not worktree.path.is_symlink() and not _is_held(worktree.path):
             with suppress(OSError, msgspec.DecodeError), scratch_folder(self._scratch) as spare:
                 (worktree.git_dir / _CONTENTS).rename(spare / _CONTENTS)
                 worktree.give_up(_files_in(spare))
                 contents = _contents_of(spare)
-                scrub(_files_in(spare).folder, contents.tracked | contents.lent)  # or secrets would lie about
+                delete_new(_files_in(spare).folder, contents.tracked | contents.lent)  # such as copied secrets
                 self._folder.mkdir(exist_ok=True)
                 spare.rename(self._folder / f"{time.time_ns()}-{contents.conversions}-{contents.products}")
                 for oldest in self._newest_first()[MOST_SPARES:]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from squid_bot.box import processes
-from squid_bot.git.inventory import Inventory, delete, fingerprint, walk
+from squid_bot.git.inventory import Inventory, delete_new, fingerprint, walk
 from squid_bot.jobs.job import KeepProducts, LentProducts, SetupPlan, StepResult
 from squid_bot.jobs.products import Origin, Products, Shelf, is_a_product, place_of
 from squid_bot.jobs.reads import Reads
@@ -42,9 +42,7 @@ def _on_lent_products(plan: LentProducts, root: Path, log: Path, setup: Setup) -
     if products:
         products.decline()
     processes.end_all(processes.descendants)
-    for path, entry in walk(root, before.__contains__):
-        if path not in before:
-            delete(entry)
+    delete_new(root, before)
     os.truncate(log, logged)  # or the first try's errors would pass for the cause of a later failure
     return setup()
 
