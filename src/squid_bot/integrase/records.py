@@ -24,7 +24,6 @@ HOLD = Choice("hold", "Hold it", f"set {labels.HOLD}, so that it is left alone")
 RELEASE = Choice("release", "Release it", "lift the hold, so that it merges when green")
 
 KEEP_RECORDS = 30 * DAY
-KEEP_LEDGER = 400 * DAY  # reports look back a year at most
 
 
 class Deadlines:
@@ -178,8 +177,6 @@ class PullRecords:
                     if record.state == PullState.MERGED:  # any other may have been added again since
                         self._store.dependencies.delete(record.number)
                         self._store.withheld.delete(record.number)
-            self._store.questions.prune(before=now - KEEP_RECORDS)
-            self._store.ledger.prune(before=now - KEEP_LEDGER)
 
     def _close(self, record: PullRecord, pr: PullRequest | None) -> None:
         number = record.number
