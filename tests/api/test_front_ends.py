@@ -9,7 +9,7 @@ from squid_bot.api.operator import Operator
 from squid_bot.phone.link import Cursors
 from squid_bot.phone.ntfy import Message
 from squid_bot.phone.service import Channel
-from squid_bot.promoter.items import RETRY
+from squid_bot.promoter.questions import RETRY
 from squid_bot.store.questions import DROP
 from squid_bot.top.app import Top
 from squid_bot.top.source import Source

@@ -9,9 +9,9 @@ import pytest
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.errors import Refused
 from squid_bot.phone.programs import output_of
-from squid_bot.promoter.items import DROP
 from squid_bot.store.launching import AgentStanding, Gate
 from squid_bot.store.pulls import MainRecord
+from squid_bot.store.questions import DROP
 from squid_bot.store.work import IssueRecord
 
 STARVED = "Work is queued, and nothing runs"

@@ -1,9 +1,9 @@
 """What the owner types."""
 
 from squid_bot.clock import DAY, HOUR
-from squid_bot.promoter.items import DROP
 from squid_bot.store.launching import Gate
 from squid_bot.store.pulls import PullRecord
+from squid_bot.store.questions import DROP
 from squid_bot.store.work import IssueRecord
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from squid_bot.clock import HOUR
 from squid_bot.errors import ServiceError
-from squid_bot.promoter.items import APPROVE, DROP, GO_ON, PAUSE, RETRY, SEND_BACK
-from squid_bot.store.questions import Choice
+from squid_bot.promoter.questions import APPROVE, PAUSE, RETRY, SEND_BACK
+from squid_bot.store.questions import DROP, GO_ON, Choice
 
 STUCK = (RETRY, DROP, PAUSE)
 OPTIONS = (Choice("option-1", "2", "tell it"), Choice("option-2", "Drop", "tell it"), DROP)

@@ -8,9 +8,9 @@ from squid_bot.config.schema import PromoterSettings
 from squid_bot.forge.model import CommitChecks, Issue, PullRequest
 from squid_bot.git.clone import Fit, Merged
 from squid_bot.promoter import decisions as to
-from squid_bot.promoter.items import APPROVE, RETRY
 from squid_bot.promoter.judging import Edit, judge
 from squid_bot.promoter.policy import IssueFacts, decide
+from squid_bot.promoter.questions import APPROVE, RETRY
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import DROP, Question
 from squid_bot.store.states import IssueState, PullState

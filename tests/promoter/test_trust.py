@@ -3,8 +3,9 @@ from msgspec.structs import replace
 
 from squid_bot.config.protection import protected_among
 from squid_bot.config.schema import PROTECTED_PATHS, PullRequestStyle
-from squid_bot.forge.model import Comment, Issue, Label, ReviewNote, new_requests, open_threads
+from squid_bot.forge.model import Comment, Issue, Label, ReviewNote
 from squid_bot.forge.references import closed_by, dependencies_in
+from squid_bot.forge.remarks import new_requests, open_threads
 from squid_bot.promoter import queue
 from squid_bot.promoter.publisher import describe
 from squid_bot.store.work import IssueRecord

@@ -40,8 +40,27 @@ def agents_in(config: Config) -> list[Agent]:
     return [agent_named(name, config) for name in dict.fromkeys((*config.agent_names, *config.reviewer_names))]
 
 
-def reviewer_of(config: Config) -> Review:
-    has_a_reviewer = config.promoter.reviewer or agent_named(config.agent_names[0], config).is_model
+def reviewers_for(config: Config, picked: str = "") -> tuple[str, ...]:
+    """`picked` is the agent that an issue's label names. A model reviews its own work where no other could."""
+    is_the_only_model = picked and not config.promoter.reviewer and not _is_a_model(config.agent_names[0], config)
+    return (picked,) if is_the_only_model else config.reviewer_names
+
+
+def _is_a_model(name: str, config: Config) -> bool:
+    return flaw_in_name(name, config) is None and agent_named(name, config).is_model
+
+
+def flaw_in_name(name: str, config: Config) -> str | None:
+    try:
+        agent_named(name if name != SCRIBE else "", config)
+    except UsageError as error:
+        return str(error)
+    return None
+
+
+def reviewer_of(config: Config, picked: str = "") -> Review:
+    first = agent_named(config.agent_names[0], config)
+    has_a_reviewer = config.promoter.reviewer or first.is_model or _is_a_model(picked, config)
     return config.promoter.review or ("agent" if has_a_reviewer else "checks")
 
 

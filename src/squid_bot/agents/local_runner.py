@@ -97,12 +97,12 @@ class LocalRunner:
             outcome = replace(outcome, kind="killed", detail="its worktree was deleted")
         elif folder.output.exists():
             tree, outcome = self.snapshot(run.issue), _unless_it_edited_submodules(outcome, worktree)
-            if run.task.kind != "review" and (flaw := self.loose_end(run, tree) or self._emptied(run, tree, outcome)):
+            if not run.task.is_read_only and (flaw := self.loose_end(run, tree) or self._emptied(run, tree, outcome)):
                 outcome = _spoiled(outcome, flaw)
         else:  # it never got as far as editing, so all that is new there is half a set-up
             worktree.remove()
         edited = [worktree.path / path for path in self._clone.changed_paths(run.start.tree, tree)]
-        outcome = outcome if run.task.kind == "review" else _unless_refused(outcome, worktree.path, edited)
+        outcome = outcome if run.task.is_read_only else _unless_refused(outcome, worktree.path, edited)
         return RunReport(
             outcome=outcome,
             tree=tree,
@@ -111,7 +111,7 @@ class LocalRunner:
             last_edit_at=max(map(_changed_at, edited), default=0),
             last_steps=tuple(folder.last_steps(agent, 5)),
             ended_at=progress.steps[-1].ended_at if progress.finished and progress.steps else None,
-            objections=self.objections(run, tree) if run.task.kind != "review" else (),
+            objections=() if run.task.is_read_only else self.objections(run, tree),
         )
 
     def _emptied(self, run: Run, tree: str, outcome: Outcome) -> str | None:

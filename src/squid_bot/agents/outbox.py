@@ -18,6 +18,8 @@ HANDOFF = "handoff.json"
 QUESTION = "question.json"
 LESSONS = "lessons.txt"
 PROPOSAL = "pull-request.md"
+PLAN = "plan.json"
+NOTICED = "noticed.txt"
 COST = "cost.json"
 # Papers that the supervisor puts beside the brief.
 LAST_HANDOFF = "last-handoff.md"
@@ -42,8 +44,14 @@ class Outbox:
         write_atomically(self.folder / QUESTION, msgspec.json.encode(question))
 
     def leave_lesson(self, lesson: str) -> None:
-        with (self.folder / LESSONS).open("a", encoding="utf-8") as file:
-            file.write(f"{lesson}\n")
+        self._add_line(LESSONS, lesson)
+
+    def leave_proposal(self, text: str) -> None:
+        self._add_line(NOTICED, text)
+
+    def _add_line(self, name: str, line: str) -> None:
+        with (self.folder / name).open("a", encoding="utf-8") as file:
+            file.write(f"{line}\n")
 
     def paper(self, name: str) -> str:
         path = self.folder.parent / name

@@ -16,6 +16,7 @@ OutcomeKind = Literal[
     "killed",
     "failed",
     "refused",
+    "interrupted",  # by the owner, to steer it or to take it over
 ]
 # These are about the agent's service or account, so the issue is not to blame.
 SERVICE_TROUBLE = ("usage_limit", "logged_out", "offline", "overloaded")

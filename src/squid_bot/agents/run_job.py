@@ -48,7 +48,7 @@ class RunJobs:
         invocation = Invocation(
             budget_usd=run.budget_usd or settings.max_run_usd,
             seconds=settings.max_run_minutes * MINUTE,
-            read_only=run.task.kind == "review",
+            read_only=run.task.is_read_only,
             session=run.resumes,
             confined=self._sandbox.mechanism is not None,
             shared_folders=(str(folder.outbox), self._environment.pool.lock_dir),
@@ -92,7 +92,7 @@ class RunJobs:
         access: dict[str | None, Access] = {
             f"agent {other.name}": own_folders.access_of(other, home) for other in agents_in(self._config)
         }
-        shared = Access(files, (folder.outbox,)) if run.task.kind == "review" else Access((), (folder.outbox, *files))
+        shared = Access(files, (folder.outbox,)) if run.task.is_read_only else Access((), (folder.outbox, *files))
         return {**access, AGENT_STEP: own_folders.access_of(agent, home), None: shared}
 
     def _edit_step(self, agent: Agent, invocation: Invocation, folder: RunFolder) -> Step:

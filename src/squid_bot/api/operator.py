@@ -4,11 +4,15 @@ import hashlib
 from collections.abc import Sequence
 
 from squid_bot.api.history import Notebook, Past
+from squid_bot.api.preview import preview
+from squid_bot.api.recap import recap
 from squid_bot.api.runs import RunQueries
 from squid_bot.api.status import StatusQueries
-from squid_bot.api.views import Explanation, OpenQuestion
+from squid_bot.api.steering import SteeringActions
+from squid_bot.api.undo import UndoActions
+from squid_bot.api.views import Explanation, OpenQuestion, Preview, Recap
 from squid_bot.api.why import explain
-from squid_bot.api.work import Issues, LessonActions, Pulls, ReceiptQueries
+from squid_bot.api.work import Issues, LessonActions, Proposals, Pulls, ReceiptQueries
 from squid_bot.fleet.loop_locks import PROMOTER, running_loops
 from squid_bot.fleet.repository import Repository
 from squid_bot.store.questions import FOR_THE_RECORD, OPTION, Choice, Question
@@ -106,8 +110,17 @@ class Operator:
         self.receipts = ReceiptQueries(repository)
         self.runs = RunQueries(repository)
         self.lessons = LessonActions(repository)
+        self.proposals = Proposals(repository)
+        self.steering = SteeringActions(repository)
+        self.undo = UndoActions(repository)
         self.past = Past(repository)
         self.notebook = Notebook(repository)
 
     def why(self, number: int) -> Explanation:
         return explain(self._repository, self.status, number)
+
+    def recap(self, since: float) -> Recap:
+        return recap(self._repository, since)
+
+    def preview(self) -> Preview:
+        return preview(self._repository, self.status)

@@ -3,8 +3,10 @@
 from msgspec import Struct
 
 from squid_bot.clock import local_time
+from squid_bot.forge.remarks import without_markers
 from squid_bot.store.launching import AgentStanding, Control, Gate, Host
 from squid_bot.store.ledger import Event
+from squid_bot.store.merges import Proposal
 from squid_bot.store.questions import Question
 from squid_bot.store.receipts import Receipt, WorkKind
 from squid_bot.store.scorecard import Scorecard
@@ -13,7 +15,7 @@ from squid_bot.store.work import AgentQuestion, Handoff, Level, Run
 
 # Stored records that serve as views as they are.
 __all__ = ["AgentQuestion", "Cause", "Event", "Handoff", "Host", "IssueState", "Level", "PullState", "Question", "Run"]
-__all__ += ["Receipt", "Scorecard", "WorkKind"]
+__all__ += ["Proposal", "Receipt", "Scorecard", "WorkKind", "without_markers"]
 
 
 class Entry(Struct, frozen=True):
@@ -102,6 +104,21 @@ class Overview(Struct, frozen=True):
     silent_since: float | None
 
 
+class Bill(Struct, frozen=True):
+    """What some runs have cost."""
+
+    runs: int = 0
+    usd: float = 0  # of those whose cost is known
+    runs_of_unknown_cost: int = 0
+    is_estimated: bool = False
+
+    def __str__(self) -> str:
+        if self.runs and self.runs_of_unknown_cost == self.runs:
+            return "an unknown amount"
+        prefix = "at least " if self.runs_of_unknown_cost else "about " if self.is_estimated else ""
+        return f"{prefix}${self.usd:.2f}"
+
+
 class Explanation(Struct, frozen=True):
     number: int
     title: str
@@ -113,6 +130,7 @@ class Explanation(Struct, frozen=True):
     digest: str
     questions: list[OpenQuestion]
     events: list[Event]
+    bill: Bill
 
 
 class IssueView(Struct, frozen=True):
@@ -125,6 +143,8 @@ class IssueView(Struct, frozen=True):
     labels: list[str]
     progress: str
     pr: int | None
+    parent: int | None
+    parts: list[int]
 
 
 class CheckView(Struct, frozen=True):
@@ -136,6 +156,7 @@ class CheckView(Struct, frozen=True):
 class CommentView(Struct, frozen=True):
     author: str
     body: str
+    by_the_bot: bool = False
 
 
 class PullView(Struct, frozen=True):
@@ -152,3 +173,98 @@ class PullView(Struct, frozen=True):
     url: str | None
     labels: list[str]
     checks: list[CheckView]
+
+
+class MergedPullView(Struct, frozen=True):
+    number: int
+    title: str
+    branch: str
+    head: str
+    merged_at: float
+    undone: bool
+    state: str = "merged"
+
+
+class MergeView(Struct, frozen=True):
+    issue: int | None
+    pr: int
+    title: str
+    commit: str
+    at: float
+    verdict: str
+    evidence: str  # the receipt's first line
+    usd: float | None
+    files: int | None  # None if the commit is no longer to be had
+    added: int | None
+    removed: int | None
+    look: str  # why it deserves one, if it does
+
+
+class EndedView(Struct, frozen=True):
+    """An issue that was dropped, or a merge that was undone."""
+
+    issue: int | None
+    pr: int | None
+    title: str
+    reason: str
+
+
+class Recap(Struct, frozen=True):
+    since: float
+    headline: str
+    merged: list[MergeView]  # those that deserve a look first
+    questions: list[OpenQuestion]
+    proposals: list[Proposal]
+    dropped: list[EndedView]
+    undone: list[EndedView]
+    usd: float
+    bill: Bill
+
+
+class Workplace(Struct, frozen=True):
+    """Where the owner has an issue's work."""
+
+    issue: int
+    branch: str
+    folder: str
+    has_uncommitted_work: bool = False
+
+
+class UndoPlan(Struct, frozen=True):
+    merges: list[str]  # each in a line
+    built_on: list[str]  # later changes that may need them
+    conflicts: list[str]
+    reopens: int | None
+    issue: int | None = None  # that carries it out, once it has been asked for
+    was_done: str = ""  # how, if there is nothing left to do
+
+
+class PreviewEntry(Struct, frozen=True):
+    number: int
+    title: str
+    waits_for: str  # empty if nothing
+    takes_turns: str
+
+
+class Lookalike(Struct, frozen=True):
+    number: int
+    other: int
+    other_title: str
+    other_has_merged: bool
+
+
+class Forecast(Struct, frozen=True):
+    """Of the queue's cost, from this repository's own issues."""
+
+    from_issues: int
+    usd: float
+    low_usd: float
+    high_usd: float
+
+
+class Preview(Struct, frozen=True):
+    order: list[PreviewEntry]
+    lookalikes: list[Lookalike]
+    forecast: Forecast | None  # None with no history
+    max_day_usd: float
+    spent_today: float

@@ -1,13 +1,18 @@
 """Why one issue or pull request is not moving, and what happens next."""
 
+from msgspec.structs import replace
+
+from squid_bot.api.recap import bill_of_issue
 from squid_bot.api.status import StatusQueries, entry_of
-from squid_bot.api.views import Entry, Explanation, OpenQuestion
+from squid_bot.api.views import Bill, Entry, Explanation, OpenQuestion
 from squid_bot.clock import local_time
 from squid_bot.errors import NotFound
+from squid_bot.fleet.loop_locks import PROMOTER
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge import labels
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.states import IssueState, PullState, WaitsFor
+from squid_bot.store.work import IssueRecord
 
 _OPEN_ENDED = (PullState.UNAPPROVED, PullState.UNREVIEWED)
 _NEXT_FOR_ITEM = {
@@ -15,7 +20,10 @@ _NEXT_FOR_ITEM = {
     IssueState.RUNNING: "when the run ends, its edit is committed and checked; `squid-bot logs {number}` shows the run",
     IssueState.IN_PR: "the pull request is screened",
     IssueState.ASKING: "it waits for your answer",
-    IssueState.MERGED: "nothing",
+    IssueState.SPLIT: "it closes when its parts have merged",
+    IssueState.TAKEN: "nothing, until you run `squid-bot give {number}`",
+    IssueState.MERGED: "nothing; `squid-bot undo {number}` would take it back",
+    IssueState.UNDONE: "nothing, unless you run `squid-bot issue retry {number}`",
     IssueState.DROPPED: "nothing, unless you run `squid-bot issue retry {number}`",
 }
 
@@ -23,7 +31,7 @@ _NEXT_FOR_ITEM = {
 def explain(repository: Repository, status: StatusQueries, number: int) -> Explanation:
     queue, gate = status.issues()
     live = next((item for item in queue if number in (item.issue, item.pr)), None)
-    item = live or repository.store.item_for(number)
+    item = live or _as_main_has_it(repository, status, repository.store.item_for(number))
     entries = status.entries([item] if item and not live else queue, gate)
     issue = next((entry for entry in entries if item and entry.number == item.issue), None)
     record = next((it for it in status.pulls() if it.number == (item.pr if item else number)), None)
@@ -49,7 +57,18 @@ def explain(repository: Repository, status: StatusQueries, number: int) -> Expla
         digest=record.report if record else "",
         questions=[OpenQuestion.of(it) for it in repository.store.questions.open() if it.number in numbers],
         events=repository.store.ledger.latest(8, about=numbers),
+        bill=bill_of_issue(repository.store, item.issue) if item else Bill(),
     )
+
+
+def _as_main_has_it(repository: Repository, status: StatusQueries, item: IssueRecord | None) -> IssueRecord | None:
+    """While the fleet runs, it notices a revert itself."""
+    merge = repository.store.merges.get(item.pr or 0) if item and item.state == IssueState.MERGED else None
+    if item is None or merge is None or PROMOTER in status.running():
+        return item
+    history = repository.promoter.history
+    is_undone = history.is_undone(merge, history.main())
+    return replace(item, state=IssueState.UNDONE, reason="it was taken back by hand") if is_undone else item
 
 
 def _next_for_pr(record: PullRecord, now: float, fleets: bool) -> str:

@@ -1,15 +1,19 @@
-"""Issues, pull requests and lessons, on any forge."""
+"""Issues, pull requests, lessons and proposals, on any forge."""
 
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from squid_bot.api.views import CheckView, CommentView, IssueView, PullView, Receipt
+from squid_bot.agents.catalog import flaw_in_name
+from squid_bot.api.views import CheckView, CommentView, IssueView, MergedPullView, Proposal, PullView, Receipt
 from squid_bot.errors import NotFound, Refused, UsageError
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge import labels
 from squid_bot.forge.model import Issue, PullRequest
+from squid_bot.forge.protocol import last_merged
+from squid_bot.forge.remarks import is_the_bots, without_markers
 from squid_bot.store.pulls import Dependencies, Withheld
+from squid_bot.store.states import IssueState
 from squid_bot.store.subjects import Kind, Subject
 
 if TYPE_CHECKING:
@@ -22,19 +26,57 @@ class Issues:
         self._repository = repository
         self._tiers = repository.config.promoter.tiers
 
-    def open(self) -> list[IssueView]:
-        return list(map(self._view, self._repository.forge.issues()))
+    def listed(self, closed_too: bool = False) -> list[IssueView]:
+        return list(map(self._view, self._repository.forge.issues(closed_too=closed_too)))
 
     def get(self, number: int) -> IssueView:
         return self._view(self._repository.forge.issue(number))
 
     def add(self, title: str, body: str, names: Sequence[str]) -> int:
         for name in names:
-            labels.check_spelling(name, self._tiers)
+            self._check(name)
         has_a_tier = set(names) & set(self._tiers)
         number = self._repository.forge.create_issue(title, body, names if has_a_tier else (*names, self._tiers[-1]))
         self._repository.bell.ring()
         return number
+
+    def _check(self, label: str) -> None:
+        labels.check_spelling(label, self._tiers)
+        if label.casefold().startswith(labels.AGENT) and (
+            flaw := flaw_in_name(labels.agent_in(label), self._repository.config)
+        ):
+            raise UsageError(flaw)
+
+    def edit(self, number: int, title: str | None, body: str | None) -> None:
+        if title is None and body is None:
+            raise UsageError("there is nothing to change; give a title or a body")
+        self._repository.forge.edit_issue(number, title, body)
+        self._repository.bell.ring()
+
+    def comment(self, number: int, text: str) -> None:
+        self._repository.forge.issue(number)
+        self._repository.forge.add_comment(number, text)
+        self._repository.bell.ring()
+
+    def comments(self, number: int) -> list[CommentView]:
+        return _comments_on(self._repository, number)
+
+    def label(self, number: int, name: str, remove: bool) -> None:
+        forge, item = self._repository.forge, self._repository.store.items.get(number)
+        forge.issue(number)
+        if not remove:
+            self._check(name)
+        if name == labels.PLAN and not remove and item and item.live and item.is_begun:
+            raise Refused(f"work on #{number} has begun; ask for a plan with `squid-bot steer {number} TEXT`")
+        (forge.remove_label if remove else forge.add_label)(number, name)
+        self._repository.bell.ring()
+
+    def reopen(self, number: int) -> bool:
+        """False if it was open already. It is queued only if it still has a tier's label."""
+        if was_closed := self._repository.forge.issue(number).state != "open":
+            self._repository.forge.reopen_issue(number)
+            self._repository.bell.ring()
+        return was_closed
 
     def close(self, number: int) -> bool:
         """False if it was closed already."""
@@ -44,12 +86,14 @@ class Issues:
         return was_open
 
     def retry(self, number: int) -> None:
-        from squid_bot.promoter.items import RETRY, topic_of  # slow to import
+        from squid_bot.promoter.questions import RETRY, topic_of  # slow to import
 
         forge, store = self._repository.forge, self._repository.store
-        if forge.issue(number).state != "open":
-            raise Refused(f"#{number} is closed; add a new issue")
         live, item = store.questions.live(), store.items.get(number)
+        if forge.issue(number).state != "open":
+            if item and (item.live or item.state == IssueState.MERGED):
+                raise Refused(f"#{number} is closed; `squid-bot issue reopen {number}` opens it again")
+            forge.reopen_issue(number)
         if question := live.get(Subject(Kind.ISSUE, number).topic) or live.get(topic_of(number)):
             store.questions.answer(question.id, RETRY.key)
         elif item and item.live and item.unlabelled_at is None:
@@ -63,8 +107,15 @@ class Issues:
         item = self._repository.store.items.get(issue.number)
         labelled = issue.state == "open" and issue.labels.keys() & self._tiers
         progress = item.state if item and (item.live or not labelled) else "queued" if labelled else "unqueued"
-        own = (issue.number, issue.title, issue.body, issue.state, issue.author, issue.url, list(issue.labels))
-        return IssueView(*own, progress, item.pr if item else None)
+        own = (issue.number, issue.title, without_markers(issue.body), issue.state, issue.author, issue.url)
+        parentage = self._repository.store.parentage.get(issue.number)
+        parent, parts = parentage.parent if parentage else None, list(item.parts) if item else []
+        return IssueView(*own, list(issue.labels), progress, item.pr if item else None, parent, parts)
+
+
+def _comments_on(repository: Repository, number: int) -> list[CommentView]:
+    comments = repository.forge.comments(number)
+    return [CommentView(it.author, it.body, it.ours and is_the_bots(it)) for it in comments]
 
 
 class Pulls:
@@ -78,7 +129,22 @@ class Pulls:
         return _view(self._repository.forge.pull_request(number))
 
     def comments(self, number: int) -> list[CommentView]:
-        return [CommentView(comment.author, comment.body) for comment in self._repository.forge.comments(number)]
+        return _comments_on(self._repository, number)
+
+    def merged(self, count: int) -> list[MergedPullView]:
+        """The newest first."""
+        undone = {merge.pr for merge in self._repository.store.merges.all() if merge.undone_at}
+        return [
+            MergedPullView(it.number, it.title, it.branch, it.head, it.merged_at, it.number in undone)
+            for it in last_merged(self._repository.history(), count)
+        ]
+
+    def review(self, number: int) -> str:
+        """What its reviewing agent said last."""
+        item = self._repository.store.item_for(number)
+        runs = self._repository.store.runs.on(str(item.issue)) if item else []
+        reviews = [run for run in runs if run.task.kind == "review" and run.outcome == "done"]
+        return f"{reviews[-1].agent}, of {reviews[-1].start.head[:8]}:\n{reviews[-1].message}" if reviews else ""
 
     def diff(self, number: int) -> bytes:
         return os.fsencode(self._repository.forge.diff(number))
@@ -230,3 +296,25 @@ class LessonActions:
         number = self._repository.promoter.lessons.propose()
         self._repository.bell.ring()
         return number
+
+
+class Proposals:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    def open(self) -> list[Proposal]:
+        return self._repository.store.proposals.on("open")
+
+    def accept(self, proposal_id: int) -> int:
+        """The number of its issue."""
+        from squid_bot.promoter import proposals  # slow to import
+
+        repository, tier = self._repository, self._repository.config.promoter.tiers[-1]
+        number = proposals.accept(repository.store, repository.promoter.own_issues, proposal_id, tier)
+        repository.bell.ring()
+        return number
+
+    def decline(self, proposal_id: int) -> None:
+        from squid_bot.promoter import proposals
+
+        proposals.decline(self._repository.store, proposal_id)

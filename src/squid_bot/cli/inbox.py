@@ -7,7 +7,7 @@ import click
 from squid_bot.api.views import OpenQuestion
 from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_operator
 from squid_bot.cli.output import say, say_event, say_json, say_table
-from squid_bot.text import one_line
+from squid_bot.text import counted, one_line
 
 
 @click.command("inbox", cls=Command)
@@ -57,6 +57,9 @@ def why_command(number: int, as_json: bool) -> None:
     say(f"#{why.number} {one_line(why.title)}", bold=True)
     say(f"{why.state}: {why.reason}")
     say(f"next: {why.next}")
+    if why.bill.runs:
+        cost = f", for {why.bill}" if why.bill.usd or why.bill.runs_of_unknown_cost else ""
+        say(f"so far: {counted(why.bill.runs, 'run')}{cost}")
     if why.digest and not any(why.digest in question.context for question in why.questions):
         say(f"\n{why.digest}")
     for question in why.questions:

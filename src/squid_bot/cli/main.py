@@ -7,39 +7,61 @@ import click
 
 from squid_bot.cli.common import Command, Group, run
 
-# Each names a module here, and its click command unless that is called `command`.
-COMMANDS = {
-    "init": "setup:init_command",
-    "up": "up",
-    "demo": "setup:demo_command",
-    "status": "status",
-    "why": "inbox:why_command",
-    "top": "report:top_command",
-    "report": "report:report_command",
-    "issue": "work:issue_command",
-    "pr": "work:pr_command",
-    "evidence": "evidence:evidence_command",
-    "receipt": "evidence:receipt_command",
-    "logs": "work:logs_command",
-    "inbox": "inbox:inbox_command",
-    "answer": "inbox:answer_command",
-    "handoff": "memory:handoff_command",
-    "lesson": "memory:lesson_command",
-    "doctor": "setup:doctor_command",
-    "recover": "setup:recover_command",
-    "worker": "worker",
-    "promoter-bot": "promoter_bot",
-    "integrase-bot": "integrase_bot",
-    "shepherd": "integrase_bot",
-    "run": "integrase_bot:run",
-    "comms-bot": "comms_bot",
-    "sync": "sync",
-    "service": "setup:service_command",
-    "completion": "completion",
-    "rules": "memory:rules_command",
-    "ci-digest": "ci_digest",
-    "flake-history": "flake_history",
+# Each names a module here, and its click command unless that is called `command`. `--help` lists them like this.
+GROUPS = {
+    "Every day": {
+        "issue": "work:issue_command",
+        "up": "up",
+        "status": "status",
+        "recap": "recap:recap_command",
+        "inbox": "inbox:inbox_command",
+        "answer": "inbox:answer_command",
+        "top": "report:top_command",
+    },
+    "Looking closer": {
+        "why": "inbox:why_command",
+        "logs": "work:logs_command",
+        "diff": "steering:diff_command",
+        "pr": "work:pr_command",
+        "receipt": "evidence:receipt_command",
+        "report": "report:report_command",
+    },
+    "Stepping in": {
+        "steer": "steering:steer_command",
+        "take": "steering:take_command",
+        "give": "steering:give_command",
+        "undo": "steering:undo_command",
+        "proposal": "recap:proposal_command",
+        "pause": "promoter_bot:pause",
+        "resume": "promoter_bot:resume",
+    },
+    "Setting up": {
+        "demo": "setup:demo_command",
+        "init": "setup:init_command",
+        "doctor": "setup:doctor_command",
+        "service": "setup:service_command",
+        "completion": "completion",
+        "rules": "memory:rules_command",
+        "recover": "setup:recover_command",
+    },
+    "Parts of the fleet, by themselves": {
+        "promoter-bot": "promoter_bot",
+        "integrase-bot": "integrase_bot",
+        "shepherd": "integrase_bot",
+        "run": "integrase_bot:run",
+        "comms-bot": "comms_bot",
+        "worker": "worker",
+    },
+    "Tools": {
+        "evidence": "evidence:evidence_command",
+        "ci-digest": "ci_digest",
+        "flake-history": "flake_history",
+        "handoff": "memory:handoff_command",
+        "lesson": "memory:lesson_command",
+        "sync": "sync",
+    },
 }
+COMMANDS = {name: place for group in GROUPS.values() for name, place in group.items()}
 # These parse their own arguments, because they must start without click. Each offers `main(arguments)`.
 HOST_TOOLS = {
     "box-status": "box_status",
@@ -52,6 +74,14 @@ HOST_TOOLS = {
 class Root(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*COMMANDS, *HOST_TOOLS]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for heading, names in {**GROUPS, "Sharing the box": HOST_TOOLS}.items():
+            commands = ((name, self.get_command(ctx, name)) for name in names)
+            limit = formatter.width - width - 6
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), it.get_short_help_str(limit)) for name, it in commands if it])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in HOST_TOOLS:

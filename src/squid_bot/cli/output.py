@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from squid_bot.clock import local_time
-from squid_bot.text import one_line, printable
+from squid_bot.text import decoded, one_line, printable
 
 if TYPE_CHECKING:
     from squid_bot.api.views import Event
@@ -38,6 +38,15 @@ def say_either(as_json: bool, value: object, text: str) -> None:
         say_json(value)
     else:
         say(text)
+
+
+def say_patch(number: int, patch: bytes, as_json: bool) -> None:
+    if as_json:
+        say_json({"number": number, "diff": decoded(patch)})
+    elif sys.stdout.isatty():
+        say(decoded(patch))
+    else:  # byte for byte, for `git apply`
+        click.echo(patch)
 
 
 def say_event(event: "Event", pattern: str = "%H:%M:%S") -> None:

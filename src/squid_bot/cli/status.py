@@ -2,7 +2,7 @@
 
 import click
 
-from squid_bot.api.views import Entry, Status
+from squid_bot.api.views import Entry, IssueState, Status
 from squid_bot.cli.common import Command, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_table, title_width
 from squid_bot.clock import duration
@@ -43,10 +43,10 @@ def command(as_json: bool) -> None:
         say("Nothing is queued. Add work with `squid-bot issue add TITLE`.")
 
 
-def say_work(status: Status) -> None:
+def say_work(status: Status, with_the_queue: bool = True) -> None:
     if status.paused:
         say(str(status.paused), "yellow")
-    say_entries("Issues", status.queue)
+    say_entries("Issues", [entry for entry in status.queue if with_the_queue or entry.state != IssueState.QUEUED])
     say_entries("Pull requests", status.prs)
 
 

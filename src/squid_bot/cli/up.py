@@ -10,6 +10,7 @@ import click
 from squid_bot.api.operator import Operator
 from squid_bot.cli.common import Command, dry_run_option, open_repository
 from squid_bot.cli.output import say, say_event, say_table
+from squid_bot.cli.preview import say_preview
 from squid_bot.cli.status import say_work
 from squid_bot.fleet.daemon import Daemon
 from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER
@@ -29,7 +30,9 @@ def command(until_idle: bool, metrics_port: int | None, metrics_host: str, dry_r
     if dry_run:
         check_this_box(repository)
         introduce(repository)
-        say_work(Operator(repository).status.now())
+        operator = Operator(repository)
+        say_work(operator.status.now(), with_the_queue=False)
+        say_preview(operator.preview())
     else:
         with _metrics(repository, metrics_port, metrics_host):
             run_fleet(repository, until_idle)

@@ -1,15 +1,22 @@
 """The commands about issues and pull requests: `issue`, `pr` and `logs`."""
 
-import sys
+from collections.abc import Callable
+from typing import BinaryIO
 
 import click
 from msgspec.structs import asdict
 
 from squid_bot.api.runs import heading
-from squid_bot.api.views import PullView, Run
+from squid_bot.api.views import CommentView, IssueState, IssueView, PullView, Run, without_markers
 from squid_bot.cli.common import NUMBER, Command, Group, Text, json_option, open_operator
-from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.cli.output import say, say_json, say_patch, say_table
+from squid_bot.clock import local_time
+from squid_bot.errors import UsageError
 from squid_bot.text import decoded, one_line
+
+LONGEST_BODY = 65_536
+BODY = Text(LONGEST_BODY, required=False)
+MOST_MERGED = 50
 
 
 @click.group("issue", cls=Group)
@@ -17,24 +24,90 @@ def issue_command() -> None:
     """Queue work, on either forge."""
 
 
+def _body_options(command: Callable[..., None]) -> Callable[..., None]:
+    file = click.option("--body-file", type=click.File("rb"), help="Read the body from a file; - is stdin.")
+    return click.option("--body", type=BODY, help="What to do, for the agent.")(file(command))
+
+
+def _body_from(body: str | None, file: BinaryIO | None) -> str | None:
+    if file is None:
+        return body
+    if body is not None:
+        raise UsageError("give --body or --body-file, not both")
+    content = file.read(4 * LONGEST_BODY + 1)
+    if b"\0" in content:
+        raise UsageError(f"{file.name} is not UTF-8 text; save it as that")
+    text = decoded(content).replace("\r\n", "\n").strip()
+    if len(text) > LONGEST_BODY or len(content) > 4 * LONGEST_BODY:
+        raise UsageError(f"{file.name} has more than the {LONGEST_BODY:,} characters that a body may have")
+    return text
+
+
 @issue_command.command()
 @click.argument("title", type=Text(256))
-@click.option("--body", default="", type=Text(65_536, required=False), help="What to do, for the agent.")
+@_body_options
 @click.option("--label", "labels", multiple=True, type=Text(50), help="A label; a tier's sets the urgency.")
-def add(title: str, body: str, labels: tuple[str, ...]) -> None:
+def add(title: str, body: str | None, body_file: BinaryIO | None, labels: tuple[str, ...]) -> None:
     """Queue an issue, and print its number."""
-    say(str(open_operator().issues.add(title, body, labels)))
+    text = _body_from(body, body_file) or ""
+    say(str(open_operator().issues.add(title, text, labels)))
+
+
+@issue_command.command()
+@click.argument("number", type=NUMBER)
+@click.option("--title", type=Text(256), help="The new title.")
+@_body_options
+def edit(number: int, title: str | None, body: str | None, body_file: BinaryIO | None) -> None:
+    """Change an issue's text. An agent that is at work on it is told."""
+    text = _body_from(body, body_file)
+    open_operator().issues.edit(number, title, text)
+    say(f"Edited #{number}.")
+
+
+@issue_command.command("comment")
+@click.argument("number", type=NUMBER)
+@click.argument("text", type=Text(LONGEST_BODY))
+def comment_on_issue(number: int, text: str) -> None:
+    """Comment on an issue. Its agent is told."""
+    operator = open_operator()
+    operator.issues.comment(number, text)
+    say(f"Commented on #{number}. {operator.steering.fate_of_a_comment(number, text)}")
+
+
+@issue_command.command("label")
+@click.argument("number", type=NUMBER)
+@click.argument("name", metavar="LABEL", type=Text(50))
+@click.option("--remove", is_flag=True, help="Take the label off.")
+def label_issue(number: int, name: str, remove: bool) -> None:
+    """Set a label, such as a tier, squid:plan or squid:agent:NAME."""
+    open_operator().issues.label(number, name, remove)
+    say(f"#{number} {'no longer has' if remove else 'has'} the label {name}.")
+
+
+@issue_command.command()
+@click.argument("number", type=NUMBER)
+def reopen(number: int) -> None:
+    """Open a closed issue again."""
+    issues = open_operator().issues
+    done = f"Reopened #{number}." if issues.reopen(number) else f"#{number} was already open."
+    is_idle = issues.get(number).progress in ("unqueued", IssueState.MERGED, IssueState.DROPPED, IssueState.UNDONE)
+    say(done + f" `squid-bot issue retry {number}` queues it." * is_idle)
 
 
 @issue_command.command("list")
+@click.option("--all", "closed_too", is_flag=True, help="The closed ones too.")
 @json_option
-def list_issues(as_json: bool) -> None:
+def list_issues(closed_too: bool, as_json: bool) -> None:
     """List the open issues."""
-    issues = open_operator().issues.open()
+    issues = open_operator().issues.listed(closed_too)
     if as_json:
         say_json(issues)
     else:
-        say_table((f"#{issue.number}", issue.progress, issue.title, ", ".join(issue.labels)) for issue in issues)
+        say_table((f"#{issue.number}", _progress(issue), issue.title, ", ".join(issue.labels)) for issue in issues)
+
+
+def _progress(issue: IssueView) -> str:
+    return "closed" if (issue.state, issue.progress) == ("closed", "unqueued") else issue.progress
 
 
 @issue_command.command("show")
@@ -42,14 +115,29 @@ def list_issues(as_json: bool) -> None:
 @json_option
 def show_issue(number: int, as_json: bool) -> None:
     """Show one issue."""
-    issue = open_operator().issues.get(number)
+    issues = open_operator().issues
+    issue, comments = issues.get(number), issues.comments(number)
     if as_json:
-        say_json(issue)
+        say_json(asdict(issue) | {"comments": comments})
         return
     say(f"#{number} {one_line(issue.title)}", bold=True)
-    say_table([("state", f"{issue.state}, {issue.progress}"), ("labels", ", ".join(issue.labels) or "none")])
+    facts = {
+        "state": ", ".join(dict.fromkeys([issue.state, _progress(issue)])),
+        "labels": ", ".join(issue.labels) or "none",
+        "pull request": issue.pr and f"#{issue.pr}",
+        "part of": issue.parent and f"#{issue.parent}",
+        "parts": ", ".join(f"#{part}" for part in issue.parts),
+    }
+    say_table(fact for fact in facts.items() if fact[1])
     if issue.body:
         say(f"\n{issue.body}")
+    _say_comments(comments)
+
+
+def _say_comments(comments: list[CommentView]) -> None:
+    for comment in comments:
+        say(f"\n{'squid-bot' if comment.by_the_bot else comment.author} wrote:", bold=True)
+        say(without_markers(comment.body))
 
 
 @issue_command.command("close")
@@ -73,14 +161,20 @@ def pr_command() -> None:
 
 
 @pr_command.command("list")
+@click.option("--merged", is_flag=True, help=f"The last {MOST_MERGED} that merged instead.")
 @json_option
-def list_prs(as_json: bool) -> None:
+def list_prs(merged: bool, as_json: bool) -> None:
     """List the open pull requests."""
-    prs = open_operator().pulls.open()
+    pulls = open_operator().pulls
     if as_json:
-        say_json(prs)
+        say_json(pulls.merged(MOST_MERGED) if merged else pulls.open())
+    elif merged:
+        listed = pulls.merged(MOST_MERGED)
+        say_table(
+            (f"#{pr.number}", "undone" if pr.undone else pr.state, local_time(pr.merged_at), pr.title) for pr in listed
+        )
     else:
-        say_table((f"#{pr.number}", _state(pr), pr.title, ", ".join(pr.labels)) for pr in prs)
+        say_table((f"#{pr.number}", _state(pr), pr.title, ", ".join(pr.labels)) for pr in pulls.open())
 
 
 @pr_command.command("show")
@@ -90,9 +184,9 @@ def show_pr(number: int, as_json: bool) -> None:
     """Show one pull request, with its checks and comments."""
     operator = open_operator()
     pr, comments, receipt = operator.pulls.get(number), operator.pulls.comments(number), operator.receipts.find(number)
+    review = operator.pulls.review(number)
     if as_json:
-        public = {name: value for name, value in asdict(pr).items() if name not in ("issue", "handle")}
-        say_json(public | {"comments": comments, "evidence": receipt and receipt.summary})
+        say_json(asdict(pr) | {"comments": comments, "evidence": receipt and receipt.summary, "review": review or None})
         return
     say(f"#{number} {one_line(pr.title)}", bold=True)
     facts = [
@@ -103,9 +197,10 @@ def show_pr(number: int, as_json: bool) -> None:
     ]
     say_table(facts + [("check", f"{check.name}: {check.state} {check.url or ''}") for check in pr.checks])
     say(f"\n{pr.body}")
-    for comment in comments:
-        say(f"\n{comment.author} wrote:", bold=True)
-        say(comment.body)
+    if review:
+        say("\nReview", bold=True)
+        say(review)
+    _say_comments(comments)
 
 
 @pr_command.command()
@@ -113,13 +208,7 @@ def show_pr(number: int, as_json: bool) -> None:
 @json_option
 def diff(number: int, as_json: bool) -> None:
     """Print a pull request's change."""
-    patch = open_operator().pulls.diff(number)
-    if as_json:
-        say_json({"number": number, "diff": decoded(patch)})
-    elif sys.stdout.isatty():
-        say(decoded(patch))
-    else:  # byte for byte, for `git apply`
-        click.echo(patch)
+    say_patch(number, open_operator().pulls.diff(number), as_json)
 
 
 @pr_command.command("close")
@@ -144,9 +233,10 @@ def label(number: int, name: str, remove: bool) -> None:
 @click.argument("number", type=NUMBER)
 @click.argument("text", type=Text(65_536))
 def comment(number: int, text: str) -> None:
-    """Comment on a pull request. `/squid fix TEXT` has an agent change it."""
-    open_operator().pulls.comment(number, text)
-    say(f"Commented on #{number}.")
+    """Comment on a pull request. If it is the fleet's, its agent is told."""
+    operator = open_operator()
+    operator.pulls.comment(number, text)
+    say(f"Commented on #{number}. {operator.steering.fate_of_a_comment(number, text)}")
 
 
 def _state(pr: PullView) -> str:

@@ -80,6 +80,7 @@ class PromoterSettings(Section, frozen=True):
     max_run_minutes: PositiveAmount = 90
     max_silent_minutes: PositiveAmount = 20
     max_unchanged_minutes: PositiveAmount = 45
+    plans: Literal["auto", "ask"] = "auto"
     max_fix_runs: Count = 4
     max_open_prs: PositiveCount = 10
     protected_paths: tuple[Name, ...] = PROTECTED_PATHS

@@ -38,7 +38,11 @@ def _kinds_by_label(settings: KindLabels) -> dict[str, WorkKind]:
 def kind_claimed_in(text: str) -> WorkKind | None:
     """By a line `Kind: fix`, or a title such as `fix(parser): ...`."""
     found = KIND_LINE.search(text) or re.match(r"[#\s]*(\w+)(?:\([^)]*\))?!?:", text)
-    return _PREFIXES.get(found[1].lower()) if found else None
+    return kind_named(found[1]) if found else None
+
+
+def kind_named(word: str) -> WorkKind | None:
+    return _PREFIXES.get(word.strip().lower())
 
 
 def kind_by_its_files(edit: Edit) -> WorkKind:

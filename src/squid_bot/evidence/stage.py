@@ -94,6 +94,8 @@ class Stage:
     def _kind_of(self, item: IssueRecord, edit: Edit) -> tuple[WorkKind, str]:
         if item.labelled_kind:
             return item.labelled_kind, "by the issue's label"
+        if item.role == "undo":
+            return "chore", "as a revert is"
         if item.claimed_kind:
             return item.claimed_kind, "as the agent claims"
         if item.author == SCRIBE:
@@ -193,4 +195,4 @@ class Stage:
 
 
 def _request_of(item: IssueRecord) -> str:
-    return "\n".join([item.title, item.body, *item.notes])
+    return "\n".join([item.request, *item.notes])

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace as with_changes
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from squid_bot.agents.catalog import SCRIBE
+from squid_bot.agents.catalog import SCRIBE, reviewers_for
 from squid_bot.clock import Clock, SleepMeter, start_of_day
 from squid_bot.config.schema import Config
 from squid_bot.errors import ServiceError
@@ -92,10 +93,11 @@ class Launcher:
         return [it for it in sound if may_launch(it, now) and it.issue not in waiting and it.issue not in permitted]
 
     def _runs_going(self, items: list[IssueRecord]) -> list[Run]:
-        """One that has ended takes no worker, however long its push takes."""
+        """One that has ended takes no worker, however long its push takes. One that was steered is about to go on."""
         running = (item for item in items if item.state == IssueState.RUNNING)
         runs = (run for item in running for run in self._store.runs.on(str(item.issue)) if run.id == item.run)
-        return [run for run in runs if run.ended_at is None]
+        steered = {item.issue for item in items if item.steering}
+        return [run for run in runs if run.ended_at is None or run.issue in steered]
 
     def _conditions(
         self, items: list[IssueRecord], box: Box, ready: list[IssueRecord], permitted: dict[int, Permit]
@@ -106,13 +108,13 @@ class Launcher:
         going |= {run.issue: (run.agent, now - run.started_at) for run in runs}
         treasurer = Treasurer(self._config, self._store, items, runs, permitted, now)
         free_workers = control.workers_or(self._config.promoter.max_workers) - len(going)
-        editor, reviewer = (
-            self._agent(names, list(going.values()))
-            for names in (self._config.agent_names, self._config.reviewer_names)
-        )
+        first_usable = cache(lambda names: self._agent(names, list(going.values())))
+        editor = first_usable(self._config.agent_names)
 
         def agent_for(item: IssueRecord) -> str | Gate:
-            return SCRIBE if item.role == "lessons" else reviewer if item.task.kind == "review" else editor
+            if item.task.kind == "review":
+                return first_usable(reviewers_for(self._config, item.agent))
+            return SCRIBE if item.role == "lessons" else first_usable((item.agent,)) if item.agent else editor
 
         def permit_for(item: IssueRecord) -> Permit | None:
             agent = agent_for(item)
@@ -154,6 +156,7 @@ class Launcher:
     def _backlog(self, items: list[IssueRecord]) -> int:
         parked = {record.number for record in self._store.pulls.on(LIVE) if record.state.waits_for == WaitsFor.PERSON}
         parked |= {question.number for question in self._store.questions.open() if question.number}
+        parked |= {item.issue for item in items if item.state.is_parked}
         return sum(item.pr is not None and not parked & {item.pr, item.issue} for item in items)
 
     def _record(self, verdict: Gate, conditions: Conditions, waiting: int) -> None:

@@ -51,7 +51,7 @@ class Treasurer:
         is_paid = agent_named(agent, self._config).is_model or any(usd != 0 for usd in costs)
         others = [other for other in self._items if other.issue != item.issue and self._is_begun(other)]
         reviews = sum(map(self._awaits_a_review, others))
-        with_its_own = reviews + (reviewer_of(self._config) == "agent")
+        with_its_own = reviews + (reviewer_of(self._config, item.agent) == "agent")
         if agent == SCRIBE:
             return Permit(agent) if self.purse.spent < self._config.promoter.max_day_usd else None
         if not is_paid:
@@ -64,12 +64,12 @@ class Treasurer:
         return Permit(agent, usd, is_paid) if usd else None
 
     def _is_begun(self, item: IssueRecord) -> bool:
-        is_parked = item.state == IssueState.ASKING or item.unlabelled_at is not None
+        is_parked = item.state.is_parked or item.unlabelled_at is not None
         return item.issue in self._in_hand or (item.run is not None and not is_parked)
 
     def _awaits_a_review(self, item: IssueRecord) -> bool:
         """One that is going has its money already."""
-        if reviewer_of(self._config) != "agent" or item.role == "lessons":
+        if reviewer_of(self._config, item.agent) != "agent" or item.role == "lessons":
             return False
         if item.state == IssueState.IN_PR:
             return item.seen_head not in (item.reviewed_head, item.approved_head)

@@ -22,6 +22,7 @@ from squid_bot.store.subjects import Kind, Subject
 
 READING, BASE, CHECKS, LAUNCH = map(Subject, (Kind.READING, Kind.BASE, Kind.CHECKS, Kind.LAUNCH))
 SCREENING, MAIN, QUEUE, CHORES = map(Subject, (Kind.SCREENING, Kind.MAIN, Kind.QUEUE, Kind.CHORES))
+AFTERMATH = Subject(Kind.AFTERMATH)
 _USE_A_READING_ONCE = (Kind.ISSUE, Kind.PR, Kind.MAIN)  # as they write to the forge
 _NEED_NO_READING = (Kind.READING, Kind.CHECKS, Kind.CHORES, Kind.FLAKES, Kind.PRESSURE)
 
@@ -113,6 +114,8 @@ class RepositoryTurns:
                 return Outlook()
             case Kind.SCREENING:
                 return repository.integrase.screening_turn(reading)
+            case Kind.AFTERMATH:
+                return repository.promoter.aftermath.take_turn(reading)
             case Kind.MAIN:
                 return repository.integrase.main_turn(reading)
             case Kind.PR:
@@ -146,7 +149,7 @@ class RepositoryTurns:
             numbers_in_order = repository.integrase.in_order(reading)
             subjects = [*(Subject(Kind.PR, number) for number in numbers_in_order), *subjects]
         wake(*(it for it in subjects if self.only_pulls is None or it.number in self.only_pulls))
-        wake(*[LAUNCH] * self.launches, *[QUEUE] * self.merges)
+        wake(*[LAUNCH, AFTERMATH] * self.launches, *[QUEUE] * self.merges)
         self._needs = {subject: needs for subject, needs in list(self._needs.items()) if needs > reading.serial}
 
     def _issue_turn(self, number: int, reading: Reading | None) -> Outlook:

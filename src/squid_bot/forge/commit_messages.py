@@ -9,6 +9,7 @@ from squid_bot.forge.references import CLOSING_WORD, closed_by, closed_by_messag
 from squid_bot.text import UNSEEN, one_line, printable, within
 
 CREDIT = "Edited by {agent}, run by squid-bot."  # ends the body of a fleet's pull request
+PART_OF = "Part of #{issue}."  # begins it, in place of "Closes", where a plan holds the rest
 EVIDENCE = "Squid-Evidence:"
 LONGEST_EXPLANATION = 20_000
 _SKIP_CI = re.compile(r"\[(skip[ -]ci|ci[ -]skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true", re.I | re.M)
@@ -28,9 +29,9 @@ def fleet_trailers(issue: int, agent: str | None) -> list[str]:
     return [*[f"Squid-Agent: {one_line(agent or '')}"] * bool(agent), f"Squid-Issue: #{issue}"]
 
 
-def for_an_edit(title: str, body: str, issue: int, agent: str) -> str:
+def for_an_edit(title: str, body: str, issue: int, agent: str | None, closes: bool = True) -> str:
     """For a commit on the fleet's branch. A rebase or a merge queue takes it to main as it is."""
-    parts = (_harmless(title), _explanation(body, issue), f"Closes #{issue}" * bool(body))
+    parts = (_harmless(title), _explanation(body, issue), f"Closes #{issue}" * bool(body and closes))
     return _paragraphs(*parts, "\n".join(fleet_trailers(issue, agent)))
 
 
@@ -40,7 +41,12 @@ def for_a_merge(
     """The title and the rest. `issue`, `agent` and `evidence` are those of a fleet's pull request."""
     messages = [printable(commit.message) for commit in pr.commits]
     in_body = closed_by(pr.body, home) if pr.closes is None else pr.closes
-    named = [issue, *in_body, *(it for message in messages for it in closed_by_message(message, home))]
+    is_a_part = pr.body.startswith(PART_OF.format(issue=issue))
+    named = [
+        None if is_a_part else issue,
+        *in_body,
+        *(it for message in messages for it in closed_by_message(message, home)),
+    ]
     closes = [number for number in dict.fromkeys(named) if isinstance(number, int)]
     is_a_persons = issue is None and not pr.branch.startswith(FLEET_BRANCH_PREFIX)
     means_its_title = is_a_persons and not pr.title.startswith("Revert")

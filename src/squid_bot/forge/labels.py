@@ -13,6 +13,8 @@ FIXES_MAIN = "shepherd:fixes-main"
 NEEDS_FIX = "shepherd:needs-fix"
 WAITING_ON_MAIN = "shepherd:waiting-on-main"
 PREFIX = "shepherd:"
+PLAN = "squid:plan"
+AGENT = "squid:agent:"  # and its name
 FLEET_BRANCH_PREFIX = "squid/"
 
 # Each label's colour and description.
@@ -29,10 +31,15 @@ TIER_APPEARANCE = ("006b75", "Queues this issue for the fleet")
 
 def check_spelling(label: str, tiers: Sequence[str]) -> None:
     """A mistyped hold or tier would be set like any other label, and do nothing."""
-    known = [*APPEARANCE, *tiers]
+    known = [*APPEARANCE, *tiers, PLAN]
     near = difflib.get_close_matches(label.lower(), known, n=1, cutoff=0.85)
     if near and label not in known and label.lower().startswith((PREFIX, "squid:")):
         raise UsageError(f"the label {label} means nothing to the fleet; the nearest is {near[0]}")
+
+
+def agent_in(label: str) -> str:
+    """Empty for any other label."""
+    return label[len(AGENT) :].strip() if label.casefold().startswith(AGENT) else ""
 
 
 def issue_of_branch(branch: str) -> int | None:

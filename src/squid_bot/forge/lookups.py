@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from squid_bot.forge.model import Comment, Issue, PullRequest, ReviewNote, new_requests
+from squid_bot.forge.model import Comment, Issue, PullRequest, ReviewNote
 from squid_bot.forge.protocol import Forge
+from squid_bot.forge.remarks import new_requests
 
 
 def issue_of(forge: Forge, pr: PullRequest, number: int) -> Issue:

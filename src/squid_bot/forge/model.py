@@ -1,7 +1,6 @@
 """What a forge holds, in GitHub's shape. None always means unknown, and is read as neither good nor bad."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,8 +14,6 @@ ItemState = Literal["open", "closed", "merged"]
 Reference = int | str  # an issue or a pull request: its number, or for one elsewhere `owner/repo#1` or its URL
 DISPATCH_EVENT = "workflow_dispatch"
 BASE_HISTORY = 4  # the base's tip, and the three commits before it
-
-_FIX_COMMAND = re.compile(r"\s*/squid\s+fix\b[:\s]*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class Label(Struct, frozen=True):
@@ -136,6 +133,7 @@ class Issue(Struct, frozen=True):
     closed_as_done: bool = False  # whoever closed it said so, on a forge that asks
     created_at: float = 0
     edited_by_stranger_at: float | None = None  # the last change of its title or body by someone without write access
+    comment_count: int = 0
     handles: IssueHandles | None = None
 
 
@@ -171,6 +169,7 @@ class PullRequest(Struct, frozen=True):
     ready_at: float | None = None  # when it was last marked ready
     merged_at: float | None = None
     merge_commit: str | None = None
+    merged_onto: str | None = None  # the base before that, where the forge says
 
     def has_from_a_writer(self, label: str) -> bool:
         return label in self.labels and self.labels[label].by_writer is True
@@ -236,21 +235,3 @@ class Reading:
     snapshot: Snapshot
     issues_fault: Exception | None = None  # why `issues` is empty. That stops no merge
     merges: int = 0  # the merge lock's count as it began
-
-
-def new_requests(comments: Iterable[Comment], notes: Sequence[ReviewNote], handled: Sequence[str]) -> dict[str, str]:
-    """Writers' requests for changes that no run has been given yet, by an id. Strangers' words are left out."""
-    commands = ((comment, _FIX_COMMAND.match(comment.body)) for comment in comments if comment.by_writer)
-    asked = ((comment, command[1].strip() or "see to the open threads") for comment, command in commands if command)
-    requests = {f"comment-{comment.id}": f"{comment.author} asks: {words}" for comment, words in asked}
-    reviews = (note for note in notes if note.by_writer and note.requests_changes)
-    requests |= {f"review-{note.id}": f"{note.author} asks for changes: {note.body.strip()}" for note in reviews}
-    return {key: text for key, text in requests.items() if key not in handled}
-
-
-def open_threads(notes: Iterable[ReviewNote]) -> list[str]:
-    threads = (note for note in notes if note.by_writer and not note.requests_changes)
-    return [
-        f"{note.author} on {note.path or 'the change'}{f':{note.line}' if note.line else ''}: {note.body}"
-        for note in threads
-    ]

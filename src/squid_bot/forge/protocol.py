@@ -139,6 +139,9 @@ class Forge(Protocol):
 
     def create_issue(self, title: str, body: str, labels: Sequence[str]) -> int: ...
 
+    def edit_issue(self, number: int, title: str | None, body: str | None) -> None:
+        """None leaves that as it is."""
+
     def close_issue(self, number: int) -> None: ...
 
     def reopen_issue(self, number: int) -> None: ...
@@ -188,6 +191,9 @@ class Forge(Protocol):
         """Those of them that this reading of the issue shows, in one write."""
 
     def comments(self, number: int) -> list[Comment]: ...
+
+    def recent_comments(self, since: float) -> list[tuple[int, Comment]]:
+        """Each with the number that it is on, in any state. It may hold older ones too."""
 
     def add_comment(self, number: int, body: str) -> None: ...
 

@@ -1,4 +1,4 @@
-"""The owner's own repository. It is only read, apart from fast-forwarding the base branch."""
+"""The owner's own repository. It is only read, apart from moving the base branch on, and what they take over."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from squid_bot.git.command import HOOKS_OFF, Git
 from squid_bot.text import clean
 
 _STARTED_AT = time.monotonic()
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 _SIGNING_SETTINGS = ("user.signingKey", "gpg.format", "gpg.program", "gpg.ssh.program")
 
 
@@ -140,9 +141,18 @@ class Checkout:
                 return f"{blockers[0]} exists; finish the git command that made it, or delete it if none is running"
         return None
 
+    def add_worktree(self, folder: Path, branch: str, commit: str, source: Path, files: str | None = None) -> None:
+        """On a new branch at a commit that `source` holds. The files of the commit `files` are left uncommitted."""
+        self.git(*_FETCH, str(source), files or commit)
+        self.git("worktree", "add", "--quiet", "--no-track", "-b", branch, "--", str(folder), commit)
+        if files:
+            there = replace(self.git, cwd=folder)
+            there("read-tree", "-u", "--reset", files)
+            there("reset", "--quiet")
+
     def fast_forward(self, branch: str, commit: str, source: Path, lock: Path) -> None:
         """Moves the branch to a commit held by `source`. git itself refuses if that would lose anything."""
-        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", str(source))
+        fetch = (*_FETCH, str(source))
         git = replace(self.git, lock=lock)
         if folder := self.folder_on(branch):
             git(*fetch, commit)

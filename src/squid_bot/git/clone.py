@@ -128,6 +128,11 @@ class Clone(Objects):
         options = ("--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules")
         self._read_remote("fetch", *options, "--", self.remote.url, f"+{remote_ref}:{local_ref}")
 
+    def fetch_from(self, checkout: Path, commit: str, ref: str) -> None:
+        """From a repository on this box, which need not be the forge's."""
+        options = ("--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--no-tags")
+        self.git("fetch", *options, "--", str(checkout), f"+{commit}:{ref}")
+
     def track(self, branch: str, tip: str) -> None:
         """Makes `origin/BRANCH` name this commit, for agents and checks. Only the reading does so."""
         if self._tracked.get(branch) != tip:
@@ -213,7 +218,10 @@ class Clone(Objects):
 
     def diff(self, base: str, head: str) -> str:
         """What `head` adds to `base`, as a pull request shows it, in git's own bytes."""
-        return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", f"{base}...{head}")
+        return self.diff_between(f"{base}...{head}")
+
+    def diff_between(self, *revisions: str) -> str:
+        return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", *revisions)
 
     def _merge(self, ours: str, theirs: str, attributes_from: str | None = None) -> Merged:
         """Merges in memory, as the owner's git would with `ours` checked out. No branch or worktree is touched."""

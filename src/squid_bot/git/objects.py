@@ -15,7 +15,7 @@ from typing import NamedTuple
 from squid_bot.files import route
 from squid_bot.git.command import Git, GitError
 from squid_bot.programs import USUAL_SECONDS, time_limit
-from squid_bot.text import clean, decoded, one_line
+from squid_bot.text import clean, counted, decoded, one_line
 
 NEARBY_COMMITS = 40  # how far back to look before asking git
 GITLINK, SYMLINK = "160000", "120000"
@@ -36,6 +36,17 @@ class Blob(NamedTuple):
     @property
     def is_gitlink(self) -> bool:
         return self.mode == GITLINK
+
+
+class Size(NamedTuple):
+    """Of a change."""
+
+    paths: tuple[str, ...]
+    added: int  # lines
+    removed: int
+
+    def __str__(self) -> str:
+        return f"{counted(len(self.paths), 'file')}, +{self.added} -{self.removed}"
 
 
 @dataclass(frozen=True)
@@ -166,6 +177,12 @@ class Objects(ABC):
 
     def changed_paths(self, before: str, after: str) -> list[str]:
         return [clean(change.path) for change in self.changes(before, after)]
+
+    def size_of_change(self, before: str, after: str) -> Size:
+        lines = self.git.entries("diff-tree", "-r", "-z", "--numstat", "--no-renames", before, after)
+        rows = [line.split("\t", 2) for line in lines]
+        added, removed = (sum(int(row[column]) for row in rows if row[column] != "-") for column in (0, 1))
+        return Size(tuple(clean(row[2]) for row in rows), added, removed)
 
     def read(self, commit: str, path: str) -> str | None:
         """The text of a file, through any symbolic links."""

@@ -12,9 +12,10 @@ from squid_bot.config.schema import Config
 from squid_bot.errors import NotFound, ServiceError, SquidError
 from squid_bot.forge import labels
 from squid_bot.forge.lookups import issue_of, requests_on
-from squid_bot.forge.model import Base, CommitChecks, PullRequest, Reference, Snapshot
+from squid_bot.forge.model import Base, CommitChecks, Issue, PullRequest, Reference, Snapshot
 from squid_bot.forge.protocol import Forge
 from squid_bot.forge.references import dependencies_in
+from squid_bot.forge.remarks import notes_after, without_markers
 from squid_bot.git.clone import Clone, Fits
 from squid_bot.integrase import matrix_rules
 from squid_bot.integrase.decisions import Merge
@@ -141,11 +142,22 @@ class PullObserver:
         answers = (it.answer for it in questions if it.topic != about_setback or it.answer == DROP)
         if refusal := next((answer for answer in answers if answer and answer.key != APPROVAL), None):
             return f"you answered “{refusal.label}”"
+        if self._store.requests.of(item.issue):
+            return "you have steered it, or taken it over"
         issue = issue_of(self._forge, pr, item.issue)
         if issue.state != "open" or not issue.labels.keys() & self._tiers:
             return f"its issue #{item.issue} was closed, or lost its label"
         requests, _ = requests_on(self._forge, pr, item.feedback_handled)
-        return "changes to it were asked for" if requests else None
+        return "changes to it were asked for" if requests or self._has_news(item, issue) else None
+
+    def _has_news(self, item: IssueRecord, issue: Issue) -> bool:
+        """A writer's edit or comment that the issue's own turn has yet to hear."""
+        is_a_writers = (issue.edited_by_stranger_at or 0) < item.queued_at
+        if is_a_writers and item.says_otherwise(issue.title, without_markers(issue.body)):
+            return True
+        if item.last_comment is None or issue.comment_count == item.comment_count:
+            return False
+        return bool(notes_after(self._forge.comments(item.issue), item.last_comment))
 
     def _see(
         self,

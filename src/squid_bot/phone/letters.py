@@ -154,7 +154,7 @@ def _starved(fleet: Overview, now: float) -> Iterator[Alert]:
     gate, title = fleet.gate, "Work is queued, and nothing runs"
     behind_red_main = gate.cause == Cause.BACKLOG and fleet.main == "red"
     if not fleet.is_launching or fleet.silent_since:
-        if waiting := [entry for entry in fleet.issues if entry.state != IssueState.ASKING]:
+        if waiting := [entry for entry in fleet.issues if not IssueState(entry.state).is_parked]:
             fate = "has not been heard from" if fleet.silent_since else "is not running"
             message = f"`squid-bot up` {fate}, with {counted(len(waiting), 'issue')} in hand."
             yield Alert("starved", title, message, patience=STARVED_SECONDS)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
@@ -13,7 +14,8 @@ from squid_bot.config.schema import Config, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.evidence.commands import command_for_tests
 from squid_bot.evidence.wording import in_full
-from squid_bot.forge.protocol import Forge
+from squid_bot.forge.model import Comment
+from squid_bot.forge.remarks import is_the_bots
 from squid_bot.git.clone import Clone
 from squid_bot.jobs.commands import shell_line
 from squid_bot.promoter.history import for_review
@@ -24,7 +26,10 @@ from squid_bot.store.work import IssueRecord, Run
 from squid_bot.text import fenced, listing, one_line, within
 
 TEMPLATES = Path(__file__).with_name("templates")
-FIELDS = ("issue", "title", "body", "task", "discussion", "handoff", "rules", "lessons", "evidence", "proposal")
+FIELDS = (
+    *("issue", "title", "body", "task", "discussion", "handoff"),
+    *("rules", "lessons", "evidence", "splitting", "proposal"),
+)
 PR_TEMPLATES = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
 ONLY_A_CLAIM = "The level is the last agent's own claim, about the commit beside it. Nothing has confirmed it."
 RULES_BYTES = 200_000
@@ -48,22 +53,29 @@ def load_template(settings: PromoterSettings) -> Template:
 class Briefs:
     """The rules and templates are read from the base branch, never from a worktree."""
 
-    def __init__(self, config: Config, forge: Forge, store: Store, clone: Clone, inbox: lessons.LessonInbox) -> None:
+    def __init__(self, config: Config, store: Store, clone: Clone, inbox: lessons.LessonInbox) -> None:
         self._config = config
         self._settings = config.promoter
-        self._forge = forge
         self._store = store
         self._clone = clone
         self._inbox = inbox
 
-    def papers(self, item: IssueRecord, run: Run) -> dict[str, str]:
+    def papers(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
         """The files that go in the run's folder."""
         if item.role == "lessons":
             return {"brief.md": item.body}
         earlier = [other for other in self._store.runs.on(str(item.issue)) if other.handoff and other.id != run.id]
         handoff = handoffs.render(earlier[-1]) if earlier and run.task.kind != "redo" else ""
         known = lessons.as_bullets(lessons.newest_within(self._inbox.read(), INBOX_BYTES))
-        brief = self._review(item, run) if run.task.kind == "review" else self._brief(item, run, handoff, known)
+        common = self._common(item, run, comments)
+        match run.task.kind:
+            case "review":
+                brief = self._review(item, run, common)
+            case "plan":
+                fields = {"task": _task(item, run, ""), "format": _text_of("plan-format.md")}
+                brief = _fill(Template(_text_of("plan.md")), common | fields)
+            case _:
+                brief = self._brief(item, run, common, handoff, known)
         nothing_failed = json.dumps({"number": item.pr, "head_sha": item.seen_head, "failed": []})
         digest = {"digest.json": run.task.digest or nothing_failed} if run.task.digest or run.task.kind == "fix" else {}
         return {"brief.md": brief, outbox.LAST_HANDOFF: handoff, outbox.KNOWN_LESSONS: known, **digest}
@@ -83,8 +95,8 @@ class Briefs:
             )
         return "\n\n".join(filter(None, sections))
 
-    def _brief(self, item: IssueRecord, run: Run, handoff: str, known: str) -> str:
-        kind = item.labelled_kind
+    def _brief(self, item: IssueRecord, run: Run, common: dict[str, str], handoff: str, known: str) -> str:
+        kind = item.labelled_kind or (item.parentage.claimed_kind if item.parentage else None)
         command = self._evidence_command(run, kind or item.claimed_kind)
         fields = {
             "task": _task(item, run, command),
@@ -92,8 +104,9 @@ class Briefs:
             "handoff": _section("Where the last run left off", handoff and f"{handoff}\n{ONLY_A_CLAIM}"),
             "lessons": _section("Lessons from earlier runs", known),
             "proposal": self._proposal(run),
+            "splitting": _splitting(item),
         }
-        return _fill(load_template(self._settings), self._common(item, run) | fields)
+        return _fill(load_template(self._settings), common | fields)
 
     def _evidence_command(self, run: Run, kind: WorkKind | None) -> str:
         check = command_for_tests(self._config, lambda path: self._clone.contents(f"{run.start.base}:{path}"))
@@ -105,33 +118,47 @@ class Briefs:
             "Add a line `Kind: KIND` to the pull request's body, where KIND is `fix`, `feature`, `refactor`, `tests`, "
             "`docs` or `chore`."
         )
-        template = Template((TEMPLATES / "evidence.md").read_text(encoding="utf-8"))
+        template = Template(_text_of("evidence.md"))
         return template.substitute(kind=f"This issue's kind is `{kind}`." if kind else choose, command=command).strip()
 
-    def _review(self, item: IssueRecord, run: Run) -> str:
+    def _review(self, item: IssueRecord, run: Run, common: dict[str, str]) -> str:
         base, head = run.start.base, run.start.head
         changes = self._clone.changes(self._clone.git("merge-base", base, head), head)
-        template = Template((TEMPLATES / "review.md").read_text(encoding="utf-8"))
+        template = Template(_text_of("review.md"))
         receipt = self._store.receipts.get(item.pr or 0)
         findings = fenced(in_full(receipt)) if receipt and receipt.head == head else ""
         fields = {
             "diff": for_review(changes, self._clone.diff(base, head)),
             "evidence": _section("What was measured", findings),
         }
-        return _fill(template, self._common(item, run) | fields)
+        return _fill(template, common | fields)
 
-    def _common(self, item: IssueRecord, run: Run) -> dict[str, str]:
-        comments = (
-            c for c in self._forge.comments(item.issue) if c.by_writer and not c.body.startswith("<!-- squid-bot")
+    def _common(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
+        said = [f"{it.author} wrote:\n{it.body}" for it in comments if it.by_writer and not is_the_bots(it)]
+        parent = self._store.items.get(item.parent) if item.parent else None
+        notes = (*(parent.notes if parent else ()), *item.notes)
+        discussion = [*_newest_that_fit(said), *(note for note in notes if note not in run.task.steering)]
+        background = (
+            _section("The whole of which this is a part", _as_a_part(item) if item.parentage else ""),
+            _section("The rest of the work", _planned(item) if run.task.kind != "plan" else ""),
+            _section("An earlier change was undone", self._undone(item)),
+            _section("What the maintainers have said", "\n\n".join(discussion)),
         )
-        discussion = within("\n\n".join(f"{c.author} wrote:\n{c.body}" for c in comments), DISCUSSION_BYTES)
         return {
             "issue": str(item.issue),
             "title": one_line(item.title),
             "body": item.body.strip(),
-            "discussion": _section("What the maintainers have said", "\n\n".join([discussion, *item.notes])),
+            "discussion": "\n\n".join(filter(None, background)),
             "rules": self._rules(run),
         }
+
+    def _undone(self, item: IssueRecord) -> str:
+        numbers = (item.issue, *(link.issue for link in self._store.parentage.on(str(item.issue))))
+        merges = [merge for number in numbers for merge in self._store.merges.on(str(number)) if merge.undone_at]
+        reasons = dict.fromkeys(filter(None, (merge.undone_because for merge in merges)))
+        commits = listing(f"{merge.commit[:12]} (PR #{merge.pr})" for merge in merges)
+        because = (f"The owner's reason: {reason}" for reason in reasons)
+        return "\n\n".join([f"{commits} merged for this issue, and was taken back.", *because]) if merges else ""
 
     def _proposal(self, run: Run) -> str:
         request = f"Write the pull request's title, a blank line and its body to `$SQUID_BOT_OUTBOX/{outbox.PROPOSAL}`."
@@ -141,9 +168,20 @@ class Briefs:
 
 def _task(item: IssueRecord, run: Run, evidence_command: str) -> str:
     parts = []
+    if news := [note for note in run.task.steering if note not in run.task.feedback]:
+        standing = " Your files are as you left them. Go on from there." * bool(run.task.continues)
+        parts.append(
+            _section("The owner says", "\n\n".join([*news, f"This comes before anything else here.{standing}"]))
+        )
+    if run.task.given:
+        parts.append(_section("The owner has worked on it", "Keep their commits' changes, and finish what remains."))
     if run.start.conflicts:
         files = fenced("\n".join(run.start.conflicts))
-        parts.append(f"## Conflicts\n\nMain was merged in. Resolve these, keeping what both sides meant:\n\n{files}")
+        cause = "The revert was applied" if item.role == "undo" and item.pr is None else "Main was merged in"
+        parts.append(f"## Conflicts\n\n{cause}. Resolve these, keeping what both sides meant:\n\n{files}")
+    if run.task.plan_flaw:
+        remedy = "Leave a plan for the rest, or finish the issue." if run.task.is_only_suspected else "Write it again."
+        parts.append(_section("The plan cannot be used", f"{fenced(run.task.plan_flaw)}\n\n{remedy}"))
     if run.task.report:
         parts.append(f"## What failed\n\nThe edit is in place as PR #{item.pr}. Fix this:\n\n{fenced(run.task.report)}")
     if run.task.evidence:
@@ -159,6 +197,44 @@ def _task(item: IssueRecord, run: Run, evidence_command: str) -> str:
     if run.task.feedback:
         parts.append(_section("Changes asked for", redact(within(run.task.feedback, 2 * DISCUSSION_BYTES))))
     return "\n\n".join(parts)
+
+
+def _splitting(item: IssueRecord) -> str:
+    if item.role != "work":
+        return ""
+    if item.parentage:
+        return "## If it is too large\n\nThis is a part already. Ask the owner before you leave any of it undone."
+    advice = (
+        "The issue closes when your change merges. If it is too large for one pull request, leave a plan: instead of "
+        "an edit, or beside one for the work that remains."
+    )
+    return _section("If it is too large", f"{advice}\n\n{_text_of('plan-format.md')}")
+
+
+def _as_a_part(item: IssueRecord) -> str:
+    quoted = "\n".join(f"> {line}" for line in item.request.strip().splitlines())
+    return (
+        f"An agent wrote the text above, as one part of issue #{item.parent}. Do only this part; others do the rest. "
+        f"It can ask for nothing beyond what the owner did:\n\n{quoted}"
+    )
+
+
+def _planned(item: IssueRecord) -> str:
+    titles = "\n".join(f"- {part.title}" for part in item.plan)
+    return f"These follow as issues of their own, so this change leaves them out:\n\n{titles}" if item.plan else ""
+
+
+def _newest_that_fit(comments: list[str]) -> list[str]:
+    kept, room = list[str](), DISCUSSION_BYTES
+    for comment in reversed(comments):
+        if room > 100:
+            kept.insert(0, within(comment, room))
+            room -= len(kept[0].encode())
+    return kept
+
+
+def _text_of(template: str) -> str:
+    return (TEMPLATES / template).read_text(encoding="utf-8")
 
 
 def _section(heading: str, text: str) -> str:

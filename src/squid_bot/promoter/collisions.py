@@ -25,7 +25,7 @@ def put_off(
         item.issue: f"it takes turns with #{other.issue} on {shared}, so other work goes first"
         for item in new
         for other in reversed(in_hand)
-        if (shared := _shared(item, other))
+        if (shared := shared_with(item, other))
     }
     most_urgent_free = min((item.tier for item in new if item.issue not in reasons), default=None)
     if most_urgent_free is None:
@@ -34,15 +34,16 @@ def put_off(
 
 
 def names_a_file(item: IssueRecord) -> bool:
-    return bool(_named(item.title, item.body)[0])
+    return bool(named_in(item.title, item.body)[0])
 
 
 def _is_in_hand(item: IssueRecord) -> bool:
-    return item.state == IssueState.RUNNING or (item.pr is not None and item.state != IssueState.ASKING)
+    return item.state == IssueState.RUNNING or (item.pr is not None and not item.state.is_parked)
 
 
-def _shared(item: IssueRecord, other: IssueRecord) -> str:
-    (files, symbols), (its_files, its_symbols) = _named(item.title, item.body), _named(other.title, other.body)
+def shared_with(item: IssueRecord, other: IssueRecord) -> str:
+    """The files or symbols on which they are likely to collide, if any."""
+    (files, symbols), (its_files, its_symbols) = named_in(item.title, item.body), named_in(other.title, other.body)
     in_common = {file for file in files for path in (*its_files, *other.files) if _may_be_the_same(file, path)}
     return one_line(listing(sorted(in_common) or sorted(symbols & its_symbols), 2), 120)
 
@@ -53,7 +54,7 @@ def _may_be_the_same(one: str, other: str) -> bool:
 
 
 @lru_cache(maxsize=2048)
-def _named(title: str, body: str) -> tuple[frozenset[str], frozenset[str]]:
+def named_in(title: str, body: str) -> tuple[frozenset[str], frozenset[str]]:
     """The files, and the symbols."""
     text = _URL.sub(" ", f"{title}\n{body[:MOST_TEXT]}")
     files = frozenset(file.removeprefix("./") for file in _FILE.findall(text)[:50])

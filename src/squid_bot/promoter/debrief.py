@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from squid_bot.agents import handoffs
 from squid_bot.agents.catalog import agent_named
 from squid_bot.agents.local_runner import DISK_WAS_FULL
-from squid_bot.agents.outbox import COST, Left
+from squid_bot.agents.outbox import COST, NOTICED, PLAN, Left
 from squid_bot.agents.outcome import SERVICE_TROUBLE, Cost
 from squid_bot.agents.runner import RunReport
 from squid_bot.clock import Clock, duration
@@ -16,6 +16,8 @@ from squid_bot.evidence.kinds import KINDS, kind_claimed_in
 from squid_bot.promoter import agents
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.judging import is_failure
+from squid_bot.promoter.plans import BrokenPlan, plan_of
+from squid_bot.promoter.proposals import note_proposals
 from squid_bot.promoter.publisher import Lessons
 from squid_bot.redaction import redact
 from squid_bot.store.launching import AgentStanding
@@ -47,22 +49,29 @@ class Debrief:
         if run.task.kind != "review":
             run = self._with_handoff(item, replace(run, question=left.question), report, left)
             handoffs.file_away(run, self._handoff_folder)
+            run = _with_its_plan(item, run, report.outbox.get(PLAN), left.proposal)
         # An agent cannot shed an objection by calling its work something else.
-        claims = (item.claimed_kind, kind_claimed_in(left.proposal) if run.task.kind != "review" else None)
+        claims = (item.claimed_kind, kind_claimed_in(left.proposal) if not run.task.is_read_only else None)
         claimed = next((kind for kind in KINDS if kind in claims), None)
         self._lessons.learn(left.lessons, run.start.base)
         with self._store.transaction():
-            self._store.items.put(replace(item, proposal=left.proposal or item.proposal, claimed_kind=claimed))
+            proposal, plan = left.proposal or item.proposal, run.plan or item.plan
+            self._store.items.put(replace(item, proposal=proposal, claimed_kind=claimed, plan=plan))
+            note_proposals(self._store, item.issue, report.outbox.get(NOTICED, ""), self._clock.now())
             self._log(run)
             standing = self._store.agents.get(run.agent) or AgentStanding(run.agent)
             self._store.agents.put(agents.after_run(standing, report.outcome, run.started_at, self._clock.now()))
-            if run.outcome not in SERVICE_TROUBLE and run.stopped_for != ABANDONED and run.detail != DISK_WAS_FULL:
+            was_called_off = run.outcome == "interrupted" or run.stopped_for == ABANDONED
+            if run.outcome not in SERVICE_TROUBLE and not was_called_off and run.detail != DISK_WAS_FULL:
                 self._store.controls.count_run(failed=is_failure(run, by_model))
             return self._store.runs.put(run)
 
     def _ended(self, run: Run, report: RunReport) -> Run:
         outcome = report.outcome
-        if run.stopped_for and outcome.kind == "killed":
+        if run.was_interrupted and outcome.kind in ("killed", "failed"):  # programs answer a signal in many ways
+            is_spoiled = outcome.spoiled and outcome.kind == "killed"
+            outcome = replace(outcome, kind="interrupted", detail=run.stopped_for, spoiled=is_spoiled)
+        elif run.stopped_for and outcome.kind == "killed":
             outcome = replace(
                 outcome, kind="killed" if run.stopped_for == ABANDONED else "timed_out", detail=run.stopped_for
             )
@@ -75,13 +84,13 @@ class Debrief:
             message=redact(outcome.message[-8000:]),
             session=outcome.session,
             host=report.host,
-            tree=run.start.tree if run.task.kind == "review" else report.tree,
+            tree=run.start.tree if run.task.is_read_only else report.tree,
             spoiled=outcome.spoiled,
             objections=report.objections,
         )
 
     def _with_handoff(self, item: IssueRecord, run: Run, report: RunReport, left: Left) -> Run:
-        commit = self._history.save(run, self._history.assess(run, report.tree))
+        commit = self._history.save(run, self._history.assess(run, run.tree or report.tree))
         earlier = self._store.runs.get(run.task.continues) if run.task.continues else None
         changed = self._history.changed_between(run.start.tree, report.tree)
         facts = handoffs.RunFacts(commit, changed, report.last_edit_at, report.last_steps, report.worktree, item.branch)
@@ -101,6 +110,15 @@ class Debrief:
         self._store.ledger.add(
             RUN_ENDED, run.issue, f"#{run.issue} run {run.id} ended: {facts}", seconds=seconds, host=run.host, **data
         )
+
+
+def _with_its_plan(item: IssueRecord, run: Run, file: str | None, proposal: str) -> Run:
+    if run.outcome != "done" or run.question or item.role != "work":
+        return run
+    try:
+        return replace(run, plan=plan_of(item, run, file, proposal))
+    except BrokenPlan as flaw:
+        return replace(run, plan_flaw=redact(str(flaw)))
 
 
 def _priced(run: Run, cost: Cost | None) -> Run:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from squid_bot.store.questions import Question
+from squid_bot.store.requests import Request
 from squid_bot.store.work import AgentQuestion, Task
 
 
@@ -21,6 +22,35 @@ class WatchRun(Struct, frozen=True):
 
 class StopRun(Struct, frozen=True):
     reason: str
+    is_an_interruption: bool = False  # by the owner, who still wants the work
+
+
+class Steer(Struct, frozen=True):
+    """Keep these words for the next run."""
+
+    note: str
+    reason: str = "something was said on its pull request"
+
+
+class HandOver(Struct, frozen=True):
+    request: Request
+    reason: str = "the owner takes the work, or gives it back"
+
+
+class Split(Struct, frozen=True):
+    reason: str = "it has left a plan"
+
+
+class MakeParts(Struct, frozen=True):
+    reason: str = "its parts have yet to be queued"
+
+
+class AwaitParts(Struct, frozen=True):
+    reason: str
+
+
+class Revert(Struct, frozen=True):
+    reason: str = "the owner wants a merge taken back"
 
 
 class Collect(Struct, frozen=True):
@@ -70,6 +100,7 @@ class Ask(Struct, frozen=True):
     task: Task  # what another run would do
     may_approve: bool = False  # the owner may also let the pull request through as it is
     may_waive: bool = False  # the owner may overrule the objections of its evidence
+    may_close: bool = False  # the agent found nothing to do
     lost_its_pull_request: bool = False
     agents_own: AgentQuestion | None = None
 
@@ -87,9 +118,12 @@ class Finish(Struct, frozen=True):
 class Drop(Struct, frozen=True):
     reason: str
     unqueue: bool = False  # or it would launch again
+    close: bool = False  # the issue itself
     handed_over: bool = False  # to a person, for whom its pull request stays open
 
 
-Decision = (Stay | StartRun | WatchRun | StopRun | Collect | Queue | Approve | AwaitChecks | TakeInMain) | (
-    Measure | Ask | ApplyAnswer | Finish | Drop
+_AboutARun = StartRun | WatchRun | StopRun | Collect | Queue | Steer
+_AboutAPullRequest = Measure | Approve | AwaitChecks | TakeInMain | Revert
+Decision = (
+    _AboutARun | _AboutAPullRequest | Stay | Ask | ApplyAnswer | HandOver | MakeParts | AwaitParts | Finish | Drop
 )

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -9,8 +11,10 @@ from squid_bot.agents.runner import leftover_ref, saved_ref
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone, Fit, Fits, Merged
-from squid_bot.git.objects import Change
+from squid_bot.git.command import GitError
+from squid_bot.git.objects import Change, Size
 from squid_bot.promoter.judging import Edit
+from squid_bot.store.merges import Merge
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord, Run, Start
 from squid_bot.text import clean, counted, fenced, one_line, within
@@ -35,6 +39,10 @@ class EditHistory:
     def start_for(self, item: IssueRecord) -> Start:
         clone, base = self._clone, self.main()
         on_main = Start(base, clone.tree_of(base), (base,), base)
+        if given := item.task.given:
+            return Start(given, clone.tree_of(given), (given,), clone.git.maybe("merge-base", base, given) or base)
+        if item.role == "undo" and item.pr is None:
+            return self._start_from(self.reverted(item.issue, base), (base,), one_line(item.title, 200))
         if item.pr is None or item.branch is None:
             return on_main
         head = clone.fetch(item.branch)
@@ -85,6 +93,59 @@ class EditHistory:
         if not clone.commit_at(commit).parents or clone.tree_of(f"{commit}^") == clone.tree_of(commit):
             return True
         return clone.transplant(f"{commit}^", commit, main) != Merged(clone.tree_of(main), ())
+
+    def before(self, merge: Merge) -> str:
+        """Main as it was before. A rebase puts each of the branch's commits there, and the forge names the last."""
+        clone = self._clone
+        clone.bring(merge.commit)
+        parents = clone.commit_at(merge.commit).parents
+        if merge.onto or len(parents) != 1 or clone.commit_at(merge.commit).subject.endswith(f"(#{merge.pr})"):
+            return merge.onto or (parents or (merge.commit,))[0]
+        with suppress(GitError):
+            clone.bring(merge.head)
+            own = [commit.message for commit in reversed(clone.commits_beyond(merge.commit, merge.head))]
+            line = clone.history(merge.commit, len(own) + 1)
+            rebased = len(list(takewhile(lambda commit: clone.commit_at(commit).message in own, line[:-1])))
+            return line[max(rebased, 1)] if len(line) > 1 else parents[0]
+        return parents[0]
+
+    def files_of(self, merge: Merge) -> list[str]:
+        return self._clone.changed_paths(self.before(merge), merge.commit)
+
+    def is_undone(self, merge: Merge, main: str) -> bool:
+        """To take it back would change nothing. Or a commit says that it has, and no other has restored it."""
+        clone = self._clone
+        try:
+            before = self.before(merge)
+        except GitError:  # history was rewritten, and the commit is nowhere any more
+            return False
+        if clone.tree_of(before) == clone.tree_of(merge.commit):
+            return False
+        without = clone.transplant(before, merge.commit, main)
+        if not without.conflicts:
+            return without.tree == clone.tree_of(main)
+        return bool(clone.git.maybe("log", "-1", "--format=%H", f"--grep=^This reverts commit {merge.commit}", main))
+
+    def reverted(self, undo_issue: int, main: str) -> Merged:
+        """Main without the merges that this issue takes back."""
+        undo = self._store.undos.get(undo_issue)
+        return self.without(list(filter(None, map(self._store.merges.get, undo.prs if undo else ()))), main)
+
+    def without(self, merges: Sequence[Merge], main: str) -> Merged:
+        """`merges` has the newest first."""
+        onto, conflicts = main, list[str]()
+        for merge in merges:
+            without = self._clone.transplant(self.before(merge), merge.commit, onto)
+            conflicts += without.conflicts
+            onto = self._clone.scratch_commit(without.tree, (onto,), "Taken back")
+        return Merged(self._clone.tree_of(onto), tuple(dict.fromkeys(conflicts)))
+
+    def size_of(self, item: IssueRecord) -> Size | None:
+        """Of its pull request."""
+        if item.seen_head is None:
+            return None
+        main = self.main()
+        return self._clone.size_of_change(main, self.fit(item.issue, item.seen_head, main).merged.tree)
 
     def assess(self, run: Run, tree: str) -> Edit:
         changed = set(self._clone.changed_paths(run.start.tree, tree))

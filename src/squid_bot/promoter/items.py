@@ -1,49 +1,47 @@
-"""Makes a record of each labelled issue, and moves it from state to state.
+"""Moves an issue's record from state to state. The ledger's line is written in the same transaction."""
 
-The ledger's line is written in the same transaction. Questions come from fixed templates, so asking spends no tokens.
-"""
-
-from collections.abc import Container, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from squid_bot.clock import Clock, duration
-from squid_bot.config.schema import Config, PromoterSettings
+from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import NotFound
-from squid_bot.evidence.kinds import kind_by_label
-from squid_bot.evidence.wording import objections_of
 from squid_bot.forge import labels
-from squid_bot.forge.model import Issue, PullRequest, Reference
+from squid_bot.forge.model import Issue, PullRequest
 from squid_bot.forge.protocol import Forge
-from squid_bot.forge.references import absence_of, dependencies_in, spelled
-from squid_bot.promoter import queue
 from squid_bot.promoter.decisions import Ask, Queue
 from squid_bot.promoter.history import EditHistory
-from squid_bot.promoter.policy import GO_AHEAD, SENT_BACK
+from squid_bot.promoter.judging import doubt_in
+from squid_bot.promoter.policy import GO_AHEAD
+from squid_bot.promoter.questions import APPROVE, PAUSE, SKIP_PARTS, WAIVE, Background, question_for, topic_of
 from squid_bot.promoter.queue import WORKING_LABEL
 from squid_bot.promoter.receipts import Receipts, brought_up_to_date
-from squid_bot.redaction import redact
-from squid_bot.store.questions import APPROVAL, DROP, GO_ON, OPTION, Choice, Question
-from squid_bot.store.receipts import Receipt
+from squid_bot.store.merges import Merge
+from squid_bot.store.questions import GO_ON, OPTION, Question
 from squid_bot.store.states import IssueState
-from squid_bot.store.store import LIVE, Store
-from squid_bot.store.work import IssueRecord
-from squid_bot.text import one_line, within
+from squid_bot.store.store import Store
+from squid_bot.store.work import IssueRecord, Task
+from squid_bot.text import within
 
-_UNDONE = "(which was closed without being done)"
-
-RETRY = Choice("retry", "Try again", "give the agent another run, with a fresh budget")
-PAUSE = Choice("pause", "Pause", "stop launching anything, and ask this again")
-APPROVE = Choice(APPROVAL, "Approve", "let the PR merge once its checks pass")
-WAIVE = Choice("waive", "Merge anyway", "overrule these objections, and say so in the receipt")
-SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your note if you add one")
+MERGED = "issue-merged"  # the ledger's event
+_OUTLASTS_A_MERGE = (
+    *("issue", "title", "body", "tier", "queued_at", "notes", "run", "agent", "labelled_kind", "parentage"),
+    *("plan", "last_comment", "comment_count", "feedback_handled"),
+)
 
 
 class Items:
     def __init__(
-        self, settings: PromoterSettings, forge: Forge, store: Store, receipts: Receipts, clock: Clock
+        self,
+        settings: PromoterSettings,
+        forge: Forge,
+        store: Store,
+        receipts: Receipts,
+        history: EditHistory,
+        clock: Clock,
     ) -> None:
+        self._history = history
         self._receipts = receipts
         self._settings = settings
         self._forge = forge
@@ -61,6 +59,8 @@ class Items:
     def queue(self, item: IssueRecord, step: Queue) -> None:
         if step.task.feedback:  # what has been sent back must not merge while it waits for its run
             item = replace(item, approved_head=None, reviewed_head=None)
+        if item.is_split:  # its plan is sent back
+            item = replace(item, is_split=False, plan=())
         item = replace(item, task=step.task, setbacks=item.setbacks + step.setback)
         item = replace(item, objections_told=tuple(sorted({*item.objections_told, *step.told})))
         item = replace(item, notes=(*item.notes, within(step.note, 4000))) if step.note else item
@@ -72,6 +72,10 @@ class Items:
 
     def await_checks(self, item: IssueRecord, event: str, message: str) -> IssueRecord:
         return self.move(item, event, message, state=IssueState.IN_PR, reason=f"PR #{item.pr} is open", setbacks=0)
+
+    def await_parts(self, item: IssueRecord, message: str) -> IssueRecord:
+        changes = {"state": IssueState.SPLIT, "is_split": True, "task": Task(), "setbacks": 0}
+        return self.move(item, "split", message, reason=f"it {message}", **changes)
 
     def approve(self, item: IssueRecord, reason: str, by: str | None = None, pr: PullRequest | None = None) -> None:
         """`pr` is its pull request, if this turn has read that and not changed its labels since."""
@@ -104,11 +108,26 @@ class Items:
             item = replace(item, pr=None, branch=None, seen_head=None, approved_head=None, labelled=False)
         receipt = self._store.receipts.get(item.pr or 0)
         receipt = brought_up_to_date(receipt, item, self._store) if receipt and receipt.head == item.seen_head else None
-        question, context, choices = question_for(item, step, last_words, receipt)
+        size = self._history.size_of(item) if step.may_approve or step.may_waive else None
+        question, context, choices = question_for(item, step, Background(last_words, receipt, size))
         with self._store.transaction():
             changes = {"state": IssueState.ASKING, "task": step.task, "reason": step.reason}
             self.move(item, "stuck", f"waits for you: {step.reason}", **changes)
             self._store.questions.ask(topic_of(item.issue), question, choices, context=context, number=item.issue)
+
+    def apply_answer_about_parts(self, item: IssueRecord, question: Question, lost: tuple[int, ...]) -> None:
+        """Parts that are to be tried again have been queued by now."""
+        key = question.answer.key if question.answer else ""
+        with self._store.transaction():
+            self._store.questions.mark_applied(question, f"#{item.issue}: {question.answer and question.answer.effect}")
+            item = replace(item, notes=(*item.notes, *_notes_from(question)))
+            if key == APPROVE.key:
+                self.await_parts(replace(item, is_plan_approved=True), "has your approval for its plan")
+            elif item.parts:
+                waived = (*item.waived, *lost) if key == SKIP_PARTS.key else item.waived
+                self.await_parts(replace(item, waived=waived), "waits for its parts")
+            else:
+                self.queue(item, Queue("the owner sent its plan back", item.task))
 
     def apply_answer(self, item: IssueRecord, question: Question) -> None:
         """Any answer but "drop"."""
@@ -158,13 +177,34 @@ class Items:
             self._forge.close_issue(issue.number)  # a forge does so only for merges into its default branch
         self._remove_labels(issue, unqueue=not undone)
 
+    def note_the_merge(self, item: IssueRecord, pr: PullRequest) -> Merge:
+        """Call in the transaction that moves the record on."""
+        reviews = [run for run in self._store.runs.on(str(item.issue)) if run.task.kind == "review" and run.message]
+        doubt = doubt_in(reviews[-1].message) if reviews and reviews[-1].started_at >= item.queued_at else ""
+        commit, at = pr.merge_commit or pr.head, pr.merged_at or self._clock.now()
+        known = self._store.merges.get(pr.number) or Merge(pr.number, item.issue, item.title, commit, at)
+        return self._store.merges.put(replace(known, head=pr.head, onto=pr.merged_onto, doubt=doubt))
+
+    def go_on_with_its_plan(self, item: IssueRecord) -> None:
+        """Its own pull request has merged, and nothing of that must pass for a later one's."""
+        self._store.ledger.add(MERGED, item.issue, f"#{item.issue} merged in part, as PR #{item.pr}")
+        self.await_parts(
+            IssueRecord(**{name: getattr(item, name) for name in _OUTLASTS_A_MERGE}), "goes on with its plan"
+        )
+
     def end(self, item: IssueRecord, state: IssueState, reason: str, answered: Question | None = None) -> None:
         with self._store.transaction():
             if answered:
-                self._store.questions.mark_applied(answered, f"#{item.issue} is dropped, and its work is kept")
-            kept = f"; any work is in the fleet's clone, under refs/squid/work/issue-{item.issue}" * bool(item.run)
-            message = f"done: {reason}" if state == IssueState.MERGED else f"{state}: {reason}{kept}"
-            self.move(item, f"issue-{state}", message, state=state, reason=reason, ended_at=self._clock.now())
+                self._store.questions.mark_applied(answered, f"#{item.issue} is dropped, and any work is kept")
+            if state == IssueState.MERGED:
+                for note in item.steering:  # too late for this change, so they become a follow-up
+                    self._store.requests.add(item.issue, "steer", note)
+                is_a_merge = item.pr is not None and item.role != "undo"
+                event, message = MERGED if is_a_merge else "issue-done", f"done: {reason}"
+            else:
+                kept = f"; its work is in the fleet's clone, under refs/squid/work/issue-{item.issue}" * bool(item.run)
+                event, message = f"issue-{state}", f"{state}: {reason}{kept}"
+            self.move(item, event, message, state=state, reason=reason, ended_at=self._clock.now(), steering=())
 
     def _remove_labels(self, issue: Issue, unqueue: bool) -> None:
         tiers = self._settings.tiers if unqueue else ()
@@ -183,103 +223,3 @@ def _notes_from(question: Question) -> list[str]:
     if asked_by_agent:
         return [f"Asked “{question.question}”, the owner answered:\n{words or 'Use your own judgement.'}"]
     return [f"The owner says:\n{words}"] if words else []
-
-
-class Intake:
-    """Makes a record of each labelled issue. It writes nothing, so `status` uses it too."""
-
-    def __init__(self, config: Config, forge: Forge, store: Store, history: EditHistory, clock: Clock) -> None:
-        self._tiers = config.promoter.tiers
-        self._kinds = config.evidence.labels
-        self._forge = forge
-        self._store = store
-        self._history = history
-        self._clock = clock
-
-    def record_of(self, number: int, issues: Mapping[int, Issue]) -> IssueRecord | None:
-        """Its live record brought up to date, or a new one if it has just been queued."""
-        item, issue = self._store.items.get(number), issues.get(number)
-        if item is None or not item.live:
-            if issue is None or issue.assignees or (item and not self._is_really_queued(number)):
-                return None
-            item = IssueRecord(number, issue.title, issue.body, 0, self._clock.now(), queue.role_of(issue))
-        return self._updated(item, issue, issues) if issue else item
-
-    def _is_really_queued(self, number: int) -> bool:
-        """A listing can lag behind the end of an item, so one that has had its turn is read by itself."""
-        issue = self._forge.issue(number)
-        return issue.state == "open" and any(label in issue.labels for label in self._tiers)
-
-    def _updated(self, item: IssueRecord, issue: Issue, issues: Mapping[int, Issue]) -> IssueRecord:
-        kind = kind_by_label((name for name, label in issue.labels.items() if label.by_writer), self._kinds)
-        item = replace(item, tier=queue.tier_of(issue, self._tiers), labelled_kind=kind)
-        if item.run is None:
-            named = dict.fromkeys([*dependencies_in(issue.body, self._forge.home), *issue.blocked_by])
-            unmet = {it: words for it in named if it not in item.waived and (words := self._as_unmet(it, issues))}
-            undone = tuple(it for it, words in unmet.items() if _UNDONE in words)
-            reason = queue.obstacle(issue, self._tiers, unmet) if item.state == IssueState.QUEUED else item.reason
-            item = replace(item, awaits=tuple(unmet), undone=undone, reason=reason)
-        trusted = queue.has_approved_text(issue, self._tiers)
-        return replace(item, title=issue.title, body=issue.body) if trusted else item
-
-    def _as_unmet(self, reference: Reference, queued: Container[int]) -> str | None:
-        """None for an issue that was done, or a merged pull request."""
-        try:
-            if isinstance(reference, int):
-                return self._as_unmet_here(reference, queued)
-            words = {"open": reference, "closed": f"{reference} {_UNDONE}", "merged": None}
-            return words[self._forge.state_elsewhere(reference)]
-        except NotFound:
-            return f"{spelled(reference)} (which {absence_of(reference)})"
-
-    def _as_unmet_here(self, number: int, queued: Container[int]) -> str | None:
-        state = "open" if number in queued or number in self._store.items.keys(LIVE) else self._forge.state_of(number)
-        if state != "closed":
-            return f"#{number}" if state == "open" else None
-        try:
-            issue = self._forge.issue(number)
-        except NotFound:
-            return f"#{number} (which was closed without merging)"
-        return None if self._was_done(issue) else f"#{number} {_UNDONE}"
-
-    def _was_done(self, closed: Issue) -> bool:
-        """GitHub's button says "completed" unless told otherwise, so that counts only if the fleet never took it on."""
-        item = self._store.items.get(closed.number)
-        merged = {*closed.merged_prs, *([item.pr] if item and item.pr and item.state == IssueState.MERGED else [])}
-        if not merged:
-            return item is None and closed.closed_as_done
-        commits = (self._forge.pull_request(number).merge_commit for number in merged - self._store.reverted_pulls())
-        return any(commit is None or self._history.main_still_has(commit) for commit in commits)
-
-
-def topic_of(issue: int) -> str:
-    return f"promoter:{issue}"
-
-
-def question_for(
-    item: IssueRecord, ask: Ask, last_words: str, receipt: Receipt | None
-) -> tuple[str, str, tuple[Choice, ...]]:
-    """The question, its context and its choices."""
-    title = f"“{one_line(item.title, 80)}”"
-    if own := ask.agents_own:
-        labels = [one_line(redact(option), 80) for option in own.options[:3]]
-        options = [Choice(f"{OPTION}{n}", label, f"tell the agent: {label}") for n, label in enumerate(labels, 1)]
-        context = f"From the agent on issue #{item.issue} {title}.\n{within(own.context, 1500)}"
-        return one_line(redact(own.question), 300), redact(context).strip(), (*(options or [GO_ON]), DROP)
-    if item.undone:
-        return f"Issue #{item.issue} {title} has lost a dependency. Go ahead, or drop it?", ask.reason, (GO_AHEAD, DROP)
-    if ask.may_waive and receipt:
-        claim = f"The agent claims: {one_line(receipt.claim, 600)}" if receipt.claim else ""
-        parts = (within(objections_of(receipt), 2500), claim, f"`squid-bot receipt {item.pr}` has all of the evidence.")
-        question = f"The evidence objects to PR #{item.pr} {title}. Merge it anyway?"
-        return question, "\n".join(filter(None, parts)), (WAIVE, RETRY, DROP)
-    details = ask.task.report or ask.task.feedback.removeprefix(SENT_BACK)
-    context = "\n".join(filter(None, [ask.reason, within(details, 3000), last_words]))
-    if ask.may_approve:
-        if receipt:
-            context += f"\nEvidence, {receipt.summary}" + f"\n{within(objections_of(receipt), 1500)}" * (
-                receipt.verdict == "objected"
-            )
-        context += f"\n`squid-bot pr diff {item.pr}` shows the change."
-        return f"May PR #{item.pr} {title} merge?", context, (APPROVE, SEND_BACK, DROP)
-    return f"Issue #{item.issue} {title} is stuck. Try again, or drop it?", context, (RETRY, DROP, PAUSE)

@@ -13,13 +13,14 @@ from squid_bot.errors import NotFound
 from squid_bot.evidence.protection import Protection
 from squid_bot.forge import labels
 from squid_bot.forge.lookups import issue_of, requests_on
-from squid_bot.forge.model import Issue, PullRequest, Snapshot, open_threads
+from squid_bot.forge.model import Issue, PullRequest, Snapshot
 from squid_bot.forge.protocol import Forge
+from squid_bot.forge.remarks import open_threads
 from squid_bot.promoter.history import EditHistory
-from squid_bot.promoter.items import topic_of
 from squid_bot.promoter.policy import IssueFacts, has_tried_to_resolve, is_stuck_on_checks
+from squid_bot.promoter.questions import topic_of
 from squid_bot.promoter.receipts import Receipts
-from squid_bot.store.questions import DROP, Question
+from squid_bot.store.questions import Question
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
 from squid_bot.store.subjects import Kind, Subject
@@ -52,14 +53,22 @@ class IssueObserver:
         listed = next((pr for pr in reading.pull_requests if pr.number == item.pr), None) if reading else None
         pr = (listed or self._forge.pull_request(item.pr)) if item.pr else None
         is_merged = pr is not None and pr.state == "merged"
-        item = replace(item, unlabelled_at=None if issue or is_merged else self._unlabelled_at(item))
+        is_closed = not (issue or is_merged or self._is_open(item))
+        is_set_aside = not (issue or is_merged or is_closed) and (item.is_begun or item.state == IssueState.TAKEN)
+        item = replace(item, unlabelled_at=(item.unlabelled_at or self._clock.now()) if is_set_aside else None)
+        request = next((it for it in self._store.requests.of(item.issue) if it.kind != "steer"), None)
         seen = IssueFacts(item, self._clock.now(), issue, pr, run_state=run, question=question)
+        seen = with_changes(seen, is_closed=is_closed, request=request)
         if pr and is_merged:
             return self._after_the_merge(seen, pr)
         if pr and pr.state == "closed":
             return with_changes(seen, branch_deleted=not self._history.branch_exists(pr))
-        is_ending = (issue is None and item.unlabelled_at is None) or (question and question.answer == DROP)
-        if pr is None or is_ending or item.state == IssueState.RUNNING:
+        is_ending = (issue is None and item.unlabelled_at is None) or (question and question.is_answered_with_a_drop)
+        if pr is None or is_ending:
+            return seen
+        if item.state == IssueState.RUNNING:
+            return self._with_feedback(seen, pr) if run == "running" and item.unlabelled_at is None else seen
+        if request or item.state == IssueState.TAKEN:
             return seen
         if pr.head != item.seen_head and not self._history.is_tip(pr):
             return with_changes(seen, pr=None)  # just after a push, a forge can still show the old head
@@ -78,6 +87,9 @@ class IssueObserver:
             seen = with_changes(seen, item=replace(seen.item, contested=conflicts), is_new_conflict=is_new)
         if item.approved_head == pr.head or item.state != IssueState.IN_PR:
             return seen
+        if item.role == "undo" and item.run is None and not seen.item.has_foreign_commits:
+            # It is exactly what the owner asked for, and takes tests out as a matter of course.
+            return with_changes(seen, review="owner" if self._was_taken_out(seen.item) else "checks")
         protected = self._protection.among(self._history.changed_between(main, fit.merged.tree), main)
         plan, receipt = self._receipts.look_up(seen.item, pr, main)
         reviewer = next(
@@ -90,16 +102,14 @@ class IssueObserver:
         """Its own, or the one about its setback once that is answered with a drop."""
         live = self._store.questions.live()
         about_setback = live.get(Subject(Kind.ISSUE, item.issue).topic)
-        if about_setback and about_setback.answer == DROP:
+        if about_setback and about_setback.is_answered_with_a_drop:
             return about_setback
         return live.get(topic_of(item.issue)) if item.state == IssueState.ASKING else None
 
-    def _unlabelled_at(self, item: IssueRecord) -> float | None:
-        """None if the issue is closed, or no run has been spent on it."""
+    def _is_open(self, item: IssueRecord) -> bool:
         with suppress(NotFound):
-            if item.run and self._forge.state_of(item.issue) == "open":
-                return item.unlabelled_at or self._clock.now()
-        return None
+            return self._forge.state_of(item.issue) == "open"
+        return False
 
     def _after_the_merge(self, seen: IssueFacts, merged: PullRequest) -> IssueFacts:
         """An open issue was either never closed by the forge, or opened again after a revert."""
@@ -145,4 +155,4 @@ class IssueObserver:
             return "owner"
         if item.author == SCRIBE:
             return "checks"
-        return reviewer_of(self._config)
+        return reviewer_of(self._config, item.agent)

@@ -18,8 +18,9 @@ from squid_bot.git.clone import Fit
 from squid_bot.promoter import decisions
 from squid_bot.promoter.decisions import Ask, Decision, Queue, Stay
 from squid_bot.store.pulls import PullRecord
-from squid_bot.store.questions import APPROVAL, DROP, Choice, Question
+from squid_bot.store.questions import APPROVAL, Choice, Question
 from squid_bot.store.receipts import Receipt
+from squid_bot.store.requests import Request
 from squid_bot.store.states import IssueState, WaitsFor
 from squid_bot.store.work import IssueRecord, Run, Task
 from squid_bot.text import listing
@@ -30,12 +31,20 @@ if TYPE_CHECKING:
 
 SENT_BACK = "The owner sent this back. See what the maintainers have said."
 GO_AHEAD = Choice("retry", "Go ahead", "launch it without what it depends on")
+CLOSE = Choice("close", "Close it", "close the issue, as there is nothing to do")
 # Moving an issue between tiers can take two steps, and it has no label in between.
 UNLABELLED_RUN_SECONDS = 30  # then its run is stopped, to go on if the label comes back
 UNLABELLED_SECONDS = HOUR  # then it is dropped
 _NO_FAULT = (WaitsFor.CHECKS, WaitsFor.REVIEW, WaitsFor.MAIN, WaitsFor.NOTHING)
+_MAY_BE_ASSIGNED = (IssueState.IN_PR, IssueState.SPLIT, IssueState.TAKEN)
 VERDICT_SECONDS = MINUTE  # how long a review waits for integrase's first word on a head
 CHECKS_SECONDS = 30 * MINUTE  # and for running checks, whose failure would waste it
+
+
+@dataclass(frozen=True)
+class PartsFacts:
+    waiting: tuple[int, ...] = ()
+    lost: tuple[int, ...] = ()  # dropped, or undone
 
 
 @dataclass(frozen=True)
@@ -60,32 +69,49 @@ class IssueFacts:
     reviewer: str = ""  # the agent that last reviewed it
     branch_deleted: bool = False  # and its pull request is closed
     merge_undone: bool = False  # its pull request merged, and main no longer has that change
+    is_closed: bool = False  # the issue is
+    request: Request | None = None  # to take it, or to give it back
+    parts: PartsFacts = PartsFacts()
     main_recovered_at: float = 0
     is_new_conflict: bool = False  # main has moved into its way since any run last tried to resolve it
 
 
 def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
-    item, pr = seen.item, seen.pr
+    item = seen.item
     if ending := _ending(seen):
         return decisions.StopRun(ending.reason) if seen.run_state == "running" else ending
+    if seen.request and item.state != IssueState.RUNNING:
+        return decisions.HandOver(seen.request)
+    if item.state == IssueState.TAKEN:
+        return Stay(item.reason)
     if seen.branch_deleted and item.state != IssueState.RUNNING:
         return Ask(f"the branch of PR #{item.pr} was deleted, which closed it", Task(), lost_its_pull_request=True)
     if item.unlabelled_at is not None:
         return _while_unlabelled(seen, seen.now - item.unlabelled_at)
     if item.state == IssueState.RUNNING:
         return _while_running(seen)
+    return _after_peoples_words(seen) or _by_itself(seen, settings)
+
+
+def _after_peoples_words(seen: IssueFacts) -> Decision | None:
+    pr = seen.pr
     if pr and seen.feedback:
         owners_words = seen.question.note if seen.question else ""  # which would lapse with the question
         note = f"{seen.feedback}\n\n{owners_words}".strip()
         return Queue(f"changes to PR #{pr.number} were asked for", _with_feedback(seen), note=note)
     if seen.question and seen.question.answer and seen.question.answer.key != APPROVAL:
         return decisions.ApplyAnswer(seen.question)  # only an approval is for one head, and lapses with a push
+    if step := _steered(seen):
+        return step
     if pr and seen.head_moved and (step := _after_a_push(seen)):
         return step
     if pr and _approved_by_label(seen, pr):
         return decisions.Approve(f"{pr.labels[MERGE].by} set {MERGE}", pr.labels[MERGE].by)
-    if seen.question and seen.question.answer:
-        return decisions.ApplyAnswer(seen.question)
+    return decisions.ApplyAnswer(seen.question) if seen.question and seen.question.answer else None
+
+
+def _by_itself(seen: IssueFacts, settings: PromoterSettings) -> Decision:
+    item, pr = seen.item, seen.pr
     if pr and item.state == IssueState.IN_PR:
         return (
             _onto_main(seen, pr, settings)
@@ -93,7 +119,38 @@ def decide(seen: IssueFacts, settings: PromoterSettings) -> Decision:
             or _evidence(seen, pr, settings)
             or _review(seen, pr)
         )
+    if item.is_split:
+        return _about_parts(seen, settings)
     return _about_dependencies(seen) or _after_main_recovered(seen) or _while_waiting(seen)
+
+
+def _steered(seen: IssueFacts) -> Decision | None:
+    """A run that is queued hears the note when it begins. Otherwise there must be one."""
+    item, task = seen.item, seen.item.task
+    is_on_its_way = item.state == IssueState.QUEUED and task.kind != "review"
+    if not item.steering or is_on_its_way or not item.is_begun:
+        return None
+    if item.pr is None:
+        return Queue("you steered it", Task("plan") if item.is_split else task)
+    task = task if item.state == IssueState.ASKING and task.kind != "review" else Task("fix")
+    feedback = "\n\n".join([task.feedback.removeprefix(SENT_BACK), *item.steering]).strip()
+    return Queue("you steered it", replace(task, feedback=feedback))
+
+
+def _about_parts(seen: IssueFacts, settings: PromoterSettings) -> Decision:
+    item, parts, is_asking = seen.item, seen.parts, seen.item.state == IssueState.ASKING
+    if not item.parts:
+        if item.is_plan_approved or (settings.plans == "auto" and not item.parent):
+            return decisions.MakeParts()
+        reason = f"it is itself a part of #{item.parent}" if item.parent else "its plan awaits your approval"
+        return Stay(item.reason) if is_asking else Ask(reason, Task("plan", feedback=SENT_BACK))
+    if parts.lost:
+        reason = f"{listing(f'#{number}' for number in parts.lost)} ended without being merged"
+        return Stay(reason) if is_asking and reason == item.reason else Ask(reason, item.task)
+    if not parts.waiting:
+        return decisions.Finish("its parts are done")
+    reason = "waits for " + listing((f"#{number}" for number in parts.waiting), len(parts.waiting))
+    return decisions.AwaitParts(reason) if is_asking else Stay(reason)
 
 
 def is_stuck_on_checks(item: IssueRecord) -> bool:
@@ -111,22 +168,26 @@ def _after_main_recovered(seen: IssueFacts) -> Decision | None:
 
 
 def _while_waiting(seen: IssueFacts) -> Decision:
+    if seen.item.task.kind == "revert" and not seen.item.reason:
+        return decisions.Revert()
     return decisions.AwaitChecks("needs no fix after all") if _fix_is_needless(seen) else Stay(seen.item.reason)
 
 
 def _ending(seen: IssueFacts) -> decisions.Finish | decisions.Drop | None:
     if seen.pr and seen.pr.state == "merged":
         return decisions.Finish(f"merged as PR #{seen.pr.number}", undone=seen.merge_undone)
-    if seen.question and seen.question.answer == DROP:
+    if seen.question and seen.question.is_answered_with_a_drop:
         return decisions.Drop("the owner dropped it", unqueue=True)
+    if seen.question and seen.question.answer == CLOSE:
+        return decisions.Drop("the owner closed it", unqueue=True, close=True)
     if seen.pr and seen.pr.state == "closed" and not seen.branch_deleted:
         return decisions.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
     since = seen.item.unlabelled_at
     if seen.issue is None and (since is None or seen.now >= since + UNLABELLED_SECONDS):
-        why = ", as a repair is once main is green" if seen.item.role == "repair" else ", or lost its label"
-        return decisions.Drop(f"it was closed{why}")
+        why = ", as a repair is once main is green" * (seen.item.role == "repair")
+        return decisions.Drop(f"it was closed{why}" if seen.is_closed else "it lost its label")
     # Teams assign an issue to whoever reviews its pull request.
-    if seen.issue and seen.issue.assignees and seen.item.state != IssueState.IN_PR:
+    if seen.issue and seen.issue.assignees and seen.item.state not in _MAY_BE_ASSIGNED:
         return decisions.Drop(f"it was assigned to {seen.issue.assignees[0]}", handed_over=True)
     return None
 
@@ -155,22 +216,26 @@ def _while_running(seen: IssueFacts) -> Decision:
             return decisions.StartRun()
         case "ended":
             return decisions.Collect()
+    if seen.feedback:
+        return decisions.Steer(seen.feedback)
+    if seen.item.steering or seen.request:
+        return decisions.StopRun("you took it over" if seen.request else "you steered it", is_an_interruption=True)
     return decisions.WatchRun(seen.item.reason)
 
 
-def _is_owed_a_run(item: IssueRecord) -> bool:
+def is_owed_a_run(item: IssueRecord) -> bool:
     """Someone asked for a change, or a run is half done. No push and no later request makes that go away."""
     asked_for = item.task.feedback not in ("", SENT_BACK) or (item.state == IssueState.QUEUED and item.task.feedback)
-    return item.state != IssueState.IN_PR and bool(asked_for or item.task.continues)
+    return item.state != IssueState.IN_PR and bool(asked_for or item.task.continues or item.task.given)
 
 
 def _with_feedback(seen: IssueFacts) -> Task:
-    task = seen.item.task if _is_owed_a_run(seen.item) and seen.item.task.kind != "review" else Task("fix")
+    task = seen.item.task if is_owed_a_run(seen.item) and seen.item.task.kind != "review" else Task("fix")
     return replace(task, feedback=f"{task.feedback}\n\n{seen.feedback}".strip())
 
 
 def _after_a_push(seen: IssueFacts) -> Decision | None:
-    if not _is_owed_a_run(seen.item):
+    if not is_owed_a_run(seen.item):
         return (
             decisions.Approve("it only took in main")
             if seen.only_took_in_main
@@ -193,7 +258,7 @@ def _approved_by_label(seen: IssueFacts, pr: PullRequest) -> bool:
 def _fix_is_needless(seen: IssueFacts) -> bool:
     """Someone reran the check and it passed, or main moved and the conflict went."""
     task = seen.item.task
-    untouched = task.digest and not (task.continues or task.evidence)
+    untouched = task.digest and not (task.continues or task.evidence or seen.item.steering)
     return bool(untouched and seen.verdict and seen.verdict.state.waits_for in _NO_FAULT)
 
 
@@ -250,7 +315,8 @@ def _evidence(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) -> 
     task, rules = Task("fix", evidence=objections_of(receipt)), {finding.rule for finding in receipt.objections}
     reason = f"the evidence objects to PR #{pr.number}: {listing((finding.gist for finding in receipt.objections), 3)}"
     attempt = within_fix_budget(seen.item, task, reason, settings, seen.now)
-    if isinstance(attempt, Queue) and not rules <= set(seen.item.objections_told):
+    may_be_meant = seen.item.role == "undo"  # a revert takes tests out too, and an agent must not put them back
+    if isinstance(attempt, Queue) and not (may_be_meant or rules <= set(seen.item.objections_told)):
         return replace(attempt, told=tuple(sorted(rules)))
     return Ask(reason, task, may_waive=True)
 

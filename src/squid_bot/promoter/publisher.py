@@ -43,21 +43,41 @@ class Publisher:
 
     def publish(self, item: IssueRecord, run: Run, tree: str) -> IssueRecord:
         """The item as it stands once its pull request holds the edit. The caller stores it."""
-        is_first_try = item.branch is None
-        branch = item.branch or self._unused_branch(item.issue)
-        item = self._store.items.put(replace(item, branch=branch))
         title, body = describe(item, run.agent, self._style)
         text = (_SUBJECTS[run.task.kind], "") if run.task.kind in _SUBJECTS else (title, body)
-        message = commit_messages.for_an_edit(*text, item.issue, run.agent)
+        message = commit_messages.for_an_edit(*text, item.issue, run.agent, closes=not item.plan)
         commit = run.commit or self._clone.commit(tree, run.start.parents, message)
         self._store.runs.put(replace(run, commit=commit))
-        item = self._push_for(item, branch, commit, run.start.replaces)
+        return replace(self._in_a_pull_request(item, commit, run.start.replaces, title, body), author=run.agent)
+
+    def publish_revert(self, item: IssueRecord, tree: str, main: str) -> IssueRecord:
+        """After a crash, the commit that was pushed is kept."""
+        body = f"Closes #{item.issue}\n\n{item.body}"
+        message = commit_messages.for_an_edit(item.title, body, item.issue, None)
+        pushed = self._clone.remote_tip(item.branch) if item.branch else None
+        if pushed:
+            self._clone.bring(pushed)
+        is_ours = pushed is not None and self._clone.commit_at(pushed).message.strip().startswith(message)
+        commit = pushed if pushed and is_ours else self._clone.commit(tree, (main,), message)
+        return self._in_a_pull_request(item, commit, None, item.title, body)
+
+    def _in_a_pull_request(
+        self, item: IssueRecord, commit: str, replaces: str | None, title: str, body: str
+    ) -> IssueRecord:
+        is_first_try = item.branch is None
+        branch = item.branch or self._unused_branch(item.issue)
+        item = self._push_for(self._store.items.put(replace(item, branch=branch)), branch, commit, replaces)
         # An earlier try may have opened one and not lived to record it.
         unrecorded = None if item.pr or is_first_try else self._forge.find_pull_request(branch)
         number = item.pr or (unrecorded.number if unrecorded else self._forge.open_draft(branch, title, body))
         if item.role == "repair":
             self._forge.add_label(number, labels.FIXES_MAIN)
-        return replace(item, pr=number, author=run.agent)
+        return replace(item, pr=number)
+
+    def publish_commit(self, item: IssueRecord, commit: str) -> IssueRecord:
+        """The owner's own."""
+        assert item.branch
+        return self._push_for(item, item.branch, commit, None)
 
     def publish_start(self, item: IssueRecord, start: Start) -> IssueRecord:
         """For a pull request that needs nothing but main taken in."""
@@ -133,7 +153,8 @@ def describe(item: IssueRecord, agent: str, style: PullRequestStyle) -> tuple[st
     }
     title = re.sub(r"\{(\w+)\}", lambda field: str(values[field[1]]), style.title)
     explanation = within(proposed_body.strip(), commit_messages.LONGEST_EXPLANATION)
-    parts = (f"Closes #{item.issue}", explanation, commit_messages.CREDIT.format(agent=agent))
+    opening = commit_messages.PART_OF.format(issue=item.issue) if item.plan else f"Closes #{item.issue}"
+    parts = (opening, explanation, commit_messages.CREDIT.format(agent=agent))
     return one_line(title, 200), "\n\n".join(filter(None, parts))
 
 

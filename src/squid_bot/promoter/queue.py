@@ -1,14 +1,13 @@
 """Which labelled issues may launch, and in what order. Pure."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import Literal
 
 from squid_bot.forge.labels import FIXES_MAIN
 from squid_bot.forge.model import Issue, Reference
 from squid_bot.promoter.collisions import put_off
 from squid_bot.store.right_of_way import Verdicts, resolves_held_back
 from squid_bot.store.states import IssueState
-from squid_bot.store.work import IssueRecord
+from squid_bot.store.work import IssueRecord, Role
 from squid_bot.text import listing
 
 WORKING_LABEL = "squid:working"  # tells a teammate to leave the issue alone
@@ -21,7 +20,7 @@ def tier_of(issue: Issue, tiers: Sequence[str]) -> int:
     return next(trusted, len(tiers) - 1)
 
 
-def role_of(issue: Issue) -> Literal["work", "repair", "lessons"]:
+def role_of(issue: Issue) -> Role:
     trusted = [name for name, label in issue.labels.items() if label.by_writer]
     return "repair" if FIXES_MAIN in trusted else "lessons" if LESSONS_LABEL in trusted else "work"
 
@@ -58,7 +57,8 @@ def in_order(items: Iterable[IssueRecord]) -> list[IssueRecord]:
 
 def may_launch(item: IssueRecord, now: float) -> bool:
     is_queued = item.state == IssueState.QUEUED and item.unlabelled_at is None
-    return is_queued and not item.reason and item.not_before <= now
+    needs_no_such_run = item.task.kind == "revert" or (item.task.kind == "review" and bool(item.steering))
+    return is_queued and not (item.reason or needs_no_such_run) and item.not_before <= now
 
 
 def taking_turns(
@@ -78,7 +78,7 @@ def stranded(items: Sequence[IssueRecord]) -> list[IssueRecord]:
     while freed := {n for n, it in waiting.items() if n not in hopeful and it.awaits and hopeful.issuperset(it.awaits)}:
         hopeful |= freed
     left = [item for number, item in waiting.items() if number not in hopeful]
-    is_all_still = all(item.state == IssueState.ASKING or item.issue in waiting for item in items)
+    is_all_still = all(item.state.is_parked or item.issue in waiting for item in items)
     return [item for item in left if is_all_still or "(which " in item.reason or _is_in_a_cycle(item, waiting)]
 
 

@@ -15,7 +15,7 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.collisions import names_a_file
 from squid_bot.promoter.debrief import ABANDONED, Debrief
-from squid_bot.promoter.decisions import Ask, AwaitChecks, Publish, Queue, Reviewed
+from squid_bot.promoter.decisions import Ask, AwaitChecks, Publish, Queue, Reviewed, Split
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import Items
 from squid_bot.promoter.judging import judge
@@ -26,9 +26,10 @@ from squid_bot.store.launching import Permit
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import MOST_FILES, IssueRecord, Run, RunWatch, Task
-from squid_bot.text import clean, one_line
+from squid_bot.text import clean, counted, one_line
 
 CHECKPOINT_SECONDS = 5 * MINUTE
+LEAST_SHARE_TO_GO_ON = 0.1  # of its budget, with which a steered run goes on without a new permit
 LOOK_SECONDS = 1  # between looks at which files a run has touched
 _DOING = {
     "edit": "editing",
@@ -36,6 +37,7 @@ _DOING = {
     "resolve": "resolving conflicts in",
     "redo": "redoing",
     "review": "reviewing",
+    "plan": "planning",
 }
 
 
@@ -61,7 +63,8 @@ class Runs:
 
     def launch(self, item: IssueRecord, permit: Permit, is_permitted: Callable[[], bool]) -> None:
         """The run is recorded first, so a crash leads to this very run being started, never a second one."""
-        now, task, agent = self.clock.now(), item.task, permit.agent
+        now, agent = self.clock.now(), permit.agent
+        task = replace(item.task, steering=(*item.task.steering, *item.steering))
         earlier = self.store.runs.get(task.continues) if task.continues else None
         start = earlier.start if earlier else self.history.start_for(item)
         pushed_to = item.has_foreign_commits or (start.replaces or start.parents[0]) != item.seen_head
@@ -76,7 +79,7 @@ class Runs:
         resumes = earlier.session if earlier and earlier.agent == agent and earlier.outcome != "failed" else None
         lost_a_race = start.conflicts and not has_tried_to_resolve(self.store.runs.on(str(item.issue)), start.base)
         is_a_fix = task.kind == "fix" or (task.kind == "resolve" and not lost_a_race)
-        charged = (now,) if is_a_fix and not earlier else ()
+        charged = (now,) if is_a_fix and not (earlier or item.steering or task.given) else ()
         if start.conflicts:
             item = replace(item, contested=tuple(map(clean, start.conflicts[:MOST_FILES])), claimed_at=now)
         item = replace(item, fix_runs=(*(started for started in item.fix_runs if started > now - DAY), *charged))
@@ -85,7 +88,8 @@ class Runs:
         doing = f"{agent} is {_DOING[task.kind]}" + (f" PR #{item.pr}" if item.pr else "")
         run = Run(0, item.issue, task, agent, start, now, resumes, permit.budget_usd, permit.is_paid)
         run = replace(run, session_usd=earlier.session_usd) if earlier and resumes else run
-        papers = self.briefs.papers(item, run)
+        comments = self.forge.comments(item.issue)
+        papers, item = self.briefs.papers(item, run, comments), replace(item.having_read(comments), steering=())
         if not is_permitted():
             return
         with self.store.transaction():
@@ -101,18 +105,20 @@ class Runs:
         """A run that cannot start is taken back, so that it keeps no worker from the other issues."""
         run = self._run_of(item)
         try:
-            self.runner.start(run, papers or self.briefs.papers(item, run))
+            self.runner.start(run, papers or self.briefs.papers(item, run, self.forge.comments(item.issue)))
         except Exception:
             if self.runner.state(run) == "unstarted":
                 with self.store.transaction():
                     self.store.runs.delete(run.id)
                     last = max((earlier.id for earlier in self.store.runs.on(str(item.issue))), default=None)
                     fix_runs = tuple(at for at in item.fix_runs if at != run.started_at)
-                    self.store.items.put(replace(item, state=IssueState.QUEUED, run=last, reason="", fix_runs=fix_runs))
+                    item = replace(item, run=last, fix_runs=fix_runs, steering=run.task.steering)
+                    self.store.items.put(replace(item, state=IssueState.QUEUED, reason=""))
             raise
 
-    def stop(self, item: IssueRecord, why: str = ABANDONED) -> None:
-        self.runner.stop(self.store.runs.put(replace(self._run_of(item), stopped_for=why)))
+    def stop(self, item: IssueRecord, why: str = ABANDONED, is_an_interruption: bool = False) -> None:
+        run = replace(self._run_of(item), stopped_for=why, was_interrupted=is_an_interruption)
+        self.runner.stop(self.store.runs.put(run))
 
     def watch(self, item: IssueRecord, box_is_red: bool) -> None:
         """Saves its work now and then, and at once when the box turns RED. Ends it if it only goes round in circles."""
@@ -124,7 +130,7 @@ class Runs:
             self.runner.notify(run, RED_NOTICE if box_is_red else None)
             run = self.store.runs.put(replace(run, watch=replace(run.watch, notified=box_is_red)))
         due = self.clock.now() >= max(run.watch.at, run.started_at) + CHECKPOINT_SECONDS
-        if run.task.kind != "review" and (due or (turned and box_is_red)):
+        if not run.task.is_read_only and (due or (turned and box_is_red)):
             run = self._checkpoint(run, elapsed=CHECKPOINT_SECONDS if due else 0)
         if run.task.kind == "edit":
             self._note_its_files(item, run)
@@ -170,11 +176,25 @@ class Runs:
                 self.items.await_checks(replace(item, reviewed_head=run.start.head), "reviewed", reason)
             case AwaitChecks(reason):
                 self.items.await_checks(item, "watching", f"PR #{item.pr} {reason}")
+            case Split():
+                self.items.await_parts(item, f"has a plan of {counted(len(run.plan), 'part')}")
+            case Queue() if permit := self._permit_to_go_on(item, run):
+                self.launch(replace(item, task=step.task), permit, is_permitted=lambda: True)
             case Queue():
                 self.items.queue(item, step)
             case Ask():
-                said = run.message if run.outcome == "done" and run.task.kind != "review" and run.session else ""
-                self.items.ask(item, step, last_words=said and f"It said: {one_line(said, 400)}")
+                self.items.ask(item, step, last_words=_last_words(run))
+
+    def _permit_to_go_on(self, item: IssueRecord, run: Run) -> Permit | None:
+        """A steered run keeps its worker, and what is left of its budget, so it need not wait at the gate."""
+        is_steered = item.steering and run.outcome in ("interrupted", "done") and run.task.kind != "review"
+        is_held_back = self.store.requests.of(item.issue) or item.agent not in ("", run.agent)
+        if not is_steered or is_held_back or item.unlabelled_at is not None:
+            return None
+        if run.budget_usd is None:
+            return Permit(run.agent)
+        left = run.budget_usd - run.usd if run.usd is not None else 0
+        return Permit(run.agent, left, run.is_paid) if left >= LEAST_SHARE_TO_GO_ON * run.budget_usd else None
 
     def _spent_on(self, run: Run) -> float:
         """With the runs before it that the day's cap cut off too."""
@@ -243,3 +263,11 @@ class Runs:
         run = self.store.runs.get(item.run or 0)
         assert run is not None, "an item is marked running in the transaction that records its run"
         return run
+
+
+def _last_words(run: Run) -> str:
+    """A model's reply begins with its point, and a program's output ends with it."""
+    summary = run.handoff.summary if run.handoff and run.handoff.by_agent else ""
+    reply = run.message if run.session else "\n".join(run.message.splitlines()[-5:])
+    said = [one_line(words, 500) for words in dict.fromkeys([summary, reply]) if words.strip()]
+    return f"The agent said: {' '.join(said)}" if said and run.outcome == "done" and run.task.kind != "review" else ""

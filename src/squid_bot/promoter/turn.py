@@ -18,18 +18,25 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
 from squid_bot.outlook import Outlook
 from squid_bot.promoter import decisions
+from squid_bot.promoter.aftermath import Aftermath
 from squid_bot.promoter.brief import Briefs
-from squid_bot.promoter.debrief import Debrief
+from squid_bot.promoter.debrief import ABANDONED, Debrief
+from squid_bot.promoter.endings import Endings
+from squid_bot.promoter.handover import Handover
 from squid_bot.promoter.history import EditHistory
-from squid_bot.promoter.items import Intake, Items
+from squid_bot.promoter.intake import Intake
+from squid_bot.promoter.items import Items
 from squid_bot.promoter.observer import IssueObserver
+from squid_bot.promoter.own_issues import OwnIssues
+from squid_bot.promoter.parts import Parts
 from squid_bot.promoter.policy import IssueFacts, decide
 from squid_bot.promoter.publisher import Lessons, Publisher
 from squid_bot.promoter.queue import in_order, may_launch
 from squid_bot.promoter.receipts import Receipts
 from squid_bot.promoter.runs import Runs
+from squid_bot.promoter.steering import Steering
+from squid_bot.promoter.undoing import Undoing
 from squid_bot.store.launching import Permit
-from squid_bot.store.questions import DROP
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import IssueRecord
@@ -56,18 +63,27 @@ class Promoter:
         self._store = store
         self._box_is_red = box_is_red
         self._clock = clock
-        self._history = history = EditHistory(clone, store, forge)
+        self.history = history = EditHistory(clone, store, forge)
         self.lessons = Lessons(settings, forge, clone, LessonInbox(paths.lessons))
         self._intake = Intake(config, forge, store, history, clock)
         self._receipts = receipts = Receipts(config, paths, forge, store, clone, jobs, results)
         self._observer = IssueObserver(config, forge, store, history, Protection(config, clone), receipts, clock)
-        self._items = Items(settings, forge, store, receipts, clock)
-        briefs = Briefs(config, forge, store, clone, self.lessons.inbox)
+        self._items = items = Items(settings, forge, store, receipts, history, clock)
+        briefs = Briefs(config, store, clone, self.lessons.inbox)
         debrief = Debrief(config, store, history, self.lessons, paths.handoffs, clock)
         publisher = Publisher(config.pull_request, forge, store, clone)
-        self._runs = Runs(
-            settings, paths, forge, store, runner, self._items, history, briefs, debrief, publisher, clock
+        self._runs = Runs(settings, paths, forge, store, runner, items, history, briefs, debrief, publisher, clock)
+        self.own_issues = own_issues = OwnIssues(forge, store, paths.root / "own-issues.lock")
+        self._steering = Steering(forge, store)
+        self._handover = Handover(store, clone, history, publisher, items)
+        self._parts = Parts(settings, forge, store, own_issues, items)
+        self.undoing = Undoing(
+            settings, forge, store, clone, history, own_issues, publisher, self.lessons, items, clock
         )
+        self._endings = Endings(
+            forge, store, history, items, self._runs, receipts, self._parts, self.undoing, self.lessons, clock
+        )
+        self.aftermath = Aftermath(settings, forge, store, clone, history, own_issues, clock)
 
     def queue(self) -> list[IssueRecord]:
         """The live issues as their turns would find them now. It writes nothing."""
@@ -102,18 +118,26 @@ class Promoter:
         item, permit = self._store.items.get(number), permits.get(number)
         if item is None or permit is None or not may_launch(item, self._clock.now()):
             return None
+        if self._store.requests.of(number):  # its next turn takes that in first
+            return Outlook(True, self._clock.now())
         self._runs.launch(item, permit, is_permitted=lambda: number in permits)
         return Outlook(True, self._clock.now() + WATCH_SECONDS)
 
     def _take_in(self, number: int, reading: Reading) -> IssueRecord | None:
         stored, item = self._store.items.get(number), self._intake.record_of(number, reading.issues)
-        if item and not (stored and stored.live):
-            return self._items.move(item, "queued", f"queued: {item.title}")
-        return self._store.items.put(item) if item and item != stored else item
+        if item is None:
+            return None
+        if not (stored and stored.live):
+            stored = item = self._items.move(item, "queued", f"queued: {item.title}")
+        return self._steering.hear(stored, item, reading.issues.get(number))
 
     def _decide_and_apply(self, item: IssueRecord, reading: Reading, snapshot: Snapshot | None) -> Outlook:
         facts = self._observer.see(item, reading.issues.get(item.issue), snapshot, self._runs.state_of(item))
+        if item.parts:
+            facts = with_changes(facts, parts=self._parts.facts(item, reading.issues))
         decision = decide(facts, self._settings)
+        if isinstance(decision, decisions.Stay) and item.state == IssueState.SPLIT and item.unlabelled_at is None:
+            facts = with_changes(facts, item=replace(facts.item, reason=f"it {decision.reason}"))
         if isinstance(decision, decisions.Stay | decisions.WatchRun) and facts.item != item:
             self._store.items.put(facts.item)
         if isinstance(decision, decisions.Measure) and facts.plan and facts.pr:
@@ -130,8 +154,8 @@ class Promoter:
             return Outlook(decision.until is not None, decision.until, tentative=item.state == IssueState.QUEUED)
         self._apply(decision, facts, reading.snapshot)
         after = self._store.items.get(item.issue)
-        if isinstance(decision, decisions.Collect) and after and after.state == IssueState.IN_PR:
-            return self._decide_and_apply(after, reading, None)  # so that the next reading finds it approved
+        if after and _may_go_straight_on(decision, facts, after):
+            return self._decide_and_apply(after, reading, None)
         return Outlook(True, self._clock.now() + WATCH_SECONDS)
 
     def _apply(self, decision: decisions.Decision, facts: IssueFacts, snapshot: Snapshot) -> None:
@@ -141,10 +165,22 @@ class Promoter:
                 self._runs.start(item)
             case decisions.WatchRun():
                 self._runs.watch(item, self._box_is_red())
-            case decisions.StopRun():
-                self._runs.stop(item)
+            case decisions.StopRun(reason, is_an_interruption):
+                self._runs.stop(item, reason if is_an_interruption else ABANDONED, is_an_interruption)
             case decisions.Collect():
                 self._runs.collect(item)
+            case decisions.Steer(note):
+                self._steering.tell(item, note)
+            case decisions.Drop():
+                self._endings.drop(decision, facts)
+            case decisions.Finish():
+                self._endings.finish(decision, facts, snapshot)
+            case _:
+                self._apply_between_runs(decision, facts)
+
+    def _apply_between_runs(self, decision: decisions.Decision, facts: IssueFacts) -> None:
+        item = facts.item
+        match decision:
             case decisions.AwaitChecks(reason):
                 self._items.await_checks(item, "watching", f"PR #{item.pr} {reason}")
             case decisions.Queue():
@@ -155,31 +191,22 @@ class Promoter:
                 self._items.approve(item, reason, by, facts.pr)
             case decisions.TakeInMain(reason):
                 self._runs.take_in_main(item, reason)
+            case decisions.ApplyAnswer(question) if item.is_split:
+                self._parts.apply_answer(item, question, facts.parts.lost)
             case decisions.ApplyAnswer(question):
                 self._items.apply_answer(item, question)
-            case decisions.Drop():
-                self._drop(decision, facts)
-            case decisions.Finish():
-                self._finish(decision, facts, snapshot)
+            case decisions.HandOver(request):
+                self._handover.carry_out(item, request)
+            case decisions.MakeParts():
+                self._parts.make(item)
+            case decisions.AwaitParts(reason):
+                self._items.await_parts(item, reason)
+            case decisions.Revert():
+                self.undoing.revert(item)
 
-    def _drop(self, decision: decisions.Drop, facts: IssueFacts) -> None:
-        item, question = facts.item, facts.question
-        self._runs.abandon(item)
-        self._items.give_up_pull_request(item, close=not decision.handed_over)
-        self._items.take_labels_off(item, decision.unqueue)
-        self.lessons.settle(item)
-        self._items.end(
-            item, IssueState.DROPPED, decision.reason, question if question and question.answer == DROP else None
-        )
 
-    def _finish(self, decision: decisions.Finish, facts: IssueFacts, snapshot: Snapshot) -> None:
-        item, pr = facts.item, facts.pr
-        # To delete a branch would close the pull requests that are aimed at it.
-        if pr and all(other.base != pr.branch for other in snapshot.pull_requests):
-            self._history.delete_branch(pr)
-        self._runs.abandon(item)
-        self._receipts.refresh(item, pr)
-        if facts.issue:
-            self._items.mark_as_done(facts.issue, decision.undone)
-        self.lessons.settle(item)
-        self._items.end(item, IssueState.MERGED, decision.reason + ", and reverted since" * decision.undone)
+def _may_go_straight_on(decision: decisions.Decision, facts: IssueFacts, after: IssueRecord) -> bool:
+    """Without another reading: to approve a new pull request, to hand work over, or to stop a steered run."""
+    if isinstance(decision, decisions.Collect | decisions.Revert):
+        return after.state == IssueState.IN_PR or (facts.request is not None and after.state != IssueState.RUNNING)
+    return isinstance(decision, decisions.Steer)

@@ -64,6 +64,9 @@ class Ledger:
     def of_kind(self, kind: str, since: float = 0) -> list[Event]:
         return self._select("WHERE kind = ? AND at >= ? ORDER BY at, id", kind, since)
 
+    def about(self, number: int, kind: str) -> list[Event]:
+        return self._select("WHERE number = ? AND kind = ? ORDER BY id", number, kind)
+
     def last_of_kind(self, kind: str, count: int) -> list[Event]:
         return self._select("WHERE kind = ? ORDER BY at DESC LIMIT ?", kind, count)
 

@@ -47,6 +47,10 @@ class Question(Struct, frozen=True):
     closed_at: float | None = None
 
     @property
+    def is_answered_with_a_drop(self) -> bool:
+        return self.answer is not None and self.answer.key == DROP.key
+
+    @property
     def choice_for_own_words(self) -> Choice | None:
         """None for the fleet's own questions, where "looks good" must not be guessed to mean any button."""
         if GO_ON in self.choices:

@@ -17,6 +17,8 @@ _COUNTED = {
     "run": ("run",),
     "question": ("question", "sent-question"),
     "local_item": ("local_issue", "local_pull", "item", "pull"),
+    "request": ("request",),
+    "proposal": ("proposal",),
     "local_comment": ("local_comment",),
     "local_run": ("local_run",),
     "local_job": ("local_log", "job_reading"),

@@ -15,8 +15,16 @@ class IssueState(Word):
     RUNNING = "running"
     IN_PR = "in_pr"
     ASKING = "asking"
+    SPLIT = "split"
+    TAKEN = "taken"
     MERGED = "merged"
+    UNDONE = "undone"
     DROPPED = "dropped"
+
+    @property
+    def is_parked(self) -> bool:
+        """It needs no worker and no money until a person, or one of its parts, moves."""
+        return self in (IssueState.ASKING, IssueState.SPLIT, IssueState.TAKEN)
 
 
 WaitsFor = Enum("WaitsFor", "CHECKS AGENT REVIEW MAIN PERSON FORGE NOTHING")

@@ -6,12 +6,14 @@ from squid_bot.clock import Clock
 from squid_bot.store.database import Database
 from squid_bot.store.launching import AgentStanding, Controls, Gate, Hosts
 from squid_bot.store.ledger import Ledger, Timesheet
+from squid_bot.store.merges import Merge, Proposal, Undo
 from squid_bot.store.pulls import Dependencies, MainRecord, PullRecord, Withheld
 from squid_bot.store.questions import Questions
 from squid_bot.store.receipts import Receipt
+from squid_bot.store.requests import Requests
 from squid_bot.store.subjects import Setback
 from squid_bot.store.table import Cell, Table
-from squid_bot.store.work import IssueRecord, Run
+from squid_bot.store.work import IssueRecord, Parentage, Run
 
 REVERTED = "reverted"  # the ledger's event
 LIVE, ENDED = "live", "ended"
@@ -26,6 +28,11 @@ class Store:
         self.items = Table(database, "item", IssueRecord, key=lambda item: item.issue, shelf=_by_life)
         self.runs = Table(database, "run", Run, key=lambda run: run.id, shelf=lambda run: str(run.issue))
         self.receipts = Table(database, "receipt", Receipt, key=lambda it: it.pr or 0, shelf=lambda it: str(it.issue))
+        self.requests = Requests(database)
+        self.parentage = Table(database, "parentage", Parentage, lambda it: it.issue, lambda it: str(it.parent))
+        self.merges = Table(database, "merge", Merge, key=lambda it: it.pr, shelf=lambda it: str(it.issue))
+        self.undos = Table(database, "undo", Undo, key=lambda undo: undo.issue)
+        self.proposals = Table(database, "proposal", Proposal, key=lambda it: it.id, shelf=lambda it: it.state)
         self.gate = Cell(database, "gate", Gate)
         self.agents = Table(database, "agent", AgentStanding, key=lambda agent: agent.name)
         self.controls = Controls(database, self.ledger, self.agents)
@@ -39,7 +46,9 @@ class Store:
 
     def item_for(self, number: int) -> IssueRecord | None:
         """The item of this issue, or of this pull request."""
-        return self.items.get(number) or next((item for item in self.items.all() if item.pr == number), None)
+        merge = self.merges.get(number)
+        item = self.items.get(merge.issue if merge and merge.issue else number)
+        return item or next((item for item in self.items.all() if item.pr == number), None)
 
     def verdicts(self) -> dict[int, PullRecord]:
         """On the open pull requests, by number."""

@@ -17,6 +17,7 @@ class Kind(Word):
     MAIN = "main"
     PR = "pr"
     QUEUE = "queue"
+    AFTERMATH = "aftermath"
     CHORES = "chores"
     FLAKES = "flakes"
     PRESSURE = "pressure"
@@ -29,6 +30,7 @@ _NAMES = {
     Kind.LAUNCH: "launching",
     Kind.MAIN: "watching main",
     Kind.QUEUE: "tending the pull requests",
+    Kind.AFTERMATH: "watching what has merged",
     Kind.CHORES: "housekeeping",
     Kind.FLAKES: "learning flakes",
     Kind.PRESSURE: "recording the load",

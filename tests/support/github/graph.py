@@ -193,6 +193,7 @@ class Graph:
             "stateReason": issue.state_reason and issue.state_reason.upper(),
             "lastEditedAt": stamp(issue.edits[0].at) if issue.edits else None,
             "closedByPullRequestsReferences": connection(lambda **_: closers, self.item),
+            "comments": connection(issue.comments, self.note),
             "blockedBy": connection(issue.blocked_by, self.blocker),
             "userContentEdits": connection(issue.edits, lambda it: {"editedAt": stamp(it.at), "editor": actor(it.by)}),
         }

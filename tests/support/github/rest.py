@@ -84,13 +84,22 @@ class Rest:
         issue.label(*labels if self.github.may_write(self.token.login) else (), by=self.token.login)
         return Reply(201, self.shapes.issue(issue))
 
+    @route("GET", "issues/comments", "issues=read")
+    def list_all_comments(self):
+        notes = sorted((note for item in self.github.items.values() for note in item.comments), key=lambda it: it.id)
+        return self.paged(
+            [note for note in notes if stamp(note.at) >= self.query.get("since", "")], self.shapes.comment
+        )
+
     @route("GET", "issues/{issue_number}", "issues=read")
     def get_issue(self, number):
         return self.shapes.issue(self.item(number))
 
     @route("PATCH", "issues/{issue_number}", "issues=write")
-    def set_issue_state(self, number, state):
-        self.item(number).close() if state == "closed" else self.item(number).reopen()
+    def change_issue(self, number, state=None, title=None, body=None):
+        self.item(number).edit(title, body, self.token.login)
+        if state:
+            self.item(number).close() if state == "closed" else self.item(number).reopen()
         return self.get_issue(number)
 
     @route("POST", "labels", "pull_requests=write")

@@ -135,7 +135,8 @@ class Shapes:
     def comment(self, note):
         return {
             **identity(note.id),
-            **links(f"{self.api}/issues/comments/{note.id}", "html issue"),
+            **links(f"{self.api}/issues/comments/{note.id}", "html"),
+            "issue_url": f"{self.api}/issues/{next(n for n, it in self.github.items.items() if note in it.comments)}",
             "body": note.body,
             "user": self.user(note.by),
             "author_association": "NONE",

@@ -110,6 +110,7 @@ fragment Ticket on Issue {{
   id number title body url state stateReason createdAt lastEditedAt author {{ __typename login }}
   labels(first: 100) {{ nodes {{ id name }} }}
   assignees(first: 20) {{ nodes {{ login }} }}
+  comments {{ totalCount }}
   closedByPullRequestsReferences(first: 20) {{ nodes {{ number state }} }}
   {_BLOCKED_BY}
   userContentEdits(first: 100) {{ totalCount nodes {{ editedAt editor {{ __typename login }} }} }}

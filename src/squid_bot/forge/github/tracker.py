@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime, timezone
 from functools import cached_property
 
 from squid_bot.clock import MINUTE, Clock
@@ -147,16 +148,20 @@ class GitHubTracker:
             raise Refused(f"{self._people.me} has no write access to {self._client.address.slug}, so cannot label")
         return int(self._client.write("POST", "issues", title=title, body=body, labels=list(labels))["number"])
 
+    def edit_issue(self, number: int, title: str | None, body: str | None) -> None:
+        changes = {"title": title, "body": body}
+        self._change_issue(number, **{name: text for name, text in changes.items() if text is not None})
+
     def close_issue(self, number: int) -> None:
-        self._set_issue_state(number, "closed")
+        self._change_issue(number, state="closed")
 
     def reopen_issue(self, number: int) -> None:
-        self._set_issue_state(number, "open")
+        self._change_issue(number, state="open")
 
-    def _set_issue_state(self, number: int, state: str) -> None:
+    def _change_issue(self, number: int, **changes: str) -> None:
         if "pull_request" in self._item(number):
             raise NotFound(f"there is no issue #{number}")
-        self._client.write("PATCH", f"issues/{number}", state=state)
+        self._client.write("PATCH", f"issues/{number}", **changes)
 
     def add_label(self, number: int, label: str) -> None:
         if label in APPEARANCE:  # GitHub makes any other by itself, in grey
@@ -178,6 +183,17 @@ class GitHubTracker:
     def comments(self, number: int) -> list[Comment]:
         with about(f"issue or pull request #{number}"):
             return [self._comment(node) for node in self._client.get_all(f"issues/{number}/comments")]
+
+    def recent_comments(self, since: float) -> list[tuple[int, Comment]]:
+        """Only commands are vouched for, as each person's permission takes a request."""
+        start = datetime.fromtimestamp(since, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        nodes = self._client.get_all("issues/comments", since=start)
+        return [(int(node["issue_url"].rpartition("/")[2]), self._recent_comment(node)) for node in nodes]
+
+    def _recent_comment(self, node: Json) -> Comment:
+        if "/squid" in (node.get("body") or "").lower():
+            return self._comment(node)
+        return Comment(node["id"], "", "", None, False, instant(node["created_at"]))
 
     def add_comment(self, number: int, body: str) -> None:
         with about(f"issue or pull request #{number}"):
@@ -220,6 +236,7 @@ class GitHubTracker:
             closed_as_done=node["state"] == "CLOSED" and node["stateReason"] in ("COMPLETED", None),
             created_at=instant(node["createdAt"]),
             edited_by_stranger_at=self._last_edit_by_stranger(node),
+            comment_count=node["comments"]["totalCount"],
             handles=IssueHandles(node["id"], label_handles),
         )
 

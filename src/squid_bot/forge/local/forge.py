@@ -303,6 +303,7 @@ class LocalForge(LocalTracker):
             ready_at=pull.ready_at,
             merged_at=pull.merged_at,
             merge_commit=pull.merge_commit if state == "merged" else None,
+            merged_onto=pull.merged_onto if state == "merged" else None,
         )
 
 

@@ -13,6 +13,7 @@ from squid_bot.store.database import Database
 from squid_bot.store.table import Table
 
 OWNER = "owner"
+MOST_RECENT_COMMENTS = 200
 Labels = dict[str, Label]
 
 
@@ -108,6 +109,12 @@ class LocalTracker:
             self._records.issues.put(Issue(number, title, body, OWNER, labels=labelled, created_at=self._clock.now()))
         return number
 
+    def edit_issue(self, number: int, title: str | None, body: str | None) -> None:
+        with self._records.transaction():
+            issue = self.issue(number)
+            body = issue.body if body is None else body
+            self._records.issues.put(replace(issue, title=title or issue.title, body=body))
+
     def close_issue(self, number: int) -> None:
         with self._records.transaction():
             self._records.issues.put(replace(self.issue(number), state="closed"))
@@ -129,9 +136,18 @@ class LocalTracker:
     def comments(self, number: int) -> list[Comment]:
         return [record.comment for record in self._records.comments.on(str(self._either(number).number))]
 
+    def recent_comments(self, since: float) -> list[tuple[int, Comment]]:
+        last = max(map(int, self._records.comments.keys()), default=0)
+        recent = self._records.comments.since(last - MOST_RECENT_COMMENTS)
+        return [(record.number, record.comment) for record in recent if record.comment.created_at >= since]
+
     def add_comment(self, number: int, body: str) -> None:
         comment = Comment(self._records.next_number("local_comment"), body, OWNER, True, True, self._clock.now())
-        self._records.comments.put(LocalComment(self._either(number).number, comment))
+        with self._records.transaction():
+            record = self._either(number)
+            self._records.comments.put(LocalComment(number, comment))
+            if isinstance(record, Issue):
+                self._records.issues.put(replace(record, comment_count=len(self.comments(number))))
 
     def edit_comment(self, comment_id: int, body: str) -> None:
         record = self._records.comments.get(comment_id)

@@ -1,0 +1,90 @@
+"""The commands that step in: `steer`, `diff`, `take`, `give` and `undo`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from squid_bot.api.views import UndoPlan
+from squid_bot.cli.common import NUMBER, Command, Text, dry_run_option, json_option, open_operator
+from squid_bot.cli.output import say, say_json, say_patch
+from squid_bot.text import listing
+
+
+@click.command("steer", cls=Command)
+@click.argument("number", type=NUMBER)
+@click.argument("text", type=Text(4000))
+def steer_command(number: int, text: str) -> None:
+    """Tell an issue's agent something now, whether it is queued, running or in a pull request."""
+    say(open_operator().steering.steer(number, text))
+
+
+@click.command("diff", cls=Command)
+@click.argument("number", type=NUMBER)
+@json_option
+def diff_command(number: int, as_json: bool) -> None:
+    """Print an issue's edit so far, even while its agent runs."""
+    patch = open_operator().steering.diff(number)
+    if patch or as_json:
+        say_patch(number, patch, as_json)
+    else:
+        click.echo(f"Nothing has been changed for #{number}.", err=True)
+
+
+@click.command("take", cls=Command)
+@click.argument("number", type=NUMBER)
+@click.option("--dir", "folder", type=click.Path(path_type=Path), help="The worktree. Default: beside your checkout.")
+@json_option
+def take_command(number: int, folder: Path | None, as_json: bool) -> None:
+    """Take an issue's work over, as a branch in a worktree. The fleet keeps off it."""
+    place = open_operator().steering.take(number, folder)
+    if as_json:
+        say_json(place)
+        return
+    say(f"#{place.issue} is yours, on the branch {place.branch}:\n  cd {shlex.quote(place.folder)}")
+    if place.has_uncommitted_work:
+        say("The agent's files are left uncommitted, as they may not be pushed as they are. Look before you commit.")
+    say(f"Commit there, then hand it back with `squid-bot give {place.issue}`.")
+
+
+@click.command("give", cls=Command)
+@click.argument("number", type=NUMBER)
+def give_command(number: int) -> None:
+    """Hand an issue back to the fleet, with your commits."""
+    place = open_operator().steering.give(number)
+    say(f"#{number} is the fleet's again.")
+    if place:
+        say(f"When you no longer need its folder: git worktree remove {shlex.quote(place.folder)}")
+
+
+@click.command("undo", cls=Command)
+@click.argument("number", type=NUMBER)
+@click.option("--reason", default="", type=Text(2000, required=False), help="Why, for its next brief and the lessons.")
+@dry_run_option
+@json_option
+def undo_command(number: int, reason: str, dry_run: bool, as_json: bool) -> None:
+    """Take a merge back, by a pull request that is checked like any other."""
+    undo = open_operator().undo
+    plan = undo.plan(number)
+    if not as_json:
+        _say_plan(number, plan)
+    if not (dry_run or plan.was_done):
+        was_asked_for, plan = plan.issue is not None, undo.ask_for(number, reason)
+        if not as_json:
+            reopening = f" Then #{plan.reopens} reopens, without being launched." * bool(plan.reopens)
+            queued = "It is already queued" if was_asked_for else "Queued"
+            say(f"{queued} as #{plan.issue}, which merges once it has been checked.{reopening}")
+    if as_json:
+        say_json(plan)
+
+
+def _say_plan(number: int, plan: UndoPlan) -> None:
+    if plan.was_done:
+        say(f"#{number} was already undone {plan.was_done}.")
+        return
+    for heading, lines in (("Later changes that build on it", plan.built_on), ("To be taken back", plan.merges)):
+        if lines:
+            say(heading, bold=True)
+            say("\n".join(f"  {line}" for line in lines))
+    if plan.conflicts:
+        say(f"The revert conflicts in {listing(plan.conflicts)}, so an agent will finish it.")
