@@ -80,9 +80,7 @@ class Intake:
         named = dict.fromkeys([*dependencies_in(issue.body, self._forge.home), *issue.blocked_by])
         unmet = {it: words for it in named if it not in waived and (words := self._as_unmet(it, issues))}
         if parent and parent.live:  # which asks about a part that was lost, once for all that need it
-            lost = [it for it in unmet if it in parent.parts and _UNDONE in unmet[it]]
-            unmet = {it: words for it, words in unmet.items() if it not in lost}
-            unmet |= {parent.issue: f"your answer about #{parent.issue}"} if lost else {}
+            unmet |= {it: spelled(it) for it in unmet if it in parent.parts}
         undone = tuple(it for it, words in unmet.items() if _UNDONE in words)
         reason = queue.obstacle(issue, self._tiers, unmet) if item.state == IssueState.QUEUED else item.reason
         return replace(item, awaits=tuple(unmet), undone=undone, reason=reason)

@@ -19,7 +19,7 @@ _NEARLY_ALL = 0.99
 _VERDICT = re.compile(
     r"^[*_#` ]{0,6}VERDICT[*_: ]{1,6}(approve|revise|ask)[*_`. \r]{0,6}$", re.IGNORECASE | re.MULTILINE
 )
-_DOUBT = re.compile(r"^[*_#` ]{0,6}DOUBT[*_: ]{1,6}(?!none\b|n/a\b)(\S.*)", re.IGNORECASE | re.MULTILINE)
+_DOUBT = re.compile(r"^[*_#` ]{0,6}DOUBT[*_: ]{1,6}(?!none\b|n/a\b)([^*_:\s].*)", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ def stranded(items: Sequence[IssueRecord]) -> list[IssueRecord]:
         item.issue: item for item in items if item.state == IssueState.QUEUED and item.reason
     }
     hopeful: set[Reference] = {item.issue for item in items if item.issue not in waiting}
+    hopeful |= {part for item in items for part in item.parts if part not in waiting}  # or its parent asks
     while freed := {n for n, it in waiting.items() if n not in hopeful and it.awaits and hopeful.issuperset(it.awaits)}:
         hopeful |= freed
     left = [item for number, item in waiting.items() if number not in hopeful]
