@@ -106,4 +106,4 @@ class Repository:
 
     def start(self, *arguments, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(["squid-bot", *arguments], cwd=self.path, start_new_session=True, **pipes, **options)
+        return subprocess.Popen(["squid-bot", *arguments], cwd=self.path, start_new_session=True, **pipes | options)

@@ -87,7 +87,7 @@ class Launcher:
         return {subject.number for subject in subjects if subject.kind == Kind.ISSUE}
 
     def _ready(self, items: list[IssueRecord], permitted: Container[int] = ()) -> list[IssueRecord]:
-        now, held_back = self._clock.now(), self._held_back()
+        now, held_back = self._clock.now(), self._held_back() | self._store.requests.handovers()
         sound = [item for item in in_order(items) if item.issue not in held_back]
         waiting = taking_turns(sound, self._store.verdicts(), now, permitted)
         return [it for it in sound if may_launch(it, now) and it.issue not in waiting and it.issue not in permitted]

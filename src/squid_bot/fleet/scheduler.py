@@ -14,6 +14,7 @@ MOST_AT_ONCE = 8
 STAGGER_SECONDS = 0.2  # turns in one lane begin in order, and overlap only when one takes longer than this
 GATHER_SECONDS = 1.0  # how long a subject that sums up others' turns waits for one of them
 SLOW_SECONDS = 5.0  # after this a turn no longer counts toward the limit, and `status` tells of it
+STARVED_SECONDS = 30.0  # turns that keep waking each other hold up a reading for no longer than this
 _LANES = ({Kind.BASE, Kind.CHECKS}, {Kind.ISSUE}, {Kind.SCREENING, Kind.MAIN, Kind.PR, Kind.QUEUE})
 _SUMS_UP = {Kind.LAUNCH: {Kind.BASE, Kind.ISSUE, Kind.CHORES}, Kind.READING: {Kind.LAUNCH}.union(*_LANES)}
 
@@ -34,7 +35,7 @@ class Scheduler:
         self._setbacks = setbacks
         self._clock = clock
         self._lock = threading.RLock()
-        self._woken: dict[Subject, None] = {}  # in order
+        self._woken: dict[Subject, float] = {}  # in order, each with since when
         self._outlooks: dict[Subject, Outlook] = {}  # of each one's last turn
         self._began: dict[Subject, float] = {}  # of the turns that are going
         self._stirred = threading.Event()
@@ -42,7 +43,8 @@ class Scheduler:
     def wake(self, *subjects: Subject) -> None:
         """One that is backing off gets its turn when that ends."""
         with self._lock:
-            self._woken.update(dict.fromkeys(subjects))
+            for subject in subjects:
+                self._woken.setdefault(subject, time.monotonic())
         self._stirred.set()
 
     def known(self) -> list[Subject]:
@@ -117,7 +119,7 @@ class Scheduler:
         now = self._clock.now()
         for subject, outlook in self._outlooks.items():
             if outlook.wake_at is not None and outlook.wake_at <= now and subject not in self._began:
-                self._woken.setdefault(subject)
+                self._woken.setdefault(subject, time.monotonic())
 
     def _next(self, ages: dict[Subject, float], apart_from: Collection[Kind]) -> Subject | None:
         """It looks no further than the first, since this is asked once for each of perhaps thousands of turns."""
@@ -130,6 +132,8 @@ class Scheduler:
 
     def _awaits_others(self, subject: Subject, ages: dict[Subject, float]) -> bool:
         if not (kinds := _SUMS_UP.get(subject.kind)):
+            return False
+        if subject.kind == Kind.READING and time.monotonic() > self._woken[subject] + STARVED_SECONDS:
             return False
         is_one_going = any(other.kind in kinds and age < GATHER_SECONDS for other, age in ages.items())
         return is_one_going or any(other.kind in kinds and self._is_ready(other) for other in list(self._woken))

@@ -188,7 +188,7 @@ class Runs:
     def _permit_to_go_on(self, item: IssueRecord, run: Run) -> Permit | None:
         """A steered run keeps its worker, and what is left of its budget, so it need not wait at the gate."""
         is_steered = item.steering and run.outcome in ("interrupted", "done") and run.task.kind != "review"
-        is_held_back = self.store.requests.of(item.issue) or item.agent not in ("", run.agent)
+        is_held_back = item.issue in self.store.requests.handovers() or item.agent not in ("", run.agent)
         if not is_steered or is_held_back or item.unlabelled_at is not None:
             return None
         if run.budget_usd is None:

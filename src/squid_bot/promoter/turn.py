@@ -116,10 +116,9 @@ class Promoter:
     def launch(self, number: int, permits: Mapping[int, Permit]) -> Outlook | None:
         """`permits` has each issue that may launch, and loses one whose turn is too slow."""
         item, permit = self._store.items.get(number), permits.get(number)
+        item = self._steering.hear(item, item, None) if item else None
         if item is None or permit is None or not may_launch(item, self._clock.now()):
             return None
-        if self._store.requests.of(number):  # its next turn takes that in first
-            return Outlook(True, self._clock.now())
         self._runs.launch(item, permit, is_permitted=lambda: number in permits)
         return Outlook(True, self._clock.now() + WATCH_SECONDS)
 

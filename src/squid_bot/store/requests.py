@@ -33,6 +33,10 @@ class Requests:
     def all(self) -> list[Request]:
         return self._table.all()
 
+    def handovers(self) -> set[int]:
+        """The issues that are about to be taken, or given back."""
+        return {request.issue for request in self._table.all() if request.kind != "steer"}
+
     def settle(self, *requests: Request) -> None:
         """Call in the transaction that makes their effect, so that it happens once."""
         for request in requests:
