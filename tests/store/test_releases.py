@@ -20,14 +20,14 @@ def kinds():
 
 
 def opened(dump, folder, clock):
-    """The store, and how many records and events it held before any migration."""
+    """The store, with the keys of its records and the number of its events before any migration."""
     with closing(sqlite3.connect(folder / "state.db")) as old:
         # The made-up records of 0.1.0 have placeholders where a real one has one of the fleet's own words.
         real_words = {'"state":"state"': '"state":"held"', '"cause":"cause"': '"cause":"full"'}
         old.executescript(re.sub("|".join(real_words), lambda it: real_words[it[0]], dump.read_text(encoding="utf-8")))
         (owner,) = old.execute("SELECT repository FROM owner").fetchone()
-        counts = [old.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("records", "ledger")]
-    return Store(folder / "state.db", owner, clock), counts
+        keys, events = set(old.execute("SELECT kind, key FROM records")), old.execute("SELECT * FROM ledger").fetchall()
+    return Store(folder / "state.db", owner, clock), (keys, len(events))
 
 
 def lost(stored, read, place):
@@ -41,14 +41,17 @@ def lost(stored, read, place):
 
 @pytest.mark.parametrize("dump", sorted(RELEASES.glob("*.sql")), ids=lambda path: path.stem)
 def test_every_record_and_event_is_read_with_nothing_lost(dump, tmp_path, clock, kinds):
-    store, counts = opened(dump, tmp_path, clock)
+    store, (keys, events) = opened(dump, tmp_path, clock)
     store.database.check(thoroughly=True)
 
     rows = store.database.execute("SELECT kind, body FROM records")
     for kind, body in rows:
         record = msgspec.json.decode(body, type=kinds[kind][0])
         assert lost(json.loads(body), json.loads(msgspec.json.encode(record)), kind) == [], "this needs a migration"
-    assert [len(rows), len(store.ledger.after(0))] == counts
+    assert keys <= set(store.database.execute("SELECT kind, key FROM records"))
+    assert len(store.ledger.after(0)) == events
+    (merge,) = store.merges.on("1")
+    assert (merge.pr, len(merge.commit), merge.onto is not None) == (store.items.get(1).pr, 40, True)
     assert (store.items.get(1).state, [question.number for question in store.questions.open()]) == ("merged", [2])
 
 
