@@ -228,3 +228,11 @@ def test_on_github_a_writer_steers_by_comment_and_a_stranger_cannot(repo, github
     repo.squid("pause")
     settle(repo)
     assert [it["title"] for it in json.loads(repo.squid("issue", "list", "--json"))] == ["Follow-up to #2: Too late"]
+
+
+def test_a_pull_request_that_was_steered_is_taken_as_it_is_now(repo, tmp_path):
+    in_mid_run(repo, tmp_path)
+    repo.write({"new.txt": "in the way of the merge"})
+    repo.squid("steer", 1, "Paint it in blue")
+    settle(repo)
+    assert Repository(repo.json("take", 1)["folder"]).show("new.txt") == "half\nblue"

@@ -44,7 +44,7 @@ class Handover:
     def _work_so_far(self, item: IssueRecord) -> Handed:
         """What the push gate has objected to is left uncommitted, or it would come back as the owner's own."""
         is_finished = item.pr is not None and not is_owed_a_run(item)
-        run = self.store.runs.get(item.task.continues) if item.task.continues else None
+        run = self.store.runs.get(item.task.continues) if item.task.continues and not is_finished else None
         if run is None or run.tree in (None, run.start.tree) or run.start.conflicts or run.start.replaces:
             pushed = self.clone.fetch(item.branch) if item.pr and item.branch else None
             return Handed((not is_finished and item.task.given) or pushed or self.history.main(), is_finished)
