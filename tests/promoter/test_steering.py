@@ -236,3 +236,15 @@ def test_a_pull_request_that_was_steered_is_taken_as_it_is_now(repo, tmp_path):
     repo.squid("steer", 1, "Paint it in blue")
     settle(repo)
     assert Repository(repo.json("take", 1)["folder"]).show("new.txt") == "half\nblue"
+
+
+def test_what_the_owner_amends_out_of_a_pull_request_stays_out(repo):
+    repo.configure()
+    held_back(repo, "echo red > new.txt; echo no > unwanted.txt")
+    (repo.path / "new.txt").unlink()
+    mine = Repository(repo.json("take", 1)["folder"])
+    mine.git("rm", "unwanted.txt")
+    mine.git("commit", "--amend", "--no-edit")
+    repo.squid("give", 1)
+    settle(repo)
+    assert (files_on(repo) & {"new.txt", "unwanted.txt"}, len(runs(repo))) == ({"new.txt"}, 1)

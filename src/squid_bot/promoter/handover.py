@@ -59,6 +59,7 @@ class Handover:
     def _give(self, item: IssueRecord, handed: Handed, request: Request) -> None:
         commit, item = request.text, replace(item, handed=None)
         has_commits = commit != handed.commit
+        commit = self._on_top_of_the_pushed(item, handed, commit) if has_commits else commit
         if has_commits and handed.is_finished and (pushed := self._pushed(item, commit)):
             item, has_commits = pushed, False
         with self.store.transaction():
@@ -71,6 +72,17 @@ class Handover:
                 self.items.await_checks(item, "given", f"is back, and PR #{item.pr} goes on")
             else:
                 self.items.queue(item, Queue("you gave it back", item.task))
+
+    def _on_top_of_the_pushed(self, item: IssueRecord, handed: Handed, commit: str) -> str:
+        """After an amend, a reset or a rebase, a plain merge with the branch would bring back what they took out."""
+        if item.pr is None or item.branch is None or not self.clone.remote_tip(item.branch):
+            return commit
+        pushed = self.clone.git.maybe("merge-base", handed.commit, self.clone.fetch(item.branch))
+        if not pushed or self.clone.is_ancestor(pushed, commit):
+            return commit
+        joined = self.clone.commit(self.clone.tree_of(commit), (pushed, commit), "Take the owner's version")
+        self.clone.keep(f"refs/squid/work/issue-{item.issue}/given-{joined[:12]}", joined)
+        return joined
 
     def _pushed(self, item: IssueRecord, commit: str) -> IssueRecord | None:
         """None if the branch has moved in a way that conflicts."""
