@@ -248,3 +248,18 @@ def test_what_the_owner_amends_out_of_a_pull_request_stays_out(repo):
     repo.squid("give", 1)
     settle(repo)
     assert (files_on(repo) & {"new.txt", "unwanted.txt"}, len(runs(repo))) == ({"new.txt"}, 1)
+
+
+def test_given_commits_that_conflict_with_a_push_cost_one_run(repo):
+    repo.configure()
+    resolves = 'if grep -q "^<<<" new.txt; then echo both > new.txt; fi'
+    gives_up = 'if [ -e "$HOME/again" ]; then rm new.txt owners.txt; fi; touch "$HOME/again"'
+    held_back(repo, f"if [ $SQUID_BOT_TASK = edit ]; then echo red > new.txt; else {resolves}; {gives_up}; fi")
+    (repo.path / "new.txt").unlink()
+    mine = Repository(repo.json("take", 1)["folder"])
+    mine.commit({"new.txt": "green", "owners.txt": "mine"})
+    repo.commit_on("squid/issue-1", {"new.txt": "yellow"})
+    repo.squid("give", 1)
+    settle(repo)
+    assert len(runs(repo)) == 2
+    assert [repo.show(name, "squid/issue-1") for name in ("new.txt", "owners.txt")] == ["both", "mine"]

@@ -178,6 +178,7 @@ def _task(item: IssueRecord, run: Run, evidence_command: str) -> str:
     if run.start.conflicts:
         files = fenced("\n".join(run.start.conflicts))
         cause = "The revert was applied" if item.role == "undo" and item.pr is None else "Main was merged in"
+        cause = "Another push to the branch was merged in" if run.task.given else cause
         parts.append(f"## Conflicts\n\n{cause}. Resolve these, keeping what both sides meant:\n\n{files}")
     if run.task.plan_flaw:
         remedy = "Leave a plan for the rest, or finish the issue." if run.task.is_only_suspected else "Write it again."

@@ -40,7 +40,7 @@ class EditHistory:
         clone, base = self._clone, self.main()
         on_main = Start(base, clone.tree_of(base), (base,), base)
         if given := item.task.given:
-            return Start(given, clone.tree_of(given), (given,), clone.git.maybe("merge-base", base, given) or base)
+            return self._start_from_the_owners(item, given, base)
         if item.role == "undo" and item.pr is None:
             return self._start_from(self.reverted(item.issue, base), (base,), one_line(item.title, 200))
         if item.pr is None or item.branch is None:
@@ -63,6 +63,15 @@ class EditHistory:
         has_drivers = any(name.startswith("merge.") for name in clone.conventions().programs)
         merged = clone.merge(head, base, base) if fit.merged.conflicts and not has_drivers else fit.merged
         return self._start_from(merged, (head, base), f"Merge {self._forge.base_branch}")
+
+    def _start_from_the_owners(self, item: IssueRecord, given: str, main: str) -> Start:
+        """With whatever else has been pushed to the branch, or its edit could never be pushed."""
+        clone = self._clone
+        head = clone.fetch(item.branch) if item.pr and item.branch else given
+        base = clone.git.maybe("merge-base", main, given, head) or main
+        if clone.is_ancestor(head, given):
+            return Start(given, clone.tree_of(given), (given,), base)
+        return replace(self._start_from(clone.merge(given, head), (given, head), f"Merge {item.branch}"), base=base)
 
     def _start_from(self, merged: Merged, parents: tuple[str, ...], message: str) -> Start:
         """`parents` ends with main's tip."""
