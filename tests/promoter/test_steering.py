@@ -263,3 +263,13 @@ def test_given_commits_that_conflict_with_a_push_cost_one_run(repo):
     settle(repo)
     assert len(runs(repo)) == 2
     assert [repo.show(name, "squid/issue-1") for name in ("new.txt", "owners.txt")] == ["both", "mine"]
+
+
+def test_a_comment_on_a_pull_request_is_kept_while_its_issue_has_no_label(repo):
+    at_its_pull_request(repo)
+    repo.squid("issue", "label", 1, "--remove", "squid:ready")
+    repo.squid("pr", "comment", 2, "Paint it in blue")
+    tick(repo.project())
+    repo.squid("issue", "label", 1, "squid:ready")
+    settle(repo)
+    assert repo.show("new.txt") == "blue"

@@ -68,8 +68,8 @@ class IssueObserver:
             return seen
         if item.state == IssueState.RUNNING:
             return self._with_feedback(seen, pr) if run == "running" and item.unlabelled_at is None else seen
-        if request or item.state == IssueState.TAKEN:
-            return seen
+        if request or item.state == IssueState.TAKEN or is_set_aside:
+            return seen  # nothing would be done about its comments now, so they stay unread
         if pr.head != item.seen_head and not self._history.is_tip(pr):
             return with_changes(seen, pr=None)  # just after a push, a forge can still show the old head
         verdict = self._store.pulls.get(pr.number)
