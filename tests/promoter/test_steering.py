@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from squid_bot.forge.model import Comment
+from squid_bot.forge.model import Comment, Reading
 from squid_bot.forge.remarks import note_in
 from tests.support.fleet import brief_of, files_on, held_back, only_question, runs, settle, tick
 from tests.support.repository import Repository
@@ -271,5 +271,19 @@ def test_a_comment_on_a_pull_request_is_kept_while_its_issue_has_no_label(repo):
     repo.squid("pr", "comment", 2, "Paint it in blue")
     tick(repo.project())
     repo.squid("issue", "label", 1, "squid:ready")
+    settle(repo)
+    assert repo.show("new.txt") == "blue"
+
+
+def test_a_note_for_a_merged_issue_that_is_queued_again_is_no_follow_up(repo):
+    repo.configure()
+    repo.queue(IF_TOLD)
+    settle(repo)
+    repo.squid("issue", "reopen", 1)
+    repo.squid("issue", "retry", 1)
+    repo.squid("steer", 1, "Paint it in blue")
+    project = repo.project()
+    project.promoter.aftermath.take_turn(Reading(1, {}, project.forge.snapshot()))  # before the issue's own turn
+    assert [issue["number"] for issue in repo.json("issue", "list", "--all")] == [1]
     settle(repo)
     assert repo.show("new.txt") == "blue"

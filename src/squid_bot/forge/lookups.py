@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from squid_bot.errors import NotFound
 from squid_bot.forge.model import Comment, Issue, PullRequest, ReviewNote
 from squid_bot.forge.protocol import Forge
 from squid_bot.forge.remarks import new_requests
@@ -9,6 +10,15 @@ from squid_bot.forge.remarks import new_requests
 
 def issue_of(forge: Forge, pr: PullRequest, number: int) -> Issue:
     return pr.issue if pr.issue and pr.issue.number == number else forge.issue(number)
+
+
+def is_queued(forge: Forge, number: int, tiers: Sequence[str]) -> bool:
+    """Read by itself, as a listing can lag."""
+    try:
+        issue = forge.issue(number)
+    except NotFound:
+        return False
+    return issue.state == "open" and not issue.assignees and bool(issue.labels.keys() & tiers)
 
 
 def comments_on(forge: Forge, pr: PullRequest) -> Sequence[Comment]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from squid_bot.clock import DAY, MINUTE, Clock
 from squid_bot.config.schema import PromoterSettings
+from squid_bot.forge.lookups import is_queued
 from squid_bot.forge.model import Comment, Reading
 from squid_bot.forge.protocol import Forge
 from squid_bot.forge.remarks import MARKER, command_in, id_of
@@ -89,9 +90,10 @@ class Aftermath:
         """A note that was accepted just before the merge."""
         for request in self.store.requests.all():
             item = self.store.items.get(request.issue)
-            if item and not item.live and (request.kind != "steer" or item.state == IssueState.MERGED):
+            is_late = item and not item.live and (request.kind != "steer" or item.state == IssueState.MERGED)
+            if is_late and not is_queued(self.forge, request.issue, self.settings.tiers):  # or its next turn hears it
                 if request.kind == "steer":
-                    self._follow_up(f"request {request.id}", item.issue, request.text)
+                    self._follow_up(f"request {request.id}", request.issue, request.text)
                 self.store.requests.settle(request)
 
     def _answer_late_commands(self, reading: Reading) -> None:

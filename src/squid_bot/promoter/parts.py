@@ -7,9 +7,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from squid_bot.config.schema import PromoterSettings
-from squid_bot.errors import NotFound
 from squid_bot.evidence.kinds import NEEDS_PROOF
 from squid_bot.forge import labels
+from squid_bot.forge.lookups import is_queued
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.items import Items
 from squid_bot.promoter.own_issues import OwnIssues
@@ -69,11 +69,7 @@ class Parts:
         return PartsFacts(tuple(waiting), tuple(lost))
 
     def _is_queued(self, number: int) -> bool:
-        try:
-            issue = self.forge.issue(number)
-        except NotFound:
-            return False
-        return issue.state == "open" and not issue.assignees and bool(issue.labels.keys() & self.settings.tiers)
+        return is_queued(self.forge, number, self.settings.tiers)
 
     def apply_answer(self, parent: IssueRecord, question: Question, lost: tuple[int, ...]) -> None:
         for number in lost if question.answer and question.answer.key == RETRY_PARTS.key else ():
