@@ -176,3 +176,37 @@ def test_what_an_agent_notices_is_queued_only_if_the_owner_says_so(repo):
     repo.queue(f"{notices}; touch b.txt")
     settle(repo)
     assert repo.json("proposal", "list") == []
+
+
+IF_TOLD = 'if grep -q "in [b]lue" "$SQUID_BOT_BRIEF"; then echo blue; else echo red; fi > a.txt'
+WAYS_TO_SAY = {
+    "steer": ("steer", 1, "Paint it in blue"),
+    "a comment": ("issue", "comment", 1, "Paint it in blue"),
+    "an edit": ("issue", "edit", 1, "--title", "Paint it in blue"),
+}
+
+
+def with_a_part_that_could_merge(repo):
+    repo.configure()
+    repo.queue(leaves(part("a", script=IF_TOLD)))
+    repo.write({"a.txt": "in the way of the merge"})
+    settle(repo)
+    (repo.path / "a.txt").unlink()
+
+
+@pytest.mark.parametrize("words", WAYS_TO_SAY.values(), ids=WAYS_TO_SAY)
+def test_a_part_does_not_merge_past_what_was_said_to_its_parent(repo, words):
+    with_a_part_that_could_merge(repo)
+    repo.squid(*words)
+    repo.squid("run", "--once")  # merging alone, while the promoter has not heard
+    assert "a.txt" not in files_on(repo)
+    settle(repo)
+    assert repo.show("a.txt") == "blue"
+
+
+@pytest.mark.parametrize("words", [("close", 1), ("label", 1, "--remove", "squid:ready")], ids=["closed", "unlabelled"])
+def test_a_part_does_not_merge_once_its_parent_is_called_off(repo, words):
+    with_a_part_that_could_merge(repo)
+    repo.squid("issue", *words)
+    repo.squid("run", "--once")
+    assert "a.txt" not in files_on(repo)

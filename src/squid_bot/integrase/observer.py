@@ -137,6 +137,13 @@ class PullObserver:
 
     def _objection(self, item: IssueRecord, pr: PullRequest) -> str | None:
         """Read just before a merge, and while in a merge queue, as the promoter may be behind, or not running."""
+        wholes = (it for it in self._store.ancestors_of(item) if it.live)
+        if objection := next(filter(None, (self._objection_to_its_issue(it, pr) for it in (*wholes, item))), None):
+            return objection
+        requests, _ = requests_on(self._forge, pr, item.feedback_handled)
+        return "changes to it were asked for" if requests else None
+
+    def _objection_to_its_issue(self, item: IssueRecord, pr: PullRequest) -> str | None:
         questions = (it for it in self._store.questions.live().values() if it.number == item.issue)
         about_setback = Subject(Kind.ISSUE, item.issue).topic  # where to try again is no objection
         answers = (it.answer for it in questions if it.topic != about_setback or it.answer == DROP)
@@ -147,8 +154,7 @@ class PullObserver:
         issue = issue_of(self._forge, pr, item.issue)
         if issue.state != "open" or not issue.labels.keys() & self._tiers:
             return f"its issue #{item.issue} was closed, or lost its label"
-        requests, _ = requests_on(self._forge, pr, item.feedback_handled)
-        return "changes to it were asked for" if requests or self._has_news(item, issue) else None
+        return "changes to it were asked for" if self._has_news(item, issue) else None
 
     def _has_news(self, item: IssueRecord, issue: Issue) -> bool:
         """A writer's edit or comment that the issue's own turn has yet to hear."""

@@ -50,6 +50,11 @@ class Store:
         item = self.items.get(merge.issue if merge and merge.issue else number)
         return item or next((item for item in self.items.all() if item.pr == number), None)
 
+    def ancestors_of(self, item: IssueRecord) -> list[IssueRecord]:
+        """The issues of which it is a part, the whole first."""
+        parent = self.items.get(item.parent) if item.parent else None
+        return [*self.ancestors_of(parent), parent] if parent else []
+
     def verdicts(self) -> dict[int, PullRecord]:
         """On the open pull requests, by number."""
         return {record.number: record for record in self.pulls.on(LIVE)}
