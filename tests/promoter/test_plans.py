@@ -210,3 +210,13 @@ def test_a_part_does_not_merge_once_its_parent_is_called_off(repo, words):
     repo.squid("issue", *words)
     repo.squid("run", "--once")
     assert "a.txt" not in files_on(repo)
+
+
+@pytest.mark.parametrize("words", WAYS_TO_SAY.values(), ids=WAYS_TO_SAY)
+def test_what_was_said_before_the_split_reaches_parts_and_their_parts(repo, words):
+    repo.configure()
+    repo.queue(leaves(part("a", script=leaves(part("b", script=IF_TOLD)))))
+    repo.squid(*words)
+    settle(repo)
+    answer(repo, "approve")
+    assert repo.show("a.txt") == "blue"

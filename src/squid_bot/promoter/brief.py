@@ -135,8 +135,7 @@ class Briefs:
 
     def _common(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
         said = [f"{it.author} wrote:\n{it.body}" for it in comments if it.by_writer and not is_the_bots(it)]
-        parent = self._store.items.get(item.parent) if item.parent else None
-        notes = (*(parent.notes if parent else ()), *item.notes)
+        notes = [note for it in (*self._store.ancestors_of(item), item) for note in it.notes]
         discussion = [*_newest_that_fit(said), *(note for note in notes if note not in run.task.steering)]
         background = (
             _section("The whole of which this is a part", _as_a_part(item) if item.parentage else ""),

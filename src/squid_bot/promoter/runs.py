@@ -1,6 +1,6 @@
 """The life of a run: recorded, started, watched, collected, and its edit published."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,7 +10,8 @@ from squid_bot.agents.runner import RED_NOTICE, Runner, RunState
 from squid_bot.clock import DAY, MINUTE, Clock, duration
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import PromoterSettings
-from squid_bot.errors import ServiceError, SquidError
+from squid_bot.errors import NotFound, ServiceError, SquidError
+from squid_bot.forge.model import Comment
 from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.brief import Briefs
 from squid_bot.promoter.collisions import names_a_file
@@ -89,7 +90,7 @@ class Runs:
         run = Run(0, item.issue, task, agent, start, now, resumes, permit.budget_usd, permit.is_paid)
         run = replace(run, session_usd=earlier.session_usd) if earlier and resumes else run
         comments = self.forge.comments(item.issue)
-        papers, item = self.briefs.papers(item, run, comments), replace(item.having_read(comments), steering=())
+        papers, item = self._papers(item, run, comments), replace(item.having_read(comments), steering=())
         if not is_permitted():
             return
         with self.store.transaction():
@@ -98,6 +99,14 @@ class Runs:
             item = self.items.move(item, "launched", message, state=IssueState.RUNNING, run=run.id, reason=doing)
         self.start(item, papers)
 
+    def _papers(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
+        """What writers have said about the whole holds for a part too."""
+        inherited = list[Comment]()
+        for whole in self.store.ancestors_of(item):
+            with suppress(NotFound):
+                inherited += self.forge.comments(whole.issue)
+        return self.briefs.papers(item, run, [*inherited, *comments])
+
     def _unused_id(self) -> int:
         return self.store.database.next_number("run", taken=lambda number: (self.paths.runs / str(number)).exists())
 
@@ -105,7 +114,7 @@ class Runs:
         """A run that cannot start is taken back, so that it keeps no worker from the other issues."""
         run = self._run_of(item)
         try:
-            self.runner.start(run, papers or self.briefs.papers(item, run, self.forge.comments(item.issue)))
+            self.runner.start(run, papers or self._papers(item, run, self.forge.comments(item.issue)))
         except Exception:
             if self.runner.state(run) == "unstarted":
                 with self.store.transaction():
