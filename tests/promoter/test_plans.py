@@ -220,3 +220,11 @@ def test_what_was_said_before_the_split_reaches_parts_and_their_parts(repo, word
     settle(repo)
     answer(repo, "approve")
     assert repo.show("a.txt") == "blue"
+
+
+def test_a_part_is_shown_its_parents_text_as_it_is_now(repo):
+    with_a_part_that_could_merge(repo)
+    repo.write({"a.txt": "in the way of the merge"})
+    repo.squid(*WAYS_TO_SAY["an edit"])
+    settle(repo)
+    assert "> Paint it in blue" in brief_of(repo, runs(repo)[-1])

@@ -56,7 +56,7 @@ class Intake:
         return issue.state == "open" and any(label in issue.labels for label in self._tiers)
 
     def _updated(self, item: IssueRecord, issue: Issue, issues: Mapping[int, Issue]) -> IssueRecord:
-        item = self._as_labelled(item, issue)
+        item = self._with_its_parents_text(self._as_labelled(item, issue))
         if not item.is_begun:
             item = self._with_dependencies(item, issue, issues)
         if item.state == IssueState.QUEUED and (item.is_begun or not item.reason):
@@ -64,6 +64,13 @@ class Intake:
             item = replace(item, reason=f"its label {labels.AGENT}{item.agent} names an {flaw}" if flaw else "")
         trusted = queue.has_approved_text(issue, self._tiers)
         return replace(item, title=issue.title, body=without_markers(issue.body)) if trusted else item
+
+    def _with_its_parents_text(self, item: IssueRecord) -> IssueRecord:
+        """The owner may have edited that since the split."""
+        parent = self._store.items.get(item.parent) if item.parent else None
+        if not (item.parentage and parent and item.issue in parent.parts):
+            return item
+        return replace(item, parentage=replace(item.parentage, request=parent.request))
 
     def _as_labelled(self, item: IssueRecord, issue: Issue) -> IssueRecord:
         names = sorted(name for name, label in issue.labels.items() if label.by_writer)
