@@ -6,6 +6,7 @@ import pytest
 
 from squid_bot.forge.model import Comment, Reading
 from squid_bot.forge.remarks import note_in
+from squid_bot.store.launching import Permit
 from tests.support.fleet import brief_of, files_on, held_back, only_question, runs, settle, tick
 from tests.support.repository import Repository
 from tests.support.waiting import eventually
@@ -287,3 +288,21 @@ def test_a_note_for_a_merged_issue_that_is_queued_again_is_no_follow_up(repo):
     assert [issue["number"] for issue in repo.json("issue", "list", "--all")] == [1]
     settle(repo)
     assert repo.show("new.txt") == "blue"
+
+
+def test_a_comment_that_comes_as_a_review_begins_gets_a_run_of_its_own(repo):
+    agents = f"""
+        [agents.script]
+        command = '''if [ $SQUID_BOT_TASK = review ]; then echo VERDICT: approve; else {IF_TOLD}; fi'''
+    """
+    repo.configure(agents=agents, promoter="review = 'agent'")
+    repo.queue("")
+    project = repo.project()
+    eventually(lambda: (tick(project), runs(repo))[1])
+    repo.squid("pause")
+    settle(repo)
+    repo.squid("issue", "comment", 1, "Paint it in blue")
+    project.promoter.launch(1, {1: Permit("script")})  # with a reading from before the comment
+    repo.squid("resume")
+    settle(repo)
+    assert (runs(repo)[1].task.kind, repo.show("new.txt")) == ("review", "blue")

@@ -90,7 +90,9 @@ class Runs:
         run = Run(0, item.issue, task, agent, start, now, resumes, permit.budget_usd, permit.is_paid)
         run = replace(run, session_usd=earlier.session_usd) if earlier and resumes else run
         comments = self.forge.comments(item.issue)
-        papers, item = self._papers(item, run, comments), replace(item.having_read(comments), steering=())
+        papers = self._papers(item, run, comments)
+        if task.kind != "review":  # which cannot act on them
+            item = replace(item.having_read(comments), steering=())
         if not is_permitted():
             return
         with self.store.transaction():
