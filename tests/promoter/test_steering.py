@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from squid_bot.fleet.loop_locks import INTEGRASE
 from squid_bot.forge.model import Comment, Reading
 from squid_bot.forge.remarks import note_in
 from squid_bot.store.launching import Permit
@@ -306,3 +307,18 @@ def test_a_comment_that_comes_as_a_review_begins_gets_a_run_of_its_own(repo):
     repo.squid("resume")
     settle(repo)
     assert (runs(repo)[1].task.kind, repo.show("new.txt")) == ("review", "blue")
+
+
+def test_a_note_that_is_heard_during_the_last_look_still_holds_the_merge(repo, monkeypatch):
+    at_its_pull_request(repo)
+    repo.squid("steer", 1, "Paint it in blue")
+    project, other = repo.project(), repo.project()
+    requests_of = project.store.requests.of
+
+    def once_they_are_heard(issue):
+        other.promoter.launch(issue, {})
+        return requests_of(issue)
+
+    monkeypatch.setattr(project.store.requests, "of", once_they_are_heard)
+    tick(project, INTEGRASE)
+    assert ("new.txt" in files_on(repo), requests_of(1)) == (False, [])

@@ -141,6 +141,9 @@ class PullObserver:
         if objection := next(filter(None, (self._objection_to_its_issue(it, pr) for it in (*wholes, item))), None):
             return objection
         requests, _ = requests_on(self._forge, pr, item.feedback_handled)
+        latest = self._store.items.get(item.issue) or item  # read last, as its turn settles requests meanwhile
+        if latest.approved_head != item.approved_head:
+            return "its approval has just changed"
         return "changes to it were asked for" if requests else None
 
     def _objection_to_its_issue(self, item: IssueRecord, pr: PullRequest) -> str | None:
