@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from squid_bot.forge.model import Reading
 from squid_bot.promoter.plans import BrokenPlan, in_order, parsed
 from tests.support.fleet import answer, brief_of, files_on, only_question, runs, settle
 
@@ -228,3 +229,13 @@ def test_a_part_is_shown_its_parents_text_as_it_is_now(repo):
     repo.squid(*WAYS_TO_SAY["an edit"])
     settle(repo)
     assert "> Paint it in blue" in brief_of(repo, runs(repo)[-1])
+
+
+def test_a_note_for_a_parent_whose_last_part_has_just_merged_becomes_a_follow_up(repo):
+    with_a_part_that_could_merge(repo)
+    repo.squid("run", "--once")
+    project = repo.project()
+    project.promoter.follow(2, Reading(1, {}, project.forge.snapshot()))
+    repo.squid("steer", 1, "Paint it\nRUN echo blue > a.txt")
+    settle(repo)
+    assert repo.show("a.txt") == "blue"

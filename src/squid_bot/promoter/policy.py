@@ -128,7 +128,8 @@ def _steered(seen: IssueFacts) -> Decision | None:
     """A run that is queued hears the note when it begins. Otherwise there must be one."""
     item, task = seen.item, seen.item.task
     is_on_its_way = item.state == IssueState.QUEUED and task.kind != "review"
-    if not item.steering or is_on_its_way or not item.is_begun:
+    is_too_late = bool(item.parts)  # they have all merged, so it becomes a follow-up
+    if not item.steering or is_on_its_way or is_too_late or not item.is_begun:
         return None
     if item.pr is None:
         return Queue("you steered it", Task("plan") if item.is_split else task)

@@ -53,7 +53,7 @@ class Steering:
             return item
         for note in notes:
             self.store.ledger.add("steered", item.issue, f"#{item.issue} steered: {one_line(note, 160)}")
-        if not (item.parts or item.state == IssueState.SPLIT):
+        if not self._has_parts_to_come(item):
             item = replace(item, notes=(*item.notes, *lasting), steering=(*item.steering, *notes))
             return replace(item, approved_head=None, reviewed_head=None)
         for number in item.parts:
@@ -61,3 +61,9 @@ class Steering:
                 for note in notes:
                     self.store.requests.add(number, "steer", f"On its parent, #{item.issue}: {note}")
         return replace(item, notes=(*item.notes, *notes))  # which each part's brief has too
+
+    def _has_parts_to_come(self, item: IssueRecord) -> bool:
+        if not item.parts:
+            return item.state == IssueState.SPLIT
+        parts = (self.store.items.get(number) for number in item.parts if number not in item.waived)
+        return any(part is None or part.state != IssueState.MERGED for part in parts)
