@@ -7,7 +7,8 @@ import pytest
 
 from squid_bot.forge.model import Reading
 from squid_bot.promoter.plans import BrokenPlan, in_order, parsed
-from tests.support.fleet import answer, brief_of, files_on, only_question, runs, settle
+from tests.support.fleet import answer, brief_of, files_on, only_question, runs, settle, tick
+from tests.support.waiting import eventually
 
 
 def part(name, after=(), script=None, **fields):
@@ -239,3 +240,14 @@ def test_a_note_for_a_parent_whose_last_part_has_just_merged_becomes_a_follow_up
     repo.squid("steer", 1, "Paint it\nRUN echo blue > a.txt")
     settle(repo)
     assert repo.show("a.txt") == "blue"
+
+
+def test_a_plan_that_the_owner_steers_away_from_is_not_carried_out(repo):
+    repo.configure()
+    repo.queue(f'if grep -q "one [g]o" "$SQUID_BOT_BRIEF"; then touch all.txt; else {leaves(part("a"))}; fi')
+    project = repo.project()
+    eventually(lambda: (tick(project), runs(repo))[1])
+    eventually(lambda: project.runner.state(runs(repo)[0]) == "ended")
+    repo.squid("steer", 1, "Do it in one go")
+    settle(repo)
+    assert (files_on(repo) & {"all.txt", "a.txt"}, progress(repo)) == ({"all.txt"}, {1: "merged"})

@@ -178,6 +178,8 @@ class Runs:
         item, run = self.take_in(item)
         edit = self.history.assess(run, run.tree or run.start.tree)
         step = judge(item, run, edit, self.settings, self.clock.now(), self._spent_on(run))
+        if item.steering and item.pr is None and not edit.differs_from_base:
+            item = replace(item, plan=())  # the note sends it back, and the next run may do the work whole
         if run.spoiled or not (isinstance(step, Queue | Ask) and step.task.continues):
             self._release(item)
         match step:
