@@ -139,3 +139,12 @@ def test_on_github_all_of_a_pull_requests_commits_are_taken_back(repo, github, m
     settle(repo)
     assert github.bare.git("ls-tree", "--name-only", "main").split() == ["notes.txt", "squid-bot.toml"]
     assert (issue.state, issue.labels, "@everyone" in issue.comments[-1].body) == ("open", [], False)
+
+
+def test_an_undo_that_cures_a_red_main_merges(repo):
+    merged(repo, "touch old.txt", checks="[checks.test]\nrun = 'if ls old.txt new.txt; then echo Clash; exit 1; fi'")
+    repo.commit({"new.txt": "clashes"})
+    settle(repo)
+    repo.squid("undo", 1)
+    output = settle(repo)
+    assert "old.txt" not in files_on(repo), output

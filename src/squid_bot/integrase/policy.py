@@ -159,13 +159,20 @@ def enqueued(pr: PullRequest, facts: Facts) -> Wait | None:
 
 
 def red_main(pr: PullRequest, facts: Facts) -> Wait | None:
-    if facts.failing_on_main and not fixes_main(pr):
+    if facts.failing_on_main and not (fixes_main(pr) or _is_an_undo_that_cures(pr, facts)):
         main, names = facts.base.name, listing(facts.failing_on_main)
         reason = f"{main} is red: {names} failed"
         if facts.main_is_in_doubt:
             reason = f"{names} failed on {main}, which may be chance"
         return Wait(PullState.WAITING_ON_MAIN, reason, 6 * HOUR, facts.main_is_running, common_cause="main")
     return None
+
+
+def _is_an_undo_that_cures(pr: PullRequest, facts: Facts) -> bool:
+    """Taking a merge back is the owner's own remedy for a red main."""
+    item = facts.fleet.get(pr.number)
+    results = ({check.state for check in pr.checks.named(name)} for name in facts.failing_on_main)
+    return item is not None and item.role == "undo" and all(states == {"success"} for states in results)
 
 
 def unreadable_main(pr: PullRequest, facts: Facts) -> Wait | None:
