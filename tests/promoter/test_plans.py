@@ -251,3 +251,15 @@ def test_a_plan_that_the_owner_steers_away_from_is_not_carried_out(repo):
     repo.squid("steer", 1, "Do it in one go")
     settle(repo)
     assert (files_on(repo) & {"all.txt", "a.txt"}, progress(repo)) == ({"all.txt"}, {1: "merged"})
+
+
+def test_a_plan_beside_an_edit_can_be_withdrawn(repo):
+    repo.configure(promoter="review = 'owner'")
+    repo.queue(
+        f"if [ $SQUID_BOT_TASK = edit ]; then touch 1.txt; {leaves(part('a'))}; else touch 2.txt; {leaves()}; fi"
+    )
+    settle(repo)
+    repo.squid("steer", 1, "Do it all now")
+    settle(repo)
+    answer(repo, "approve")
+    assert (progress(repo), repo.json("issue", "list")) == ({1: "merged"}, [])

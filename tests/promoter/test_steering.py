@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from squid_bot.fleet.loop_locks import INTEGRASE
 from squid_bot.forge.model import Comment, Reading
@@ -322,3 +323,18 @@ def test_a_note_that_is_heard_during_the_last_look_still_holds_the_merge(repo, m
     monkeypatch.setattr(project.store.requests, "of", once_they_are_heard)
     tick(project, INTEGRASE)
     assert ("new.txt" in files_on(repo), requests_of(1)) == (False, [])
+
+
+def test_a_record_that_has_never_looked_at_comments_hears_only_those_since_its_last_run(repo):
+    repo.configure()
+    repo.queue("")
+    repo.squid("issue", "comment", 1, "An old remark")
+    repo.squid("issue", "edit", 1, "--body", f"RUN {IF_TOLD}")
+    repo.write({"new.txt": "in the way of the merge"})
+    settle(repo)
+    (repo.path / "new.txt").unlink()
+    items = repo.project().store.items
+    items.put(replace(items.get(1), last_comment=None, comment_count=None))
+    repo.squid("issue", "comment", 1, "Paint it in blue")
+    settle(repo)
+    assert (repo.show("new.txt"), runs(repo)[1].task.steering) == ("blue", ("owner wrote: Paint it in blue",))

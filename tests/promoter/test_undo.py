@@ -148,3 +148,12 @@ def test_an_undo_that_cures_a_red_main_merges(repo):
     repo.squid("undo", 1)
     output = settle(repo)
     assert "old.txt" not in files_on(repo), output
+
+
+def test_a_revert_that_was_itself_reverted_undoes_nothing(repo):
+    merged(repo, "echo four >> notes.txt")
+    for _ in range(2):
+        repo.git("revert", "--no-edit", "HEAD")
+    repo.commit({"notes.txt": "one\ntwo\nthree\n4\n"})
+    settle(repo)
+    assert progress(repo) == {1: "merged"}

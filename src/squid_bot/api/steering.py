@@ -32,6 +32,13 @@ _WHAT_A_NOTE_DOES = {
 }
 
 
+def _what_a_note_does(item: IssueRecord | None) -> str:
+    """A question about a dependency, or about a lost part, still needs its answer."""
+    if item is None or (item.state == IssueState.ASKING and not item.is_begun):
+        return _WHAT_A_NOTE_DOES[IssueState.QUEUED]
+    return _WHAT_A_NOTE_DOES[IssueState.SPLIT if item.parts else item.state]
+
+
 class SteeringActions:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
@@ -41,7 +48,7 @@ class SteeringActions:
         issue, item = self._in_hand(number)
         self._repository.store.requests.add(issue, "steer", note)
         self._repository.store.database.after_commit(self._repository.bell.ring)
-        promise = _WHAT_A_NOTE_DOES[item.state if item else IssueState.QUEUED]
+        promise = _what_a_note_does(item)
         return promise if self._is_up else f"{promise} That happens when `squid-bot up` runs."
 
     def fate_of_a_comment(self, number: int, text: str) -> str:
@@ -49,8 +56,8 @@ class SteeringActions:
         comment, item = Comment(0, text, "", True, True), self._repository.store.item_for(number)
         if note_in(comment) is None:
             return "It asks for nothing, so no agent is told."
-        if item and item.live:
-            return _WHAT_A_NOTE_DOES[item.state].replace("note", "comment")
+        if item and item.live and number in (item.issue, item.pr):
+            return _what_a_note_does(item).replace("note", "comment")
         state = self._repository.forge.state_of(number)
         if state == "merged" or (item and item.state == IssueState.MERGED and state != "open"):
             follow_up = "it becomes a follow-up issue" if command_in(comment) else "only `/squid fix TEXT` is acted on"

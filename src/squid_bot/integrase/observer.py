@@ -164,9 +164,9 @@ class PullObserver:
         is_a_writers = (issue.edited_by_stranger_at or 0) < item.queued_at
         if is_a_writers and item.says_otherwise(issue.title, without_markers(issue.body)):
             return True
-        if item.last_comment is None or issue.comment_count == item.comment_count:
+        if issue.comment_count in (0, item.comment_count):
             return False
-        return bool(notes_after(self._forge.comments(item.issue), item.last_comment))
+        return bool(notes_after(self._forge.comments(item.issue), item.last_comment or 0))
 
     def _see(
         self,

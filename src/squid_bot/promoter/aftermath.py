@@ -108,7 +108,7 @@ class Aftermath:
             command = command_in(comment) if comment.created_at >= since else None
             if command and not self._was_heard(number, comment):
                 item = self.store.item_for(number)
-                if number in reading.issues or (item and item.live):
+                if number in reading.issues or (item and item.live and number in (item.issue, item.pr)):
                     unheard.append(comment.created_at)
                 else:
                     self._answer(number, comment, command)
@@ -127,7 +127,8 @@ class Aftermath:
         if any(it.body.startswith(mark) for it in self.forge.comments(number)):
             return
         item = self.store.item_for(number)
-        has_merged = item.state == IssueState.MERGED if item else self.forge.state_of(number) == "merged"
+        is_its_issue = item is not None and item.issue == number
+        has_merged = (item.state if item and is_its_issue else self.forge.state_of(number)) == IssueState.MERGED
         follow_up = self._follow_up(id_of(comment), number, command) if has_merged else None
         words = f"This has merged, so that is now #{follow_up}." if follow_up else _NOT_IN_HAND
         self.forge.add_comment(number, f"{mark}\n{words}")

@@ -19,6 +19,7 @@ from squid_bot.forge.remarks import is_the_bots
 from squid_bot.git.clone import Clone
 from squid_bot.jobs.commands import shell_line
 from squid_bot.promoter.history import for_review
+from squid_bot.promoter.plans import NO_PARTS
 from squid_bot.redaction import redact
 from squid_bot.store.receipts import WorkKind
 from squid_bot.store.store import Store
@@ -221,7 +222,10 @@ def _as_a_part(item: IssueRecord) -> str:
 
 def _planned(item: IssueRecord) -> str:
     titles = "\n".join(f"- {part.title}" for part in item.plan)
-    return f"These follow as issues of their own, so this change leaves them out:\n\n{titles}" if item.plan else ""
+    if not item.plan:
+        return ""
+    withdrawing = f"If your change comes to cover them all, leave `{NO_PARTS}` as the plan."
+    return f"These follow as issues of their own, so this change leaves them out:\n\n{titles}\n\n{withdrawing}"
 
 
 def _newest_that_fit(comments: list[str]) -> list[str]:

@@ -55,7 +55,7 @@ class Debrief:
         claimed = next((kind for kind in KINDS if kind in claims), None)
         self._lessons.learn(left.lessons, run.start.base)
         with self._store.transaction():
-            proposal, plan = left.proposal or item.proposal, run.plan or item.plan
+            proposal, plan = left.proposal or item.proposal, item.plan if run.task.kind == "review" else run.plan
             self._store.items.put(replace(item, proposal=proposal, claimed_kind=claimed, plan=plan))
             note_proposals(self._store, item.issue, report.outbox.get(NOTICED, ""), self._clock.now())
             self._log(run)
@@ -113,6 +113,7 @@ class Debrief:
 
 
 def _with_its_plan(item: IssueRecord, run: Run, file: str | None, proposal: str) -> Run:
+    run = replace(run, plan=item.plan)
     if run.outcome != "done" or run.question or item.role != "work":
         return run
     try:

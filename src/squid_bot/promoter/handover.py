@@ -10,6 +10,7 @@ from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.items import Items
 from squid_bot.promoter.policy import is_owed_a_run
 from squid_bot.promoter.publisher import Overtaken, Publisher
+from squid_bot.promoter.questions import topic_of
 from squid_bot.store.requests import Request
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
@@ -39,6 +40,8 @@ class Handover:
         changes = {"state": IssueState.TAKEN, "reason": f"you have it; `squid-bot give {item.issue}` hands it back"}
         with self.store.transaction():
             self.store.requests.settle(request)
+            if (question := self.store.questions.live().get(topic_of(item.issue))) and question.note:
+                item = replace(item, notes=(*item.notes, question.note))  # the question lapses with the move
             self.items.move(item, "taken", "is in your hands", **changes, handed=handed, approved_head=None)
 
     def _work_so_far(self, item: IssueRecord) -> Handed:

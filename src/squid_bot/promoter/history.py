@@ -133,7 +133,11 @@ class EditHistory:
         without = clone.transplant(before, merge.commit, main)
         if not without.conflicts:
             return without.tree == clone.tree_of(main)
-        return bool(clone.git.maybe("log", "-1", "--format=%H", f"--grep=^This reverts commit {merge.commit}", main))
+        return self._is_said_to_be_reverted(merge.commit, main)
+
+    def _is_said_to_be_reverted(self, commit: str, main: str) -> bool:
+        revert = self._clone.git.maybe("log", "-1", "--format=%H", f"--grep=^This reverts commit {commit}", main)
+        return bool(revert) and not self._is_said_to_be_reverted(revert or "", main)
 
     def reverted(self, undo_issue: int, main: str) -> Merged:
         """Main without the merges that this issue takes back."""

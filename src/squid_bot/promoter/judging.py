@@ -92,7 +92,8 @@ def _objected(run: Run, task: Task) -> Queue | Ask:
 
 def _edit(item: IssueRecord, run: Run, edit: Edit) -> Publish | Queue | Ask | AwaitChecks:
     again = run.task.afresh()
-    if edit.unresolved and run.start.conflicts and item.pr and not item.has_foreign_commits:
+    is_a_first_revert = item.role == "undo" and item.pr is None  # afresh, it would have the same conflicts
+    if edit.unresolved and run.start.conflicts and not (item.has_foreign_commits or is_a_first_revert):
         afresh = Task("redo", feedback=run.task.feedback)
         return Queue(f"conflicts remain in {listing(edit.unresolved)}, so the edit is made afresh", afresh)
     if edit.unresolved:

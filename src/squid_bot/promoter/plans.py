@@ -13,6 +13,7 @@ from squid_bot.store.work import IssueRecord, Part, Run
 from squid_bot.text import one_line
 
 MOST_PARTS = 12
+NO_PARTS = '{"parts":[]}'  # withdraws an earlier plan
 _JSON_BLOCK = re.compile(r"^```(?:json)?[ \t]*\r?\n(\s*\{.*?)^```", re.DOTALL | re.MULTILINE)
 _ONLY_A_PART = re.compile(r"\bpart \d+ (of|/) \d+\b|\b(do not|don't|should not|must not) close\b", re.IGNORECASE)
 
@@ -33,7 +34,9 @@ class _WrittenPlan(Struct):
 
 
 def plan_of(item: IssueRecord, run: Run, file: str | None, proposal: str) -> tuple[Part, ...]:
-    """Empty if the run left none, and none was due."""
+    """The issue's plan after this run. Empty if it has none, and none is due."""
+    if item.plan and run.tree != run.start.tree and re.sub(r"\s", "", file or "") == NO_PARTS:
+        return ()
     if file is None and run.task.kind == "plan":  # an agent that may only read cannot write even this
         file = next(reversed(_JSON_BLOCK.findall(run.message)), None)
     if file is not None:
@@ -42,7 +45,7 @@ def plan_of(item: IssueRecord, run: Run, file: str | None, proposal: str) -> tup
         raise BrokenPlan(f"there is no {PLAN}")
     if (words := _ONLY_A_PART.search(proposal)) and not (item.parent or item.plan or run.task.plan_flaw):
         raise BrokenPlan(f"{Part.SUSPECTED} “{words[0]}”, but there is no {PLAN}, so the issue would close")
-    return ()
+    return item.plan
 
 
 def parsed(text: str) -> tuple[Part, ...]:

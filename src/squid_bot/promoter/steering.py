@@ -42,8 +42,11 @@ class Steering:
         if not item.is_begun or issue.comment_count == item.comment_count:
             return item, []
         comments = self.forge.comments(item.issue)
-        notes = [] if item.last_comment is None else notes_after(comments, item.last_comment)
-        return item.having_read(comments), notes
+        last_told = item.last_comment
+        if last_told is None:  # its last brief had those that were there by then
+            began = max((run.started_at for run in self.store.runs.on(str(item.issue))), default=0)
+            last_told = max((comment.id for comment in comments if comment.created_at < began), default=0)
+        return item.having_read(comments), notes_after(comments, last_told)
 
     def _told(self, item: IssueRecord, lasting: list[str], passing: list[str]) -> IssueRecord:
         """`lasting` notes join every later brief. The others are in the issue itself."""

@@ -240,7 +240,7 @@ class Run(Struct, frozen=True):
     tree: str | None = None  # the files as it left them
     spoiled: bool = False  # the next run must not build on them
     objections: tuple[str, ...] = ()  # why they may not be pushed
-    plan: tuple[Part, ...] = ()
+    plan: tuple[Part, ...] = ()  # its issue's, as it left that
     plan_flaw: str = ""
     commit: str | None = None  # recorded before the push, so that a restart pushes the same one
 
