@@ -1,4 +1,4 @@
-"""Say whether this machine can take more work: GREEN, YELLOW or RED."""
+"""Say whether this machine can take more work. The answer is GREEN, YELLOW or RED."""
 
 import json
 import time

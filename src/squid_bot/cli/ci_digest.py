@@ -23,7 +23,7 @@ from squid_bot.triage.model import Digest, render
 @click.option("--check", metavar="NAME", type=Text(1000), help="The log's check, for [repro.rules].")
 @json_option
 def command(number: int | None, log: str | None, check: str | None, as_json: bool) -> int:
-    """Say what failed on a pull request or in a log, why, and how to repeat it. Exits 1 if anything failed."""
+    """Say what failed, why, and how to repeat it. It reads a pull request or a log, and exits 1 on a failure."""
     if log is not None and number is None:
         digest = _of_log(log, check)
     elif number is not None and log is None and check is None:

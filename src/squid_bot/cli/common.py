@@ -32,6 +32,15 @@ class Group(Command, click.Group):
     command_class = Command
     group_class = type
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary_of(it)) for name, it in sorted(self.commands.items()) if not it.hidden])
+
+
+def summary_of(command: click.Command) -> str:
+    """The whole first sentence of its help, which a narrow terminal wraps and does not cut."""
+    return command.get_short_help_str(limit=sys.maxsize)
+
 
 class Number(click.ParamType):  # type: ignore[type-arg]
     """An issue's or pull request's number, with or without its `#`."""

@@ -40,7 +40,7 @@ def command() -> None:
 @click.option("--ios", is_flag=True, help="Wake an iPhone through ntfy.sh, which learns each message's time and id.")
 @click.option("--force", is_flag=True, help="Replace an earlier set-up, with all its passwords and tokens.")
 def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) -> None:
-    """Write a private ntfy server's config, and print the steps for the phone."""
+    """Write a private ntfy server's config. Then print the steps for the phone."""
     from squid_bot.phone.setup import ListenAddress, ServerFiles, point_config_at, with_phone_url
 
     operator = open_operator()

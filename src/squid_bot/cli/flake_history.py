@@ -12,7 +12,7 @@ from squid_bot.triage.flakes import Learned
 @click.option("--file-issues", "filing", is_flag=True, help="Open a clean-up issue for each learned flake, once ever.")
 @json_option
 def command(filing: bool, as_json: bool) -> None:
-    """Show which jobs and tests failed and then passed on a rerun, in the last 14 days."""
+    """Show the flaky jobs and tests of the last 14 days. They failed, and then passed on a rerun."""
     pulls = open_operator().pulls
     learned = pulls.flakes()
     if as_json:

@@ -1,4 +1,4 @@
-"""Run a command in a heavy slot, with a fair share of the cores."""
+"""Run a command in a heavy slot. It gets a fair share of the cores."""
 
 from argparse import Namespace
 from functools import partial

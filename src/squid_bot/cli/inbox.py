@@ -49,7 +49,7 @@ def answer_command(question_id: int, choice: tuple[str, ...], note: str) -> None
 @click.argument("number", type=NUMBER)
 @json_option
 def why_command(number: int, as_json: bool) -> None:
-    """Say why an issue or pull request is not moving, and what happens next."""
+    """Say why an issue or pull request is not moving. Also says what happens next."""
     why = open_operator().why(number)
     if as_json:
         say_json(why)

@@ -18,7 +18,7 @@ EVENTS_SHOWN = 10
 
 @click.group("integrase-bot", cls=Group)
 def command() -> None:
-    """Screen pull requests labelled shepherd:merge, and merge those that are verified."""
+    """Screen pull requests, and merge the verified ones. It takes those labelled shepherd:merge."""
 
 
 def _finite_seconds(_context: click.Context, _option: click.Parameter, seconds: float | None) -> float | None:
@@ -60,7 +60,7 @@ def run(every: float | None, once: bool, dry_run: bool) -> None:
 @command.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Show the queue with a reason for each pull request, then the latest events."""
+    """Show the queue and the latest events. Each pull request comes with its reason."""
     operator = open_operator()
     running = "integrase" in operator.status.running()
     rows, events = operator.status.prs(), operator.status.events(EVENTS_SHOWN)

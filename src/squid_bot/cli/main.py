@@ -5,7 +5,7 @@ from importlib import import_module
 
 import click
 
-from squid_bot.cli.common import Command, Group, run
+from squid_bot.cli.common import Command, Group, run, summary_of
 
 # Each names a module here, and its click command unless that is called `command`. `--help` lists them like this.
 GROUPS = {
@@ -79,9 +79,8 @@ class Root(Group):
         width = max(map(len, self.list_commands(ctx)))
         for heading, names in {**GROUPS, "Sharing the box": HOST_TOOLS}.items():
             commands = ((name, self.get_command(ctx, name)) for name in names)
-            limit = formatter.width - width - 6
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(width), it.get_short_help_str(limit)) for name, it in commands if it])
+                formatter.write_dl([(name.ljust(width), summary_of(it)) for name, it in commands if it])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in HOST_TOOLS:

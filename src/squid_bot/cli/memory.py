@@ -87,7 +87,7 @@ def list_lessons(as_json: bool) -> None:
 
 @lesson_command.command()
 def promote() -> None:
-    """Move the lessons into the repository's rules, through a pull request."""
+    """Move the lessons into the repository's rules. This takes a pull request."""
     operator = open_operator()
     number = operator.lessons.promote()
     say(f"Queued as #{number}. The fleet opens a pull request that adds them to {operator.config.promoter.rules_file}.")
@@ -95,5 +95,5 @@ def promote() -> None:
 
 @click.command("rules", cls=Command)
 def rules_command() -> None:
-    """Print rules that teach any agent the host tools: squid-bot rules >> AGENTS.md."""
+    """Print rules that teach any agent the host tools. To keep them: squid-bot rules >> AGENTS.md."""
     say("\n" + files("squid_bot.setup.onboarding").joinpath("agent_rules.md").read_text(encoding="utf-8").rstrip())

@@ -25,7 +25,7 @@ command.add_command(status.command)
 @command.command()
 @dry_run_option
 def tick(dry_run: bool) -> None:
-    """Make one pass: collect ended runs, and launch what the gate allows."""
+    """Make one pass. It collects ended runs, and launches what may start."""
     _run_loops(dry_run, once=True)
 
 
@@ -69,7 +69,7 @@ def pause() -> None:
 @command.command()
 @click.option("--despite-limits", is_flag=True, help="Also try agents that are at their usage limit.")
 def resume(despite_limits: bool) -> None:
-    """Undo a pause, forget a streak of failures, and try the agents again."""
+    """Launch again. This undoes a pause, forgets a streak of failures, and tries the agents again."""
     still = open_operator().controls.resume(despite_limits)
     say(f"Resumed, but {still}." if still else "Resumed.")
 

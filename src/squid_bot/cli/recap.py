@@ -31,7 +31,7 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> fl
 @click.option("--since", "seconds", default="24h", show_default=True, callback=_seconds, help="How far back to look.")
 @json_option
 def recap_command(seconds: float, as_json: bool) -> None:
-    """Say what merged and on what evidence, what waits for you, and the bill."""
+    """Say what merged, what waits for you, and the bill. Each merge comes with its evidence."""
     from squid_bot.api.recap import in_words  # slow to import, and `--help` does not need it
 
     operator = open_operator()

@@ -46,7 +46,7 @@ def report_command(
     max_requests: int,
     as_json: bool,
 ) -> None:
-    """Write the dashboard and its metrics: what was merged, what it cost, and what held it up."""
+    """Write the dashboard and its metrics. They show what was merged, what it cost, and what held it up."""
     from squid_bot.report.archive import DashboardBranch  # `--help` needs neither
     from squid_bot.report.reporter import Reporter, Request
 

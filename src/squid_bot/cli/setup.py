@@ -104,7 +104,7 @@ def install(roles: tuple[str, ...], dry_run: bool) -> None:
 
 @click.command("recover", cls=Command)
 def recover_command() -> None:
-    """Rebuild a damaged database from what can still be read of it."""
+    """Rebuild a damaged database from what can still be read."""
     saved = recover(open_repository())
     say(f"Saved {counted(saved.records, 'record')} and {counted(saved.events, 'event')} into a new database.")
     say(f"The damaged one is kept in {saved.original}. See what is left with `squid-bot status`.")

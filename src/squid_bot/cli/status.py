@@ -14,7 +14,7 @@ MOST_ROWS = 30
 @click.command("status", cls=Command)
 @json_option
 def command(as_json: bool) -> None:
-    """Show the fleet now: the box, workers, queue, pull requests and questions."""
+    """Show the fleet now. That is the box, workers, queue, pull requests and questions."""
     operator = open_operator()
     status = operator.status.now()
     if as_json:

@@ -15,7 +15,7 @@ from squid_bot.text import listing
 @click.argument("number", type=NUMBER)
 @click.argument("text", type=Text(4000))
 def steer_command(number: int, text: str) -> None:
-    """Tell an issue's agent something now, whether it is queued, running or in a pull request."""
+    """Tell an issue's agent something now. The issue may be queued, running or in a pull request."""
     say(open_operator().steering.steer(number, text))
 
 
@@ -63,7 +63,7 @@ def give_command(number: int) -> None:
 @dry_run_option
 @json_option
 def undo_command(number: int, reason: str, dry_run: bool, as_json: bool) -> None:
-    """Take a merge back, by a pull request that is checked like any other."""
+    """Take a merge back. The revert is a pull request that is checked like any other."""
     undo = open_operator().undo
     plan = undo.plan(number)
     if not as_json:

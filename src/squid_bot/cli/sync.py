@@ -34,7 +34,7 @@ prefer_option = click.option(
 @config_option
 @upstream_option
 def command(config: Path | None, upstream: str | None) -> None:
-    """Keep this repository and a host's copy of its files in step."""
+    """Keep this repository and a host's copy of it in step."""
 
 
 def on_bridge(function: Callable[..., int]) -> Callable[..., int]:

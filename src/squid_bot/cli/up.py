@@ -25,7 +25,7 @@ from squid_bot.text import counted
 @click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address to serve them on.")
 @dry_run_option
 def command(until_idle: bool, metrics_port: int | None, metrics_host: str, dry_run: bool) -> None:
-    """Run the whole fleet: launch agents, screen their edits, merge."""
+    """Run the whole fleet. It launches agents, screens their edits, and merges."""
     repository = open_repository()
     if dry_run:
         check_this_box(repository)

@@ -248,7 +248,7 @@ def _state(pr: PullView) -> str:
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the current run ends.")
 @json_option
 def logs_command(number: int, follow: bool, as_json: bool) -> None:
-    """Show what the agent did, or is doing, on an issue or pull request."""
+    """Show what an agent did, or is doing. NUMBER is an issue or a pull request."""
     queries = open_operator().runs
     runs = queries.of(number)
     if as_json:
