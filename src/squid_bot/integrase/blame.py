@@ -27,7 +27,7 @@ def collision(clone: Clone, tip: str, head: str, failures: Sequence[Failure]) ->
     """Among the commits that the pull request lacks, those whose changes the failure talks about."""
     suspects = clone.git("rev-list", "--first-parent", f"--max-count={MOST_SUSPECTS}", tip, f"^{head}").split()
     if len(suspects) <= 1:
-        return f"it collides with {clone.describe(suspects[0])}" if suspects else "main alone passes"
+        return f"it collides with {clone.describe(suspects[0])}" if suspects else "that alone passes"
     evidence = _words(" ".join(text for failure in failures for text in (*failure.tests, *failure.errors)))
     own = _changed_words(clean(clone.diff(tip, head)))
     shared = {commit: _changed_words(clean(clone.diff(f"{commit}^", commit))) & evidence for commit in suspects}

@@ -151,7 +151,7 @@ class MainWatch:
         runs = {failure.run_id for failure in digest.failed if failure.run_id}
         if item is None or item.state != IssueState.ASKING or item.run == incident.rechecked_after or not runs:
             return Outlook()
-        message = "the repair is stuck, so main's failed checks are run again"
+        message = f"the repair is stuck, so {self.forge.base_branch}'s failed checks are run again"
         self._record(replace(incident, rechecked_after=item.run), "rerunning", item.issue, message)
         for run_id in runs:
             self.forge.ci.rerun_failed(run_id)

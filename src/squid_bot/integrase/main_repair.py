@@ -84,13 +84,14 @@ class MainReruns:
                 self._cell.put(replace(requests, made={**requests.made, run.id: RerunRequest(run.attempt, now)}))
                 self._forge.ci.rerun_failed(run.id)
                 failure = failures.to_rerun[run.id]
-                self._store.ledger.add("rerunning", None, f"main's {failure.check} is run again: {failure.reason}")
+                message = f"{self._forge.base_branch}'s {failure.check} is run again: {failure.reason}"
+                self._store.ledger.add("rerunning", None, message)
             outlooks.append(Outlook(True, due))
         return Outlook.joined(outlooks)
 
     def settle(self) -> None:
         if TOPIC in self._store.questions.live():
-            self._store.questions.withdraw(TOPIC, "main no longer fails that way")
+            self._store.questions.withdraw(TOPIC, f"{self._forge.base_branch} no longer fails that way")
 
     def _ask_or_apply(self, commit: CommitChecks, failures: SortedFailures) -> None:
         question = self._store.questions.live().get(TOPIC)
@@ -99,12 +100,13 @@ class MainReruns:
         elif question and question.answer:
             with self._store.transaction():
                 self._cell.put(RerunRequests(commit.sha, forgiven={run.id: run.attempt - 1 for run in commit.runs}))
-                self._store.questions.mark_applied(question, "main's checks get a fresh budget of reruns")
+                self._store.questions.mark_applied(question, "the checks get a fresh budget of reruns")
             for run_id in {failure.run_id for failure in failures.hopeless if failure.needs_owner and failure.run_id}:
                 self._forge.ci.rerun_failed(run_id)
         else:
             context = "\n".join(f"{failure.check}: {failure.reason}" for failure in failures.hopeless)
-            self._store.questions.ask(TOPIC, "Main's checks cannot run. Try them again?", (RETRY,), context=context)
+            words = f"The checks on {self._forge.base_branch} cannot run. Try them again?"
+            self._store.questions.ask(TOPIC, words, (RETRY,), context=context)
 
     def _requests(self, commit: CommitChecks) -> RerunRequests:
         requests = self._cell.get()
@@ -175,7 +177,7 @@ class CulpritFinder:
         attempts = self._trials.results.attempts(tree, commands)
         if attempts and [attempt.verdict for attempt in attempts] != ["failed"]:
             return attempts[-1].verdict
-        self._trials.start(_OWNER, commit, tree, commands, f"{commit[:8]}, to find what broke main")
+        self._trials.start(_OWNER, commit, tree, commands, f"{commit[:8]}, to find what broke the base branch")
         return None
 
 

@@ -70,6 +70,7 @@ class Screener:
         self._clone = clone
         self._clock = clock
         self._slots = slots
+        self._base_name = ""  # as last read
         self._batch = Cell(store.database, "batch", Batch)
         self._blames = Table(store.database, "blame", Blame, key=lambda blame: blame.number)
         self._tree_of = lru_cache(maxsize=64)(self._fetched_tree)
@@ -127,6 +128,7 @@ class Screener:
 
     def tend(self, base: Base, waiting: Sequence[PullRequest], heads: dict[int, str], traffic: Traffic) -> Outlook:
         """Brings the batch up to date with those that wait, and starts the trial that tells the most."""
+        self._base_name = base.name
         batch = self._noticing_tip(self._batch.get(), base.tip)
         batch = replace(batch, suspects=tuple(head for head in batch.suspects if head in heads.values()))
         waiting = [pr for pr in waiting if not (pr.head in batch.suspects and _awaits_checks(pr))]
@@ -248,7 +250,7 @@ class Screener:
             return Outlook(True, min(due, now + WATCH_SECONDS))
 
         added = listing((f"#{link.number}" for link in chain[1 : position + 1]), 8)
-        subject = f"main plus {added}" if position else "main alone"
+        subject = f"{self._base_name} plus {added}" if position else f"{self._base_name} alone"
         owner = next(name for number in count() if not self._trials.running(name := f"{OWNER} {number}"))
         self._trials.start(owner, chain[position].commit, chain[position].tree, self._commands, subject)
         return Outlook()
@@ -257,8 +259,8 @@ class Screener:
         main, culprit = chain[:2]
         attempts = self._attempts(culprit.tree)
         found = next((attempt for attempt in reversed(attempts) if attempt.verdict == "failed"), attempts[-1]).failures
-        reason = f"it fails once merged with main: {collision(self._clone, main.commit, culprit.head, found)}"
-        self._blame(culprit, found, reason)
+        cause = collision(self._clone, main.commit, culprit.head, found)
+        self._blame(culprit, found, f"it fails once merged with {self._base_name}: {cause}")
 
     def _blame(self, culprit: BatchLink, found: Sequence[Failure], reason: str) -> None:
         failures = tuple(replace(failure, triage="real", reason=reason) for failure in found)

@@ -124,7 +124,7 @@ class SecondTries:
         elif due and not running:
             is_a_merge = len(due.parents) > 1
             commit = self._clone.scratch_commit(due.tree, due.parents, "Test merge") if is_a_merge else due.parents[0]
-            subject = f"PR #{number}" if number else f"main at {commit[:8]}"
+            subject = f"PR #{number}" if number else f"the base branch at {commit[:8]}"
             self._trials.start(owner, commit, due.tree, due.commands, f"{subject}, in case its failure was chance")
         return bool(running or due)
 

@@ -177,7 +177,7 @@ def _task(item: IssueRecord, run: Run, evidence_command: str) -> str:
         parts.append(_section("The owner has worked on it", "Keep their commits' changes, and finish what remains."))
     if run.start.conflicts:
         files = fenced("\n".join(run.start.conflicts))
-        cause = "The revert was applied" if item.role == "undo" and item.pr is None else "Main was merged in"
+        cause = "The revert was applied" if item.role == "undo" and item.pr is None else "The base branch was merged in"
         cause = "Another push to the branch was merged in" if run.task.given else cause
         parts.append(f"## Conflicts\n\n{cause}. Resolve these, keeping what both sides meant:\n\n{files}")
     if run.task.plan_flaw:

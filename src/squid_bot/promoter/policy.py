@@ -164,7 +164,7 @@ def _after_main_recovered(seen: IssueFacts) -> Decision | None:
     item, fit = seen.item, seen.fit
     if not (is_stuck_on_checks(item) and fit and fit.behind and seen.main_recovered_at > item.head_seen_at):
         return None
-    reason = "main has recovered, so it is checked again"
+    reason = "the base branch has recovered, so it is checked again"
     return Queue(reason, Task("resolve")) if fit.merged.conflicts else decisions.TakeInMain(reason)
 
 
@@ -185,7 +185,7 @@ def _ending(seen: IssueFacts) -> decisions.Finish | decisions.Drop | None:
         return decisions.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
     since = seen.item.unlabelled_at
     if seen.issue is None and (since is None or seen.now >= since + UNLABELLED_SECONDS):
-        why = ", as a repair is once main is green" * (seen.item.role == "repair")
+        why = ", as a repair is once the base branch is green" * (seen.item.role == "repair")
         return decisions.Drop(f"it was closed{why}" if seen.is_closed else "it lost its label")
     # Teams assign an issue to whoever reviews its pull request.
     if seen.issue and seen.issue.assignees and seen.item.state not in _MAY_BE_ASSIGNED:
@@ -238,7 +238,7 @@ def _with_feedback(seen: IssueFacts) -> Task:
 def _after_a_push(seen: IssueFacts) -> Decision | None:
     if not is_owed_a_run(seen.item):
         return (
-            decisions.Approve("it only took in main")
+            decisions.Approve("it only took in the base branch")
             if seen.only_took_in_main
             else decisions.AwaitChecks("has a new head")
         )
@@ -267,7 +267,7 @@ def _onto_main(seen: IssueFacts, pr: PullRequest, settings: PromoterSettings) ->
     """For when the forge's own merge would not be the edit applied to today's main."""
     fit = seen.fit
     if fit and fit.dropped:
-        reason = f"main has dropped {fit.dropped[:8]}, on which PR #{pr.number} was built"
+        reason = f"the base branch has dropped {fit.dropped[:8]}, on which PR #{pr.number} was built"
         if not fit.merged.conflicts:
             return decisions.TakeInMain(reason)
         task = Task("resolve" if seen.item.has_foreign_commits else "redo")

@@ -97,7 +97,7 @@ class Publisher:
         if self._clone.is_ancestor(commit, theirs):
             return theirs
         if theirs != old_head:
-            raise Overtaken(f"someone pushed to {branch} while it was being moved onto main")
+            raise Overtaken(f"someone pushed to {branch} while it was being moved onto the base branch")
         self._clone.keep(f"refs/squid/work/issue-{item.issue}/replaced-{old_head[:12]}", old_head)
         self._clone.push(commit, branch, replacing=old_head)
         return commit

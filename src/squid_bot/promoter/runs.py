@@ -249,7 +249,8 @@ class Runs:
     def _publish(self, item: IssueRecord, run: Run) -> None:
         again, moved = run.task.afresh(), self.history.on_todays_main(item, run)
         if moved is None:
-            self.items.queue(item, Queue("main has dropped a commit that its edit needs, so it is made afresh", again))
+            reason = f"{self.forge.base_branch} has dropped a commit that its edit needs, so it is made afresh"
+            self.items.queue(item, Queue(reason, again))
             return
         try:
             published = self.publisher.publish(item, moved, moved.tree or moved.start.tree)
@@ -268,9 +269,10 @@ class Runs:
             return  # a branch has moved since it was read
         published = replace(self.publisher.publish_start(item, start), head_seen_at=self.clock.now())
         was_approved = item.approved_head == item.seen_head and not published.unlabelled_by_person
-        published = self.items.await_checks(published, "published", f"PR #{item.pr} was put onto main: {reason}")
+        message = f"PR #{item.pr} was put onto {self.forge.base_branch}: {reason}"
+        published = self.items.await_checks(published, "published", message)
         if was_approved and published.seen_head == start.head and not self.store.withheld.get(item.pr or 0):
-            self.items.approve(published, "it only took in main")
+            self.items.approve(published, "it only took in the base branch")
 
     def _run_of(self, item: IssueRecord) -> Run:
         run = self.store.runs.get(item.run or 0)

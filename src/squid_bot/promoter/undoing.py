@@ -103,7 +103,7 @@ def note_as_undone(store: Store, merge: Merge, how: str, reason: str, now: float
     if merge.undone_at:
         return
     is_the_fleets_own_remedy = any(event.data["culprit"] == merge.commit for event in store.ledger.of_kind("revert"))
-    how = "as it broke main" if is_the_fleets_own_remedy else how
+    how = "as it broke the base branch" if is_the_fleets_own_remedy else how
     store.merges.put(replace(merge, undone_at=now, undone_how=how, undone_because=reason))
     if merge.issue and (item := store.items.get(merge.issue)) and item.pr == merge.pr:
         _mark_the_issue(store, merge.issue, how, reason)

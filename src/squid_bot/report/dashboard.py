@@ -245,7 +245,7 @@ PANELS = (
         lambda span: any(day.pressure_worst_hour for day in span.fleet),
         unit=lambda value: f"{value:g}%",
     ),
-    Panel("Main was red", _red, lambda span: span.fleet_total("main_red_hours"), 44, time_unit=HOUR),
+    Panel("Base branch was red", _red, lambda span: span.fleet_total("main_red_hours"), 44, time_unit=HOUR),
     Panel(
         "Rework after a merge",
         _rework,

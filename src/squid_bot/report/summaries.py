@@ -43,7 +43,7 @@ def fleet_headlines(span: Span) -> list[Headline]:
         Headline("Agent time", say.figure(span.fleet_total("agent_hours"), say.hours), counted(runs, "run")),
         Headline("Slot use", say.figure(span.slot_use, say.percent), idle),
         Headline("Spend for a merged PR", say.figure(span.usd_per_merge, say.dollars), spend),
-        Headline("Main was red", say.figure(span.fleet_total("main_red_hours"), say.hours)),
+        Headline("Base branch was red", say.figure(span.fleet_total("main_red_hours"), say.hours)),
         Headline("Rework", f"{repairs + reverts:,}", f"{counted(repairs, 'repair')}, {counted(reverts, 'revert')}"),
     ]
 
@@ -69,8 +69,8 @@ FLEET_ROWS = (
     TableRow("Slot use", lambda span: span.slot_use, say.percent),
     TableRow("Spend", lambda span: span.fleet_total("spend_usd"), say.dollars),
     TableRow("Spend for a merged PR", lambda span: span.usd_per_merge, say.dollars),
-    TableRow("Main was red", lambda span: span.fleet_total("main_red_hours"), say.hours),
-    TableRow("Repairs of main", lambda span: span.fleet_total("repairs")),
+    TableRow("Base branch was red", lambda span: span.fleet_total("main_red_hours"), say.hours),
+    TableRow("Repairs of the base branch", lambda span: span.fleet_total("repairs")),
     TableRow("Reverts", lambda span: span.fleet_total("reverts")),
 )
 

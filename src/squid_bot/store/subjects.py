@@ -25,10 +25,10 @@ class Kind(Word):
 
 _NAMES = {
     Kind.READING: "reading the forge",
-    Kind.BASE: "fetching main",
+    Kind.BASE: "fetching the base branch",
     Kind.CHECKS: "running checks",
     Kind.LAUNCH: "launching",
-    Kind.MAIN: "watching main",
+    Kind.MAIN: "watching the base branch",
     Kind.QUEUE: "tending the pull requests",
     Kind.AFTERMATH: "watching what has merged",
     Kind.CHORES: "housekeeping",

@@ -46,7 +46,7 @@ def examine(repository: Repository, quick: bool) -> Iterator[Finding]:
         yield from _guarded("checks", checks, repository)
         yield from _guarded("evidence", evidence, repository)
         yield from _guarded("git settings", git_settings, repository)
-        yield from () if quick else _guarded("plain main", plain_main, repository)
+        yield from () if quick else _guarded(_plain(repository), plain_main, repository)
 
 
 def _guarded(subject: str, examination: Examination, repository: Repository) -> Iterator[Finding]:
@@ -167,6 +167,10 @@ def _replay(repository: Repository, merged: Sequence[PullRequest], base: Base) -
         yield Finding("replay", "ok", f"the policy accepts {accepted} of the last {counted(len(merged), 'merged PR')}")
 
 
+def _plain(repository: Repository) -> str:
+    return f"plain {repository.forge.base_branch}"
+
+
 def plain_main(repository: Repository) -> Iterator[Finding]:
     config = repository.config
     commands = {**(config.checks if repository.forge.runs_checks_here else {}), **verify_commands(config, False)}
@@ -181,6 +185,6 @@ def plain_main(repository: Repository) -> Iterator[Finding]:
     failures = failures_of(commands, config.promoter, repository)
     for check, (why, log) in failures.items():
         fix = f"mend it, or `setup` and `copy_files`; the log is {log}"
-        yield Finding("plain main", "fault", f"{check} fails on a clean checkout: {why}", fix)
+        yield Finding(_plain(repository), "fault", f"{check} fails on a clean checkout: {why}", fix)
     if not failures:
-        yield Finding("plain main", "ok", f"{listing(commands)} passed on a clean checkout")
+        yield Finding(_plain(repository), "ok", f"{listing(commands)} passed on a clean checkout")

@@ -124,7 +124,8 @@ def _add_verify(
     table: Table, repository: Repository, toolchain: Toolchain, draft: Draft, announce: Callable[[str], None] | None
 ) -> None:
     """A command that fails here would stop every merge, so it is turned on only once it has passed."""
-    purpose, command = "tests main plus the PR on this machine, when main has moved", toolchain.test or "make test"
+    purpose = "tests the base branch plus the PR on this machine, when the base has moved"
+    command = toolchain.test or "make test"
     if toolchain.test is None:
         obstacle = "no test command was found"
     elif announce is None:
