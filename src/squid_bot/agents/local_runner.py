@@ -110,7 +110,8 @@ class LocalRunner:
             worktree=str(worktree.path),
             last_edit_at=max(map(_changed_at, edited), default=0),
             last_steps=tuple(folder.last_steps(agent, 5)),
-            ended_at=progress.steps[-1].ended_at if progress.finished and progress.steps else None,
+            ended_at=_end_of(folder, progress),
+            asleep_seconds=sum(step.asleep_seconds for step in progress.steps),
             objections=() if run.task.is_read_only else self.objections(run, tree),
         )
 
@@ -149,6 +150,14 @@ class LocalRunner:
         return agent_named(run.agent, self._config)
 
 
+def _end_of(folder: RunFolder, progress: Progress) -> float | None:
+    """A lost run ended at its last sign of life. The machine may have been off for hours since."""
+    ends = [step.ended_at for step in progress.steps]
+    if not progress.finished and folder.output.exists():
+        ends.append(folder.output.stat().st_mtime)
+    return max(ends, default=None)
+
+
 def _outcome(agent: Agent, folder: RunFolder, progress: Progress, settings: PromoterSettings) -> Outcome:
     setup, edit, log = progress.step(SETUP), progress.step(AGENT_STEP), folder.path / "setup.log"
     if setup and setup.status == "no_room":
@@ -169,7 +178,7 @@ def _outcome(agent: Agent, folder: RunFolder, progress: Progress, settings: Prom
         return replace(outcome, kind="killed", detail="it was killed before it finished")
     if edit.status in ("timed_out", "silent"):
         why = "showed no sign of life" if edit.status == "silent" else "reached its time limit"
-        return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.ended_at - edit.started_at)}")
+        return replace(outcome, kind="timed_out", detail=f"it {why} after {duration(edit.seconds)}")
     return outcome
 
 

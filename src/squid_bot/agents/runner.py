@@ -30,6 +30,7 @@ class RunReport(Struct, frozen=True):
     ended_at: float | None = None
     host: str | None = None  # in a fleet of several machines
     objections: tuple[str, ...] = ()  # of the push gate, to its files
+    asleep_seconds: float = 0  # for which its machine was suspended meanwhile
 
 
 class Checkpoint(Struct, frozen=True):

@@ -144,7 +144,7 @@ def _ending(result: StepResult | None) -> str:
     if result.status == "no_room":
         return "\n##[error]No space left on device\n"
     if result.status == "timed_out":
-        seconds = result.ended_at - result.started_at
+        seconds = result.seconds
         return f"\n##[error]The step '{result.name}' has timed out after {seconds:.0f} seconds.\n"
     hint = result.hint and f"\n##[error]{result.hint}"
     return "" if result.ok else f"{hint}\n##[error]Process completed with exit code {result.exit_code}.\n"

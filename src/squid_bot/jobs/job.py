@@ -80,6 +80,11 @@ class StepResult(Struct, frozen=True):
     started_at: float
     ended_at: float
     hint: str = ""  # what the sandbox withheld that its output complains of
+    asleep_seconds: float = 0  # for which the machine was suspended meanwhile
+
+    @property
+    def seconds(self) -> float:
+        return self.ended_at - self.started_at - self.asleep_seconds
 
     @property
     def ok(self) -> bool:

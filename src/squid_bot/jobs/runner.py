@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from squid_bot.box import processes
 from squid_bot.box.heavy import heavy_slot
 from squid_bot.box.priority import lower_session
+from squid_bot.clock import Clock, SleepMeter
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.files import NO_ROOM_ERRORS, is_locked, is_nearly_full, tail
 from squid_bot.jobs.bell import Bell
@@ -98,7 +99,7 @@ class JobRunner:
         return run_setup(self.spec.setup_plan, Path(self.spec.cwd), log, lambda: self._run_step(step))
 
     def _run_step(self, step: Step) -> StepResult:
-        started_at = time.time()
+        started_at, sleep = time.time(), SleepMeter(Clock())
         earlier = set(processes.descendants())
         self.met_full_disk = self._disk_is_full()
         status, exit_code = self._execute(step)
@@ -109,7 +110,7 @@ class JobRunner:
         self.look_in(step)
         output = "\n".join(tail(self.job.folder / log) for log in {step.log, step.stderr or step.log})
         hint = step.confinement.explain(output) if step.confinement else None
-        return StepResult(step.name, status, exit_code, started_at, time.time(), hint or "")
+        return StepResult(step.name, status, exit_code, started_at, time.time(), hint or "", sleep.slept())
 
     def _execute(self, step: Step) -> tuple[StepStatus, int]:
         log = self.job.folder / step.log

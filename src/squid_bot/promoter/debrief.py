@@ -58,7 +58,7 @@ class Debrief:
             proposal, plan = left.proposal or item.proposal, item.plan if run.task.kind == "review" else run.plan
             self._store.items.put(replace(item, proposal=proposal, claimed_kind=claimed, plan=plan))
             note_proposals(self._store, item.issue, report.outbox.get(NOTICED, ""), self._clock.now())
-            self._log(run)
+            self._log(run, report.asleep_seconds)
             standing = self._store.agents.get(run.agent) or AgentStanding(run.agent)
             self._store.agents.put(agents.after_run(standing, report.outcome, run.started_at, self._clock.now()))
             was_called_off = run.outcome == "interrupted" or run.stopped_for == ABANDONED
@@ -98,8 +98,8 @@ class Debrief:
         words = {name: redact(within(getattr(handoff, name), 4000)) for name in ("summary", "blockers", "next_step")}
         return replace(run, handoff=replace(handoff, **words))
 
-    def _log(self, run: Run) -> None:
-        seconds = max(0.0, (run.ended_at or 0) - run.started_at)
+    def _log(self, run: Run, asleep_seconds: float) -> None:
+        seconds = max(0.0, (run.ended_at or 0) - run.started_at - asleep_seconds)
         cost = _cost_in_words(run)
         complaint = run.detail if run.exited_with_error else ""
         outcome, place = (run.outcome or "").replace("_", " "), run.host and f"on {run.host}"
