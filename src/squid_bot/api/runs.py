@@ -52,7 +52,7 @@ class RunQueries:
 
 
 def heading(run: Run) -> str:
-    ending = f"{run.outcome} ({run.detail})" if run.outcome else "not yet collected"
+    ending = f"{run.outcome.replace('_', ' ')} ({run.detail})" if run.outcome else "no result yet"
     return f"run {run.id}: {run.task.kind} by {run.agent}, started {local_time(run.started_at)}, {ending}"
 
 
@@ -69,12 +69,18 @@ def _transcript(repository: Repository, run: Run, follow: bool) -> Iterator[str]
         yield f"It is on {run.host}, whose worker keeps the log. `squid-bot handoff show {run.issue}` has its summary."
     while follow and folder.job.state() == "running" and not folder.output.exists():
         repository.clock.sleep(FOLLOW_SECONDS)
-    yield from _lines(folder.path / "setup.log", repository, None)
+    yield from _labelled("setup", folder.path / "setup.log", repository)
     for line in _lines(folder.output, repository, folder.job if follow else None):
         yield from agent.readable(line)
-    troubles = [folder.errors] if run.outcome != "done" else []
-    for path in (*troubles, folder.path / "before_commit.log", folder.path / "runner.log"):
-        yield from _lines(path, repository, None)
+    if run.outcome != "done":
+        yield from _lines(folder.errors, repository, None)
+    yield from _labelled("before_commit", folder.path / "before_commit.log", repository)
+    yield from _labelled("squid-bot", folder.path / "runner.log", repository)
+
+
+def _labelled(source: str, path: Path, repository: Repository) -> Iterator[str]:
+    """So that nothing else passes for the agent's words."""
+    return (f"[{source}] {line}" for line in _lines(path, repository, None))
 
 
 def _lines(path: Path, repository: Repository, writer: Job | None) -> Iterator[str]:
