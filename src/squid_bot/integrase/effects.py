@@ -25,7 +25,7 @@ from squid_bot.integrase.decisions import (
     Wait,
 )
 from squid_bot.integrase.facts import Facts
-from squid_bot.integrase.policy import flaw_in_approval, joins_the_batch
+from squid_bot.integrase.policy import AWAITS_APPROVAL, flaw_in_approval, joins_the_batch
 from squid_bot.integrase.update_line import is_first_after
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.states import PullState
@@ -88,7 +88,9 @@ class Effects:
         if record != self._store.pulls.get(pr.number):
             with self._store.transaction():
                 self._store.pulls.put(record)
-                if (record.state, record.reason) != (before.state, before.reason) and decision.state not in _UNLOGGED:
+                # Every push awaits approval, before and after its checks, and its issue logs each step of that.
+                is_routine = decision.state in _UNLOGGED or record.reason == AWAITS_APPROVAL
+                if (record.state, record.reason) != (before.state, before.reason) and not is_routine:
                     self._store.ledger.add(record.state, pr.number, f"PR #{pr.number} {record.state}: {record.reason}")
         return record
 

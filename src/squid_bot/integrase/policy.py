@@ -18,6 +18,8 @@ from squid_bot.store.pulls import PullRecord, Refusal
 from squid_bot.store.states import IssueState, PullState
 from squid_bot.text import listing
 
+AWAITS_APPROVAL = "its latest push awaits its evidence and its review"
+
 REFUSAL_RETRY_SECONDS = 6 * HOUR  # if nothing that can be seen has changed
 PASSING_REFUSAL_SECONDS = 2 * MINUTE
 LOOK_AGAIN_SECONDS = 30  # for what ends without any sign that `poll` could notice
@@ -67,7 +69,7 @@ def flaw_in_approval(pr: PullRequest, facts: Facts) -> str | None:
     label, carried = pr.labels.get(labels.MERGE), facts.record(pr).inherits_approval
     item = facts.fleet.get(pr.number)
     if item and item.approved_head != pr.head and not (carried and item.approved_head == facts.record(pr).updated_from):
-        return "this head awaits its evidence and its review"
+        return AWAITS_APPROVAL
     if label is None:
         return f"not labelled {labels.MERGE}"
     if label.by_writer is None:

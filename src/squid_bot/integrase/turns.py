@@ -176,6 +176,9 @@ class Integrase:
         if decision.state == PullState.MERGEABILITY_UNKNOWN:
             self.unsettled.add(pr.number)
         is_on_its_way = decision.state in (*_AWAITING_THE_BATCH, *_ABOUT_TO_MERGE)  # so a merge may fail once more
+        before = facts.record(pr)
+        if decision.state == PullState.UNREVIEWED and (before.state, before.head) != (decision.state, pr.head):
+            outlook = with_changes(outlook, has_news=True)  # its review waits for this, and the ledger does not tell
         return with_changes(outlook, wrote=not isinstance(decision, Wait | NeedsFix), tentative=is_on_its_way)
 
     def _apply(self, pr: PullRequest, decision: Decision, facts: Facts) -> Decision:
