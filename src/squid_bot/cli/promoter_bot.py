@@ -1,9 +1,10 @@
 """`promoter-bot`."""
 
 import click
+from msgspec.structs import replace
 
 from squid_bot.api.operator import MOST_WORKERS, Operator
-from squid_bot.api.views import Scorecard
+from squid_bot.api.views import Bill, Scorecard
 from squid_bot.cli import status
 from squid_bot.cli.common import Group, dry_run_option, json_option, open_operator, open_repository, run
 from squid_bot.cli.output import say, say_event, say_json, say_table
@@ -12,6 +13,7 @@ from squid_bot.clock import local_time, start_of_day
 from squid_bot.fleet.daemon import Daemon
 from squid_bot.fleet.loop_locks import PROMOTER
 from squid_bot.fleet.preflight import check_ready, check_this_box
+from squid_bot.text import counted
 
 
 @click.group("promoter-bot", cls=Group)
@@ -97,20 +99,25 @@ def show_scorecard(days: int, as_json: bool) -> None:
 
 
 def _rows(card: Scorecard) -> list[tuple[str, str]]:
+    from squid_bot.report import wording  # `--help` does not need it
+
     outcomes = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in card.outcomes.items())
-    unknown = f", and {card.runs_of_unknown_cost} runs of unknown cost" * bool(card.runs_of_unknown_cost)
-    return [
+    spend = Bill(card.runs, card.spend_usd, card.runs_of_unknown_cost, card.spend_is_estimated)
+    unknown = f" ({counted(card.runs_of_unknown_cost, 'run')} of unknown cost)" * bool(card.runs_of_unknown_cost)
+    rows = [
         ("merges", str(card.merges)),
         ("runs", f"{card.runs} ({outcomes})" if outcomes else "0"),
-        ("spend", f"{'about ' * card.spend_is_estimated}${card.spend_usd:.2f}{unknown}"),
-        ("for a merged PR", "unknown" if card.usd_per_merge is None else f"${card.usd_per_merge:.2f}"),
+        ("spend", f"{spend}{unknown}"),
+        ("for a merged PR", "unknown" if card.usd_per_merge is None else str(replace(spend, usd=card.usd_per_merge))),
         ("slot use", "unknown" if card.slot_use is None else f"{card.slot_use:.0%}"),
-        *((f"idle: {cause}", f"{hours:.1f} worker-hours") for cause, hours in card.idle_hours.items()),
-        *(
-            (f"on {name}", f"{h.runs} runs, {h.agent_hours:.1f} h, ${h.spend_usd:.2f}")
-            for name, h in card.hosts.items()
-        ),
     ]
+    for cause, hours in card.idle_hours.items():
+        if round(hours, 1):
+            rows.append((f"idle: {wording.cause(cause).name}", f"{hours:.1f} worker-hours"))
+    for name, host in card.hosts.items():
+        bill = Bill(host.runs, host.spend_usd, host.runs_of_unknown_cost)
+        rows.append((f"on {name}", f"{counted(host.runs, 'run')}, {host.agent_hours:.1f} h, {bill}"))
+    return rows
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from squid_bot.api.views import Entry, IssueState, Status
 from squid_bot.cli.common import Command, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_table, title_width
 from squid_bot.clock import duration
-from squid_bot.text import one_line
+from squid_bot.text import counted, one_line
 
 MOST_ROWS = 30
 
@@ -29,7 +29,9 @@ def command(as_json: bool) -> None:
     if status.silent_since:
         say(f"The daemon has not been heard from for {duration(now - status.silent_since)}; restart it.", "red")
     _section("Setbacks", [(trouble,) for trouble in status.setbacks])
-    _section("Hosts", [(h.name, h.verdict, f"{h.running} of {h.capacity} runs", h.version) for h in status.hosts])
+    _section(
+        "Hosts", [(h.name, h.verdict, f"{h.running} of {counted(h.capacity, 'run')}", h.version) for h in status.hosts]
+    )
     _section(
         "Workers",
         [

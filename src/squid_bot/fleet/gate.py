@@ -45,7 +45,7 @@ def switched_off(now: Conditions) -> Gate | None:
     if now.stop_file:
         return Gate(Cause.STOP_FILE, f"the stop file {now.stop_file} exists", paused=True)
     if now.control.paused:
-        return Gate(Cause.PAUSED, "you paused the fleet; `promoter-bot resume` undoes that", paused=True)
+        return Gate(Cause.PAUSED, "you paused the fleet; `squid-bot resume` undoes that", paused=True)
     if now.workers == 0:
         return Gate(Cause.NO_WORKERS, "the number of workers is 0", paused=True)
     return None
@@ -84,7 +84,7 @@ def full(now: Conditions) -> Gate | None:
 
 def backlog(now: Conditions) -> Gate | None:
     if now.opens_a_pr and now.backlog >= now.settings.max_open_prs:
-        return Gate(Cause.BACKLOG, f"{counted(now.backlog, 'pull request')} await work or checks", paused=True)
+        return Gate(Cause.BACKLOG, f"work or checks are due on {counted(now.backlog, 'pull request')}", paused=True)
     return None
 
 

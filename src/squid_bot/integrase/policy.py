@@ -16,7 +16,7 @@ from squid_bot.integrase.decisions import Decision, Dequeue, Merge, Release, Upd
 from squid_bot.integrase.facts import Facts, fixes_main
 from squid_bot.store.pulls import PullRecord, Refusal
 from squid_bot.store.states import IssueState, PullState
-from squid_bot.text import listing
+from squid_bot.text import counted, listing
 
 AWAITS_APPROVAL = "its latest push awaits its evidence and its review"
 
@@ -187,7 +187,7 @@ def unreadable_main(pr: PullRequest, facts: Facts) -> Wait | None:
 
 def too_many_unverified(pr: PullRequest, facts: Facts) -> Wait | None:
     if facts.screen is None and facts.unverified_merges >= facts.settings.max_unverified_merges and not fixes_main(pr):
-        reason = f"{facts.base.name} has no result yet for its last {facts.unverified_merges} merges"
+        reason = f"{facts.base.name} has no result yet for its last {counted(facts.unverified_merges, 'merge')}"
         return Wait(PullState.MAIN_UNVERIFIED, reason, patience=2 * HOUR, moves_alone=True, common_cause="main")
     return None
 

@@ -23,7 +23,7 @@ from squid_bot.store.receipts import Receipt
 from squid_bot.store.requests import Request
 from squid_bot.store.states import IssueState, WaitsFor
 from squid_bot.store.work import IssueRecord, Run, Task
-from squid_bot.text import listing
+from squid_bot.text import counted, listing
 from squid_bot.triage.model import Digest, render
 
 if TYPE_CHECKING:
@@ -298,7 +298,7 @@ def within_fix_budget(
 ) -> Queue | Ask:
     if sum(started > now - DAY for started in item.fix_runs) < settings.max_fix_runs:
         return Queue(reason, task)
-    spent = f"{reason}, and its {settings.max_fix_runs} fix runs for the day are spent"
+    spent = f"{reason}, and it has had its {counted(settings.max_fix_runs, 'fix run')} for the day"
     return Ask(spent, task, may_approve=bool(task.feedback))
 
 

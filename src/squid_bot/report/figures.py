@@ -176,6 +176,12 @@ class Span:
         return _ratio(worked, worked + sum(self.idle_hours.values()))
 
     @property
+    def spend(self) -> float | None:
+        """Unknown when there were runs, and none said what it cost."""
+        runs = self.fleet_total("runs")
+        return None if runs and runs == self.fleet_total("runs_of_unknown_cost") else self.fleet_total("spend_usd")
+
+    @property
     def usd_per_merge(self) -> float | None:
         """Unknown when no run said what it cost."""
         priced = any(day.runs > day.runs_of_unknown_cost for day in self.fleet)

@@ -23,10 +23,11 @@ class Headline(NamedTuple):
 
 def forge_headlines(span: Span) -> list[Headline]:
     median, p90, minutes = span.wait(0.5), span.wait(0.9), span.minutes_per_merge
+    runs = "1 run" if span.runs == 1 else f"{span.runs:,} runs"
     recovered = f"{span.reruns.passed:,} on a rerun"
     return [
         Headline("Merged PRs", f"{span.merged:,}", f"{span.merged_by_fleet:,} by this fleet"),
-        Headline("Runs that passed", say.figure(span.pass_rate, say.percent), f"{span.runs:,} runs, {recovered}"),
+        Headline("Runs that passed", say.figure(span.pass_rate, say.percent), f"{runs}, {recovered}"),
         Headline("Queue wait, median", say.figure(median, say.seconds), say.interval(median, say.seconds)),
         Headline("Queue wait, p90", say.figure(p90, say.seconds), say.interval(p90, say.seconds)),
         Headline("CI for a merged PR", say.figure(minutes, say.minutes), say.interval(minutes, say.minutes)),
@@ -67,7 +68,7 @@ FORGE_ROWS = (
 FLEET_ROWS = (
     TableRow("Agent time", lambda span: span.fleet_total("agent_hours"), say.hours),
     TableRow("Slot use", lambda span: span.slot_use, say.percent),
-    TableRow("Spend", lambda span: span.fleet_total("spend_usd"), say.dollars),
+    TableRow("Spend", lambda span: span.spend, say.dollars),
     TableRow("Spend for a merged PR", lambda span: span.usd_per_merge, say.dollars),
     TableRow("Base branch was red", lambda span: span.fleet_total("main_red_hours"), say.hours),
     TableRow("Repairs of the base branch", lambda span: span.fleet_total("repairs")),

@@ -25,7 +25,7 @@ _CAUSES = {
     "box-red": IdleCause("box RED", "`box-status` names what overloads the machine."),
     "box-yellow": IdleCause("box YELLOW", "Raise `heavy_slots` if there are cores to spare, or add a machine."),
     "ramp": IdleCause("launch spacing", "Lower `ramp_seconds`."),
-    "paused": IdleCause("paused", "`promoter-bot resume` ends a pause."),
+    "paused": IdleCause("paused", "`squid-bot resume` ends a pause."),
     "stop-file": IdleCause("stop file", "Remove the stop file."),
     "failures": IdleCause("failing runs", "`squid-bot logs` shows why they failed."),
     "logged-out": IdleCause("agent logged out", "`squid-bot doctor` checks each login."),

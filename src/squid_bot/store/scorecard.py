@@ -16,6 +16,7 @@ class HostScore(Struct, frozen=True):
     runs: int
     agent_hours: float
     spend_usd: float
+    runs_of_unknown_cost: int
 
 
 class Scorecard(Struct, frozen=True):
@@ -74,7 +75,8 @@ def scorecard(store: Store, since: float, until: float) -> Scorecard:
 
 def _score_of(host: str, runs: list[dict[str, Any]]) -> HostScore:
     own = [run for run in runs if run.get("host") == host]
-    return HostScore(len(own), sum(run["seconds"] for run in own) / HOUR, round(sum(run["usd"] or 0 for run in own), 4))
+    hours, spend = sum(run["seconds"] for run in own) / HOUR, sum(run["usd"] or 0 for run in own)
+    return HostScore(len(own), hours, round(spend, 4), sum(run["usd"] is None for run in own))
 
 
 def _events(store: Store, kind: str, since: float, until: float) -> list[Event]:
