@@ -90,10 +90,11 @@ def _dropped(store: Store, since: float) -> list[EndedView]:
 
 def in_words(recap: Recap, most_of_each: int | None = None) -> list[tuple[str, list[str]]]:
     """Each section's heading and lines, for a terminal or a phone."""
+    undone = {it.pr for it in recap.undone}
     sections = {
         "Worth a look": [_merge_in_words(view) for view in recap.merged if view.look],
         "Waiting for you": [f"Question {it.id}: {one_line(it.question, 160)}" for it in recap.questions],
-        "Merged": [_merge_in_words(view) for view in recap.merged if not view.look],
+        "Merged": [_merge_in_words(view) for view in recap.merged if not view.look and view.pr not in undone],
         "Undone": [f"{_name_of(it)} {one_line(it.title, 60)}: {one_line(it.reason, 160)}" for it in recap.undone],
         "Dropped": [f"{_name_of(it)} {one_line(it.title, 60)}: {one_line(it.reason, 160)}" for it in recap.dropped],
         "Proposed": [f"Proposal {it.id}, from #{it.noticed_on}: {it.text}" for it in recap.proposals],

@@ -92,9 +92,11 @@ class StatusQueries:
                 return "it has lost its label, and is dropped unless that comes back"
             if item.not_before > now and not item.reason:
                 return f"it is tried again at {local_time(item.not_before)}"
-            return item.reason or (turn if gate.paused else waiting.get(item.issue, turn))
+            wait = turn if gate.paused else waiting.get(item.issue, turn)
+            run = "review" if item.task.kind == "review" else "fix"
+            return item.reason or (f"it needs a {run}; {wait}" if item.pr else wait)
 
-        return [Entry(item.issue, item.title, item.state, reason_of(item)) for item in items]
+        return [Entry(item.issue, item.title, item.state, reason_of(item), item.pr) for item in items]
 
     def troubles(self) -> list[Trouble]:
         setbacks = self._repository.store.setbacks.all() if self.running() else ()

@@ -100,7 +100,7 @@ class SteeringActions:
         repository, checkout, item = self._repository, self._checkout, self._repository.store.item_for(number)
         is_on_its_way = any(it.kind == "give" for it in repository.store.requests.of(item.issue)) if item else False
         if item is None or item.state != IssueState.TAKEN or item.handed is None or is_on_its_way:
-            raise Refused(f"you do not have #{number}; `squid-bot take {number}` takes it")
+            raise Refused(f"you do not have #{number}, so there is nothing to give back")
         place = self._workplaces.get(item.issue)
         folder = checkout.folder_on(place.branch) if place else None
         if folder and (changed := checkout.uncommitted(folder)):

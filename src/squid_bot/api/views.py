@@ -18,11 +18,17 @@ __all__ = ["AgentQuestion", "Cause", "Event", "Handoff", "Host", "IssueState", "
 __all__ += ["Proposal", "Receipt", "Scorecard", "WorkKind", "without_markers"]
 
 
+def state_in_words(state: str, pr: int | None) -> str:
+    """An issue that is queued for a fix or a review is not back at the start."""
+    return f"in PR #{pr}" if pr and state in (IssueState.QUEUED, IssueState.IN_PR) else state
+
+
 class Entry(Struct, frozen=True):
     number: int
     title: str
     state: str
     reason: str
+    pr: int | None = None  # of an issue
 
 
 class Worker(Struct, frozen=True):
@@ -41,7 +47,7 @@ class Paused(Struct, frozen=True):
     until: float | None
 
     def __str__(self) -> str:
-        return f"paused: {self.reason}" + (f", until {local_time(self.until)}" if self.until else "")
+        return f"launches wait: {self.reason}" + (f", until {local_time(self.until)}" if self.until else "")
 
 
 class OpenQuestion(Struct, frozen=True):

@@ -35,16 +35,17 @@ def explain(repository: Repository, status: StatusQueries, number: int) -> Expla
     entries = status.entries([item] if item and not live else queue, gate)
     issue = next((entry for entry in entries if item and entry.number == item.issue), None)
     record = next((it for it in status.pulls() if it.number == (item.pr if item else number)), None)
+    numbers = tuple({number, *filter(None, (item.pr, item.issue) if item else ())})
+    questions = [OpenQuestion.of(it) for it in repository.store.questions.open() if it.number in numbers]
     if record and (item is None or item.state == IssueState.IN_PR):
         subject, next_up = entry_of(record), _next_for_pr(record, repository.clock.now(), fleets=item is not None)
     elif item and issue:
-        subject, next_up = issue, _NEXT_FOR_ITEM[item.state].format(number=item.issue)
+        subject, next_up = issue, _next_for_item(item, is_asked=bool(questions))
     else:
         subject, next_up = _outsider(repository, status, number)
-    numbers = tuple({number, *filter(None, (item.pr, item.issue) if item else ())})
     if trouble := next((it for it in status.troubles() if it.number in numbers), None):
         next_up = str(trouble)
-    elif (live or record) and not status.running():
+    elif (live or record) and not status.running() and not _waits_for_you(repository, item, questions):
         next_up = f"start `{'squid-bot up' if item else 'integrase-bot run'}`; then {next_up}"
     return Explanation(
         number=number,
@@ -55,7 +56,7 @@ def explain(repository: Repository, status: StatusQueries, number: int) -> Expla
         issue=issue,
         pr=entry_of(record) if record else None,
         digest=record.report if record else "",
-        questions=[OpenQuestion.of(it) for it in repository.store.questions.open() if it.number in numbers],
+        questions=questions,
         events=repository.store.ledger.latest(8, about=numbers),
         bill=bill_of_issue(repository.store, item.issue) if item else Bill(),
     )
@@ -69,6 +70,21 @@ def _as_main_has_it(repository: Repository, status: StatusQueries, item: IssueRe
     history = repository.promoter.history
     is_undone = history.is_undone(merge, history.main())
     return replace(item, state=IssueState.UNDONE, reason="it was taken back by hand") if is_undone else item
+
+
+def _waits_for_you(repository: Repository, item: IssueRecord | None, questions: list[OpenQuestion]) -> bool:
+    """So that to start the fleet would change nothing."""
+    if item is None or repository.store.requests.of(item.issue):
+        return False
+    return item.state == IssueState.TAKEN or (item.state == IssueState.ASKING and bool(questions))
+
+
+def _next_for_item(item: IssueRecord, is_asked: bool) -> str:
+    if item.state == IssueState.MERGED and item.role == "undo":  # which cannot itself be undone
+        return "nothing"
+    if item.state == IssueState.ASKING and not is_asked:
+        return "your answer is acted on"
+    return _NEXT_FOR_ITEM[item.state].format(number=item.issue)
 
 
 def _next_for_pr(record: PullRecord, now: float, fleets: bool) -> str:

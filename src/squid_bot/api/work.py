@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from squid_bot.agents.catalog import flaw_in_name
-from squid_bot.api.views import CheckView, CommentView, IssueView, MergedPullView, Proposal, PullView, Receipt
+from squid_bot.api.views import (
+    CheckView,
+    CommentView,
+    IssueView,
+    MergedPullView,
+    Proposal,
+    PullView,
+    Receipt,
+    state_in_words,
+)
 from squid_bot.errors import NotFound, Refused, UsageError
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge import labels
@@ -97,7 +106,7 @@ class Issues:
         if question := live.get(Subject(Kind.ISSUE, number).topic) or live.get(topic_of(number)):
             store.questions.answer(question.id, RETRY.key)
         elif item and item.live and item.unlabelled_at is None:
-            raise Refused(f"#{number} is already {item.state.replace('_', ' ')}; see `squid-bot why {number}`")
+            raise Refused(f"#{number} is already {state_in_words(item.state, item.pr)}; see `squid-bot why {number}`")
         else:
             forge.remove_label(number, self._tiers[-1])
             forge.add_label(number, self._tiers[-1])

@@ -4,7 +4,7 @@ from textwrap import indent
 
 import click
 
-from squid_bot.api.views import OpenQuestion
+from squid_bot.api.views import Explanation, OpenQuestion, state_in_words
 from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_operator
 from squid_bot.cli.output import say, say_event, say_json, say_table
 from squid_bot.text import counted, one_line
@@ -55,7 +55,7 @@ def why_command(number: int, as_json: bool) -> None:
         say_json(why)
         return
     say(f"#{why.number} {one_line(why.title)}", bold=True)
-    say(f"{why.state}: {why.reason}")
+    say(_standing(why))
     say(f"next: {why.next}")
     if why.bill.runs:
         cost = f", for {why.bill}" if why.bill.usd or why.bill.runs_of_unknown_cost else ""
@@ -69,3 +69,11 @@ def why_command(number: int, as_json: bool) -> None:
         say("\nLatest events", bold=True)
     for event in why.events:
         say_event(event, "  %b %d %H:%M:%S")
+
+
+def _standing(why: Explanation) -> str:
+    if why.reason.startswith("merged as ") or why.reason == f"it is {why.state}":  # which say the state already
+        return why.reason
+    is_about_the_issue = why.issue is not None and (why.issue.state, why.issue.reason) == (why.state, why.reason)
+    pr = why.issue.pr if why.issue and is_about_the_issue else None
+    return f"{state_in_words(why.state, pr)}: {why.reason}"

@@ -2,7 +2,7 @@
 
 import click
 
-from squid_bot.api.views import Entry, IssueState, Status
+from squid_bot.api.views import Entry, IssueState, Status, state_in_words
 from squid_bot.cli.common import Command, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_table, title_width
 from squid_bot.clock import duration
@@ -55,7 +55,8 @@ def say_work(status: Status, with_the_queue: bool = True) -> None:
 def say_entries(heading: str, entries: list[Entry]) -> None:
     width = title_width()
     _section(
-        heading, [(f"#{entry.number}", entry.state, one_line(entry.title, width), entry.reason) for entry in entries]
+        heading,
+        [(f"#{it.number}", state_in_words(it.state, it.pr), one_line(it.title, width), it.reason) for it in entries],
     )
 
 

@@ -1,13 +1,13 @@
 """The commands about issues and pull requests: `issue`, `pr` and `logs`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 import click
 from msgspec.structs import asdict
 
 from squid_bot.api.runs import heading
-from squid_bot.api.views import CommentView, IssueState, IssueView, PullView, Run, without_markers
+from squid_bot.api.views import CommentView, IssueState, IssueView, PullView, Run, state_in_words, without_markers
 from squid_bot.cli.common import NUMBER, Command, Group, Text, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_patch, say_table
 from squid_bot.clock import local_time
@@ -103,11 +103,20 @@ def list_issues(closed_too: bool, as_json: bool) -> None:
     if as_json:
         say_json(issues)
     else:
-        say_table((f"#{issue.number}", _progress(issue), issue.title, ", ".join(issue.labels)) for issue in issues)
+        rows = [(f"#{issue.number}", _progress(issue), issue.title, ", ".join(issue.labels)) for issue in issues]
+        _say_list(rows, "No issues." if closed_too else "No open issues.")
+
+
+def _say_list(rows: Sequence[Sequence[object]], if_empty: str) -> None:
+    say_table(rows)
+    if not rows:
+        click.echo(if_empty, err=True)  # so that a pipe gets nothing but rows
 
 
 def _progress(issue: IssueView) -> str:
-    return "closed" if (issue.state, issue.progress) == ("closed", "unqueued") else issue.progress
+    if (issue.state, issue.progress) == ("closed", "unqueued"):
+        return "closed"
+    return state_in_words(issue.progress, issue.pr)
 
 
 @issue_command.command("show")
@@ -170,11 +179,13 @@ def list_prs(merged: bool, as_json: bool) -> None:
         say_json(pulls.merged(MOST_MERGED) if merged else pulls.open())
     elif merged:
         listed = pulls.merged(MOST_MERGED)
-        say_table(
-            (f"#{pr.number}", "undone" if pr.undone else pr.state, local_time(pr.merged_at), pr.title) for pr in listed
-        )
+        rows = [
+            (f"#{it.number}", "undone" if it.undone else it.state, local_time(it.merged_at), it.title) for it in listed
+        ]
+        _say_list(rows, "No merged pull requests.")
     else:
-        say_table((f"#{pr.number}", _state(pr), pr.title, ", ".join(pr.labels)) for pr in pulls.open())
+        rows = [(f"#{pr.number}", _state(pr), pr.title, ", ".join(pr.labels)) for pr in pulls.open()]
+        _say_list(rows, "No open pull requests.")
 
 
 @pr_command.command("show")

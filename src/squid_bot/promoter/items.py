@@ -66,9 +66,8 @@ class Items:
         item = replace(item, notes=(*item.notes, within(step.note, 4000))) if step.note else item
         not_before = self._clock.now() + step.delay
         when = f", to go on in {duration(step.delay)}" if step.delay else ""
-        self.move(
-            item, "requeued", f"queued{when}: {step.reason}", state=IssueState.QUEUED, reason="", not_before=not_before
-        )
+        message = f"{'waits for an agent' if item.pr else 'queued'}{when}: {step.reason}"
+        self.move(item, "requeued", message, state=IssueState.QUEUED, reason="", not_before=not_before)
 
     def await_checks(self, item: IssueRecord, event: str, message: str) -> IssueRecord:
         return self.move(item, event, message, state=IssueState.IN_PR, reason=f"PR #{item.pr} is open", setbacks=0)
@@ -202,7 +201,8 @@ class Items:
                 is_a_merge = item.pr is not None and item.role != "undo"
                 event, message = MERGED if is_a_merge else "issue-done", f"done: {reason}"
             else:
-                kept = f"; its work is in the fleet's clone, under refs/squid/work/issue-{item.issue}" * bool(item.run)
+                has_work = any(run.tree != run.start.tree for run in self._store.runs.on(str(item.issue)))
+                kept = f"; its work is in the fleet's clone, under refs/squid/work/issue-{item.issue}" * has_work
                 event, message = f"issue-{state}", f"{state}: {reason}{kept}"
             self.move(item, event, message, state=state, reason=reason, ended_at=self._clock.now(), steering=())
 
