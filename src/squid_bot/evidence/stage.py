@@ -103,7 +103,7 @@ class Stage:
         if item.role == "repair":  # what broke main may be no test's matter, and the checks show the repair
             return "chore", "as a repair of the base branch is"
         if not agent_named(item.author or self._config.agent_names[0], self._config).is_model:
-            return "chore", "as a command's work is"
+            return "chore", "as its agent is a plain command"
         return kind_by_its_files(edit), "going by its files"
 
     def advance(self, plan: Plan) -> Receipt | None:

@@ -14,7 +14,7 @@ from squid_bot.files import NO_ROOM_ERRORS
 from squid_bot.forge.protocol import Rationed
 from squid_bot.redaction import redact
 from squid_bot.store.database import UnreadableRecord, Unusable
-from squid_bot.store.questions import DROP, Choice
+from squid_bot.store.questions import DROP, DROP_UNPUSHED, Choice
 from squid_bot.store.store import Store
 from squid_bot.store.subjects import Kind, Setback, Subject
 from squid_bot.text import one_line, printable
@@ -112,9 +112,10 @@ class Setbacks:
         woken = []
         for topic, question in self._store.questions.live().items():
             subject = Subject.of_topic(topic)
-            if subject is None or question.answer is None or (question.answer == DROP and subject not in self._asked):
+            is_a_drop = question.is_answered_with_a_drop
+            if subject is None or question.answer is None or (is_a_drop and subject not in self._asked):
                 continue
-            if question.answer != DROP:
+            if not is_a_drop:
                 self._store.questions.mark_applied(question, question.answer.effect)
             if question.answer != NOTED and (setback := self._all.get(subject)):
                 for alike in [it for it in list(self._all.values()) if _cause(it) == _cause(setback)]:
@@ -131,7 +132,9 @@ class Setbacks:
                 self._ask(setback, f"has failed for {duration(OUTAGE_PATIENCE_SECONDS)}. Can you look?", (NOTED,))
         elif setback.faults >= (SERVICE_FAULTS_BEFORE_ASKING if is_service else FAULTS_BEFORE_ASKING):
             if subject.kind == Kind.ISSUE and not isinstance(fault, UnreadableRecord):
-                self._ask(setback, "is stuck. Try again, or drop it?", (RETRY, DROP))
+                item = self._store.items.get(subject.number)
+                drop = DROP if item and item.pr else DROP_UNPUSHED
+                self._ask(setback, "is stuck. Try again, or drop it?", (RETRY, drop))
             else:
                 self._ask(setback, "keeps failing. Can you look?", (RETRY,))
 

@@ -51,7 +51,7 @@ def draft(pr: PullRequest, facts: Facts) -> Decision | None:
     if any(check.state == "success" for check in pr.checks.checks):
         return Release("its cheap checks passed")
     if any(run.event != DISPATCH_EVENT for run in pr.checks.runs):
-        return Release("no check runs on drafts")
+        return Release("it is marked ready, as no check runs on drafts")
     until = facts.record(pr).head_seen_at + QUIET_DRAFT_SECONDS
     if facts.now < until:
         return Wait(PullState.CHECKING, "waiting for its first check to report", HOUR, moves_alone=True, until=until)

@@ -27,7 +27,7 @@ from squid_bot.integrase.screening import Screener
 from squid_bot.integrase.second_tries import SecondTries, SecondTry
 from squid_bot.integrase.update_line import line_of
 from squid_bot.store.pulls import MainRecord, PullRecord
-from squid_bot.store.questions import APPROVAL, DROP
+from squid_bot.store.questions import APPROVAL
 from squid_bot.store.right_of_way import merges_held_back
 from squid_bot.store.states import PullState
 from squid_bot.store.store import LIVE, Store
@@ -149,7 +149,7 @@ class PullObserver:
     def _objection_to_its_issue(self, item: IssueRecord, pr: PullRequest) -> str | None:
         questions = (it for it in self._store.questions.live().values() if it.number == item.issue)
         about_setback = Subject(Kind.ISSUE, item.issue).topic  # where to try again is no objection
-        answers = (it.answer for it in questions if it.topic != about_setback or it.answer == DROP)
+        answers = (it.answer for it in questions if it.topic != about_setback or it.is_answered_with_a_drop)
         if refusal := next((answer for answer in answers if answer and answer.key != APPROVAL), None):
             return f"you answered “{refusal.label}”"
         if self._store.requests.of(item.issue):

@@ -123,10 +123,10 @@ def _review(item: IssueRecord, run: Run, settings: PromoterSettings, now: float)
     verdicts = {verdict.lower() for verdict in _VERDICT.findall(run.message)}
     if len(verdicts) != 1:  # two different ones are no verdict either
         return _unfinished(item, run, run.task, "its review has no clear verdict")
-    reasons = _VERDICT.sub("", run.message).strip() or "The reviewer gave no reasons."
+    reasons = _VERDICT.sub("", run.message).strip()
     if "approve" in verdicts:
-        return Reviewed(f"{run.agent} approves PR #{item.pr}: {one_line(reasons, 120)}")
-    fix = Task("fix", feedback=reasons)
+        return Reviewed(f"{run.agent} approves PR #{item.pr}" + f": {one_line(reasons, 120)}" * bool(reasons))
+    fix = Task("fix", feedback=reasons or "The reviewer gave no reasons.")
     if "ask" in verdicts:
         return Ask("its reviewer leaves the decision to you", fix, may_approve=True)
     return within_fix_budget(item, fix, f"its reviewer sent PR #{item.pr} back", settings, now)

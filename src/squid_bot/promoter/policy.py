@@ -149,7 +149,7 @@ def _about_parts(seen: IssueFacts, settings: PromoterSettings) -> Decision:
         reason = f"{listing(f'#{number}' for number in parts.lost)} ended without being merged"
         return Stay(reason) if is_asking and reason == item.reason else Ask(reason, item.task)
     if not parts.waiting:
-        return decisions.Finish("its parts are done")
+        return decisions.Finish("no part of it remains")
     reason = "waits for " + listing((f"#{number}" for number in parts.waiting), len(parts.waiting))
     return decisions.AwaitParts(reason) if is_asking else Stay(reason)
 
@@ -329,7 +329,7 @@ def _review(seen: IssueFacts, pr: PullRequest) -> Decision:
     reviewed = item.reviewed_head == pr.head
     if not seen.protected and (seen.review == "checks" or (reviewed and seen.review == "agent")):
         return decisions.Approve(
-            *("its review passed", seen.reviewer) if reviewed else ("green checks are enough", "checks")
+            *("its review passed", seen.reviewer) if reviewed else ("it needs only green checks", "checks")
         )
     if wait := _checks_first(seen, pr):
         return wait

@@ -11,7 +11,7 @@ from squid_bot.git.objects import Size
 from squid_bot.promoter.decisions import Ask
 from squid_bot.promoter.policy import CLOSE, GO_AHEAD, SENT_BACK
 from squid_bot.redaction import redact
-from squid_bot.store.questions import APPROVAL, DROP, GO_ON, OPTION, Choice
+from squid_bot.store.questions import APPROVAL, DROP, DROP_UNPUSHED, GO_ON, OPTION, Choice
 from squid_bot.store.receipts import Receipt
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import counted, listing, one_line, within
@@ -24,7 +24,6 @@ SEND_BACK = Choice("retry", "Send back", "give the agent another run, with your 
 APPROVE_PLAN = Choice(APPROVAL, "Approve", "queue these parts as issues")
 RETRY_PARTS = Choice("retry", "Try again", "queue those parts again")
 SKIP_PARTS = Choice("skip", "Go on without", "count those parts as done")
-DROP_UNPUSHED = Choice(DROP.key, DROP.label, "keep any work, and unqueue the issue")
 DROP_PARTS = Choice(DROP.key, DROP.label, "unqueue the issue, and close the parts that have not merged")
 
 

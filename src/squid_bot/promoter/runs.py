@@ -97,7 +97,7 @@ class Runs:
             return
         with self.store.transaction():
             run = self.store.runs.put(replace(run, id=self._unused_id()))
-            message = f"run {run.id} started: {doing}" + ("" if item.pr else f" for “{one_line(item.title, 80)}”")
+            message = f"run {run.id} started: {doing}" + ("" if item.pr else f", on “{one_line(item.title, 80)}”")
             item = self.items.move(item, "launched", message, state=IssueState.RUNNING, run=run.id, reason=doing)
         self.start(item, papers)
 

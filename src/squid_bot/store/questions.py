@@ -28,6 +28,7 @@ OPTION = "option-"
 GO_ON = Choice("retry", "Go on", "let the agent go on, with your note or else its own judgement")
 OWN_WORDS = Choice(f"{OPTION}own", "In my own words", "pass your words on")
 DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
+DROP_UNPUSHED = Choice(DROP.key, DROP.label, "keep any work, and unqueue the issue")
 APPROVAL = "approve"  # the key of the one choice that lets a pull request merge
 FOR_THE_RECORD = "record:"  # topics that no loop acts on, so an answer closes them
 
