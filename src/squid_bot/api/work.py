@@ -119,7 +119,8 @@ class Issues:
         own = (issue.number, issue.title, without_markers(issue.body), issue.state, issue.author, issue.url)
         parentage = self._repository.store.parentage.get(issue.number)
         parent, parts = parentage.parent if parentage else None, list(item.parts) if item else []
-        return IssueView(*own, list(issue.labels), progress, item.pr if item else None, parent, parts)
+        pr = item.pr if item and progress == item.state else None  # one that is queued afresh has none yet
+        return IssueView(*own, list(issue.labels), progress, pr, parent, parts)
 
 
 def _comments_on(repository: Repository, number: int) -> list[CommentView]:
