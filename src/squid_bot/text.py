@@ -55,6 +55,10 @@ def listing(names: Iterable[str], limit: int = 5) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 
+def first_lines(lines: list[str], count: int) -> list[str]:
+    return lines if len(lines) <= count else [*lines[:count], f"and {len(lines) - count} more"]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 

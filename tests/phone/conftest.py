@@ -36,6 +36,7 @@ class Phone:
     def read(self, after=0):
         """What arrives once that many seconds have passed."""
         self.clock.sleep(after)
+        self.channel.errands.run()
         self.channel.questions.follow()
         self.channel.raise_alerts()
         envelopes = self.channel.outbox.due("phone")

@@ -8,8 +8,10 @@ import pytest
 
 from squid_bot.clock import DAY, HOUR, MINUTE
 from squid_bot.errors import Refused
+from squid_bot.phone.ntfy import MESSAGE_BYTES
 from squid_bot.phone.programs import output_of
 from squid_bot.store.launching import AgentStanding, Gate
+from squid_bot.store.merges import Proposal
 from squid_bot.store.pulls import MainRecord
 from squid_bot.store.questions import DROP
 from squid_bot.store.work import IssueRecord
@@ -128,6 +130,11 @@ def test_the_digest_gives_each_figure_with_its_change(repo, connect):
     phone.clock.sleep(DAY)
 
     assert digests.compose().text().splitlines() == [
+        "Merged nothing for at least $1.50. Answer 1.",
+        "",
+        "Waiting for you",
+        "• Question 1: Drop it?",
+        "",
         "In the last 24 h:",
         "Merges: 1 (+1); 1 unproven",
         "Spend in USD: 1.5 (+1.5); 1 run of unknown cost",
@@ -139,3 +146,19 @@ def test_the_digest_gives_each_figure_with_its_change(repo, connect):
         "words: unknown; it printed 'nan', not a number",
         "missing: unknown; no-such-program: No such file or directory",
     ]
+
+
+@pytest.mark.parametrize(("words", "counters"), [("plain", 1), ("🦑" * 200, 1), ('"' * 200, 1), ("🦑" * 200, 60)])
+def test_a_long_digest_loses_entries_of_its_lists_and_keeps_its_end(connect, words, counters):
+    failing = "".join(f"broken{n} = ['no-such-program-{'x' * 60}']\n" for n in range(counters))
+    phone = connect(f"[comms.counters]\n{failing}last = 'echo 7'")
+    for number in range(1, 200):
+        phone.store.questions.ask(f"promoter:{number}", words, (DROP,))
+        phone.store.proposals.put(Proposal(number, words, 1, 0))
+    phone.channel.digests.send(phone.channel.digests.compose())
+
+    (letter,) = (envelope.letter for envelope in phone.channel.outbox.waiting())
+    assert letter.title == "Merged nothing. Answer 199. (my project)"
+    assert letter.message.startswith("Merged nothing. Answer 199.\n\nWaiting for you\n• Question 1: ")
+    assert ("Proposal 1," in letter.message, " more\n" in letter.message) == (True, True)
+    assert (letter.message.endswith("\nlast: 7"), len(letter.message.encode()) <= MESSAGE_BYTES) == (True, True)

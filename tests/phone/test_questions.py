@@ -4,6 +4,7 @@ import pytest
 
 from squid_bot.clock import HOUR
 from squid_bot.errors import ServiceError
+from squid_bot.promoter.policy import CLOSE
 from squid_bot.promoter.questions import APPROVE, PAUSE, RETRY, SEND_BACK
 from squid_bot.store.questions import DROP, GO_ON, Choice
 
@@ -26,6 +27,14 @@ def test_a_question_says_what_each_button_does_and_keeps_its_context_short_and_f
     assert [button.label for button in letter.buttons] == ["Try again", "Drop", "Pause"]
     assert all(f"{choice.label}: {choice.effect}" in letter.message for choice in STUCK)
     assert (len(letter.message) < 1500, "ghp_" in letter.message) == (True, False)
+
+
+def test_pause_gives_its_button_up_to_a_fourth_choice(phone):
+    letter = ask(phone, (*STUCK, CLOSE))
+    assert [button.label for button in letter.buttons] == ["Try again", "Drop", "Close it"]
+    assert letter.message.endswith("Or type 1 retry, or 1 pause")
+    phone.tap(letter, "Close it")
+    assert question(phone).answer == CLOSE
 
 
 def test_a_tap_is_stored_with_its_promise_and_acknowledged_after_it_took_effect(phone):

@@ -92,6 +92,7 @@ def exchange(channel, after=2 * MINUTE):
     """One round of the channel's steps, once any pause has passed."""
     channel.operator.clock.skip(after)
     channel.catch_up()
+    channel.errands.run()
     channel.questions.follow()
     channel.raise_alerts()
     channel.send_to_phone()
@@ -390,6 +391,16 @@ def test_a_letter_that_the_server_refuses_does_not_hold_up_the_next(server, chan
     assert (server.titles(), len(channel.outbox.waiting())) == (["Commands"], 1)
 
 
+def test_only_the_owner_can_steer_and_a_single_round_does_it(repo, server):
+    repo.queue("true")
+    repo.run("run", "--once", program="comms-bot", check=True)
+    for token in (server.tokens.box, server.tokens.button):
+        assert server.post(COMMANDS, "steer 1 Not from the owner", token).status_code == 403
+    server.type("steer 1 Keep the CSV header")
+    eventually(lambda: (repo.run("run", "--once", program="comms-bot", check=True), server.titles())[1])
+    assert [request.text for request in repo.project().store.requests.all()] == ["Keep the CSV header"]
+
+
 def test_setup_keeps_its_secrets_private_and_replaces_them_only_when_forced(repo, server):
     files = [server.paths.token, server.paths.button_token, *server.paths.server_dir.iterdir()]
     assert {stat.S_IMODE(os.stat(path).st_mode) for path in files} == {0o600}
@@ -402,7 +413,7 @@ def test_setup_keeps_its_secrets_private_and_replaces_them_only_when_forced(repo
     server.restart()
     assert server.post(ANSWERS, "x", old.button).status_code == 401
     repo.run("digest", "--send", program="comms-bot", check=True)
-    assert server.titles() == ["Digest of my project"]
+    assert server.titles() == ["Merged nothing. (my project)"]
 
 
 def test_a_forced_setup_that_fails_keeps_the_old_secrets(repo, server):

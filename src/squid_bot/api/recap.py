@@ -11,7 +11,7 @@ from squid_bot.store.merges import Merge
 from squid_bot.store.scorecard import RUN_ENDED
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
-from squid_bot.text import counted, one_line
+from squid_bot.text import counted, first_lines, one_line
 
 
 def recap(repository: Repository, since: float) -> Recap:
@@ -92,25 +92,21 @@ def in_words(recap: Recap, most_of_each: int | None = None) -> list[tuple[str, l
     """Each section's heading and lines, for a terminal or a phone."""
     undone = {it.pr for it in recap.undone}
     sections = {
-        "Worth a look": [_merge_in_words(view) for view in recap.merged if view.look],
+        "Worth a look": [merge_in_words(view) for view in recap.merged if view.look],
         "Waiting for you": [f"Question {it.id}: {one_line(it.question, 160)}" for it in recap.questions],
-        "Merged": [_merge_in_words(view) for view in recap.merged if not view.look and view.pr not in undone],
+        "Merged": [merge_in_words(view) for view in recap.merged if not view.look and view.pr not in undone],
         "Undone": [f"{_name_of(it)} {one_line(it.title, 60)}: {one_line(it.reason, 160)}" for it in recap.undone],
         "Dropped": [f"{_name_of(it)} {one_line(it.title, 60)}: {one_line(it.reason, 160)}" for it in recap.dropped],
         "Proposed": [f"Proposal {it.id}, from #{it.noticed_on}: {it.text}" for it in recap.proposals],
     }
-    return [(heading, _first(lines, most_of_each or len(lines))) for heading, lines in sections.items() if lines]
-
-
-def _first(lines: list[str], count: int) -> list[str]:
-    return lines if len(lines) <= count else [*lines[:count], f"and {len(lines) - count} more"]
+    return [(heading, first_lines(lines, most_of_each or len(lines))) for heading, lines in sections.items() if lines]
 
 
 def _name_of(ended: EndedView) -> str:
     return f"#{ended.issue}" if ended.issue else f"PR #{ended.pr}"
 
 
-def _merge_in_words(view: MergeView) -> str:
+def merge_in_words(view: MergeView) -> str:
     size = f"{counted(view.files, 'file')}, +{view.added} -{view.removed}" if view.files is not None else ""
     cost = "cost unknown" if view.usd is None else f"${view.usd:.2f}" * bool(view.usd)
     facts = ", ".join(filter(None, [f"PR #{view.pr}", size, cost]))

@@ -1,6 +1,7 @@
 """Steering an issue: a note for its agent, a look at the edit so far, and taking the work over."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -16,6 +17,7 @@ from squid_bot.forge import labels
 from squid_bot.forge.model import Comment, Reading
 from squid_bot.forge.remarks import command_in, note_in
 from squid_bot.git.checkout import Checkout
+from squid_bot.git.objects import Size
 from squid_bot.store.states import IssueState
 from squid_bot.store.table import Table
 from squid_bot.store.work import Handed, IssueRecord
@@ -43,13 +45,16 @@ class SteeringActions:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
 
-    def steer(self, number: int, note: str) -> str:
-        """Returns what will come of it."""
+    def steer(self, number: int, note: str, record: Callable[[str], object] = str) -> str:
+        """Returns what will come of it. `record` is told the same, in the transaction that stores the note."""
         issue, item = self._in_hand(number)
-        self._repository.store.requests.add(issue, "steer", note)
-        self._repository.store.database.after_commit(self._repository.bell.ring)
         promise = _what_a_note_does(item)
-        return promise if self._is_up else f"{promise} That happens when `squid-bot up` runs."
+        promise = promise if self._is_up else f"{promise} That happens when `squid-bot up` runs."
+        with self._repository.store.transaction():
+            self._repository.store.requests.add(issue, "steer", note)
+            record(promise)
+        self._repository.store.database.after_commit(self._repository.bell.ring)
+        return promise
 
     def fate_of_a_comment(self, number: int, text: str) -> str:
         """What will come of one that the owner has just written."""
@@ -78,6 +83,9 @@ class SteeringActions:
         now = repository.runner.checkpoint(run) if run.ended_at is None and not run.host else None
         tree = now.tree if now else run.tree or run.watch.tree or run.task.tree or run.start.tree
         return os.fsencode(repository.clone.diff_between(run.start.base, tree))
+
+    def size_of_diff(self, number: int) -> Size:
+        return self._repository.clone.size_of_patch(os.fsdecode(self.diff(number)))
 
     def take(self, number: int, folder: Path | None = None) -> Workplace:
         """Waits until any run has ended. Taking it again says where it is."""

@@ -11,9 +11,31 @@ from squid_bot.forge.references import dependencies_in
 from squid_bot.store.merges import Merge
 from squid_bot.store.states import IssueState
 from squid_bot.store.work import IssueRecord
-from squid_bot.text import listing, one_line
+from squid_bot.text import first_lines, listing, one_line
 
 MOST_LATER_COMMITS = 500
+
+
+def in_words(number: int, plan: UndoPlan, most_of_each: int | None = None) -> str:
+    """What the owner reads before they decide."""
+    if plan.was_done:
+        return f"#{number} was already undone {plan.was_done}."
+    lines = []
+    for heading, entries in (("Later changes that build on it", plan.built_on), ("To be taken back", plan.merges)):
+        if entries:
+            lines += [heading, *(f"  {entry}" for entry in first_lines(entries, most_of_each or len(entries)))]
+    if plan.conflicts:
+        lines.append(f"The revert conflicts in {listing(plan.conflicts)}, so an agent will finish it.")
+    return "\n".join(lines)
+
+
+def promise(number: int, before: UndoPlan, asked: UndoPlan) -> str:
+    """What to tell the owner who has just asked for it."""
+    if asked.was_done:
+        return in_words(number, asked)
+    queued = "Queued" if before.issue is None else "It is already queued"
+    reopening = f" Then #{asked.reopens} reopens, without being launched." * bool(asked.reopens)
+    return f"{queued} as #{asked.issue}, which merges once it has been checked.{reopening}"
 
 
 class UndoActions:

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import click
 
-from squid_bot.api.views import UndoPlan
 from squid_bot.cli.common import NUMBER, Command, Text, dry_run_option, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_patch
-from squid_bot.text import listing
 
 
 @click.command("steer", cls=Command)
@@ -64,27 +62,15 @@ def give_command(number: int) -> None:
 @json_option
 def undo_command(number: int, reason: str, dry_run: bool, as_json: bool) -> None:
     """Take a merge back. The revert is a pull request that is checked like any other."""
+    from squid_bot.api.undo import in_words, promise  # slow to import, and `--help` does not need it
+
     undo = open_operator().undo
     plan = undo.plan(number)
     if not as_json:
-        _say_plan(number, plan)
+        say(in_words(number, plan))
     if not (dry_run or plan.was_done):
-        was_asked_for, plan = plan.issue is not None, undo.ask_for(number, reason)
+        before, plan = plan, undo.ask_for(number, reason)
         if not as_json:
-            reopening = f" Then #{plan.reopens} reopens, without being launched." * bool(plan.reopens)
-            queued = "It is already queued" if was_asked_for else "Queued"
-            say(f"{queued} as #{plan.issue}, which merges once it has been checked.{reopening}")
+            say(promise(number, before, plan))
     if as_json:
         say_json(plan)
-
-
-def _say_plan(number: int, plan: UndoPlan) -> None:
-    if plan.was_done:
-        say(f"#{number} was already undone {plan.was_done}.")
-        return
-    for heading, lines in (("Later changes that build on it", plan.built_on), ("To be taken back", plan.merges)):
-        if lines:
-            say(heading, bold=True)
-            say("\n".join(f"  {line}" for line in lines))
-    if plan.conflicts:
-        say(f"The revert conflicts in {listing(plan.conflicts)}, so an agent will finish it.")

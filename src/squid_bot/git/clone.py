@@ -221,7 +221,8 @@ class Clone(Objects):
         return self.diff_between(f"{base}...{head}")
 
     def diff_between(self, *revisions: str) -> str:
-        return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", *revisions)
+        prefixes = ("--src-prefix=a/", "--dst-prefix=b/")  # whatever the owner's settings, so that it reads as a patch
+        return self.git("diff", "--no-ext-diff", "--no-textconv", "--no-color", *prefixes, *revisions)
 
     def _merge(self, ours: str, theirs: str, attributes_from: str | None = None) -> Merged:
         """Merges in memory, as the owner's git would with `ours` checked out. No branch or worktree is touched."""

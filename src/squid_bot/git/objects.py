@@ -45,6 +45,12 @@ class Size(NamedTuple):
     added: int  # lines
     removed: int
 
+    @classmethod
+    def of(cls, numstat: list[str]) -> "Size":
+        rows = [line.split("\t", 2) for line in numstat]
+        added, removed = (sum(int(row[column]) for row in rows if row[column] != "-") for column in (0, 1))
+        return cls(tuple(clean(row[2]) for row in rows), added, removed)
+
     def __str__(self) -> str:
         return f"{counted(len(self.paths), 'file')}, +{self.added} -{self.removed}"
 
@@ -179,10 +185,12 @@ class Objects(ABC):
         return [clean(change.path) for change in self.changes(before, after)]
 
     def size_of_change(self, before: str, after: str) -> Size:
-        lines = self.git.entries("diff-tree", "-r", "-z", "--numstat", "--no-renames", before, after)
-        rows = [line.split("\t", 2) for line in lines]
-        added, removed = (sum(int(row[column]) for row in rows if row[column] != "-") for column in (0, 1))
-        return Size(tuple(clean(row[2]) for row in rows), added, removed)
+        return Size.of(self.git.entries("diff-tree", "-r", "-z", "--numstat", "--no-renames", before, after))
+
+    def size_of_patch(self, patch: str) -> Size:
+        """It is only counted, never applied."""
+        counts = self.git("apply", "--numstat", "-z", "--whitespace=nowarn", stdin=f"{patch}\n") if patch else ""
+        return Size.of(list(filter(None, counts.split("\0"))))
 
     def read(self, commit: str, path: str) -> str | None:
         """The text of a file, through any symbolic links."""

@@ -1,4 +1,4 @@
-"""What the owner can type. Every reply comes from the store, so none waits for a pass or for the forge."""
+"""What the owner can type. The replies here come from the store, so none waits for a pass or for the forge."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from squid_bot.api.views import Cause, IssueState, Overview, PullState
 from squid_bot.clock import HOUR, duration
 from squid_bot.config.source import whole_number
 from squid_bot.errors import Refused
+from squid_bot.phone.errands import Errands, errand_in
 from squid_bot.phone.letters import REPLY, Letter, LetterQueue
 from squid_bot.phone.ntfy import Message
 from squid_bot.phone.questions import PhoneQuestions
@@ -19,25 +20,36 @@ HELP = """status: the fleet now
 owner: what waits on you
 pause, resume: stop and start launches
 workers N: how many run at once
+recap: the last 24 hours
+why N, diff N: where it stands; its files
+steer N TEXT: tell its agent something
+undo N: take a merge back, once you confirm
+accept ID, decline ID: a proposal
 To answer question 3: “3 retry”, or “3 retry: a note”"""
 _ANSWER = re.compile(r"\s*(?:answer|question|q)?\s*([0-9]{1,9})[\s.:,]+(\S.*)", re.IGNORECASE | re.DOTALL)
 _SWITCHES = ("pause", "resume", "workers")
 
 
 class Commands:
-    def __init__(self, operator: Operator, outbox: LetterQueue, questions: PhoneQuestions) -> None:
+    def __init__(self, operator: Operator, outbox: LetterQueue, questions: PhoneQuestions, errands: Errands) -> None:
         self._operator = operator
         self._outbox = outbox
         self._questions = questions
+        self._errands = errands
 
     def obey(self, message: Message) -> None:
         if answer := _ANSWER.fullmatch(message.message):
             self._questions.answer(int(answer[1]), answer[2])
             return
         words, age = plain(message.message).split(), self._operator.clock.now() - message.time
-        if words and words[0] in _SWITCHES and age > STALE_SECONDS:
+        errand = errand_in(message.message)
+        goes_stale = errand.goes_stale if errand else bool(words) and words[0] in _SWITCHES
+        if goes_stale and age > STALE_SECONDS:
             raise Refused(f"`{words[0]}` was sent {duration(age)} ago, while nothing listened; send it again")
-        self._outbox.post(Letter(REPLY, *self._carry_out(words)))
+        if errand:
+            self._errands.add(errand)
+        else:
+            self._outbox.post(Letter(REPLY, *self._carry_out(words)))
 
     def _carry_out(self, words: list[str]) -> tuple[str, str]:
         """The reply's title and text."""

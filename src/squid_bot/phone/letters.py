@@ -19,6 +19,7 @@ from squid_bot.text import counted, printable
 Route = Literal["phone", "hook"]
 QUIET, NORMAL, LOUD = 2, 3, 4  # ntfy's priorities
 REPLY = "reply"  # the kind that is for the phone alone
+REFUSAL = "Nothing was changed"  # a reply's title
 GIVE_UP_SECONDS = 7 * DAY
 
 SERVER_TROUBLE = "ntfy"

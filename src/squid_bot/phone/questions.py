@@ -150,10 +150,11 @@ def _asking(question: Question, sent: _Sent) -> Letter:
         promises,
         f"Or type {question.id} {example}",
     )
-    if typed_only := question.choices[MOST_BUTTONS:]:
-        parts = (*parts[:-1], f"{parts[-1]}, or {question.id} {typed_only[-1].key}")
-    pairs = zip(question.choices, sent.nonces, strict=True)
-    buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs)[:MOST_BUTTONS]
+    pairs = list(zip(question.choices, sent.nonces, strict=True))
+    if len(pairs) > MOST_BUTTONS:
+        pairs.sort(key=lambda pair: pair[0].key == PAUSE)  # it gives way first, as it settles nothing
+        parts = (*parts[:-1], f"{parts[-1]}, or {question.id} {pairs[-1][0].key}")
+    buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs[:MOST_BUTTONS])
     title = one_line(heading, TITLE_CHARACTERS)
     return Letter("question", title, "\n\n".join(filter(None, parts)), LOUD, _thread(question), buttons)
 

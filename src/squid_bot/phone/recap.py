@@ -1,19 +1,28 @@
-"""The morning digest: what happened since the last one, each figure with its change."""
+"""The morning digest: the recap of what happened since the last one, then each figure with its change."""
 
 import math
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from squid_bot.api.operator import Operator
+from squid_bot.api.recap import in_words
+from squid_bot.api.views import Recap
 from squid_bot.clock import DAY, duration
 from squid_bot.config.comms import Comms
 from squid_bot.config.schema import Command
 from squid_bot.errors import Refused
 from squid_bot.phone.letters import Letter, LetterQueue
+from squid_bot.phone.ntfy import MESSAGE_BYTES
 from squid_bot.phone.programs import output_of
+from squid_bot.redaction import redact
 from squid_bot.text import counted, listing, one_line
+
+MOST_OF_EACH = 40
+LATENESS_BYTES = 50  # for the words that a late message gets in front
 
 
 class Figure(Struct, frozen=True):
@@ -23,15 +32,45 @@ class Figure(Struct, frozen=True):
     detail: str = ""
 
 
-class Recap(Struct, frozen=True):
+class DailyRecap(Struct, frozen=True):
     since: float
     until: float
     figures: list[Figure]
     counters: list[Figure]
+    recap: Recap
 
     def text(self) -> str:
-        lines = map(_line, (*self.figures, *self.counters))
-        return "\n".join([f"In the last {duration(self.until - self.since)}:", *lines])
+        return _text(self.recap, in_words(self.recap), self._ending(with_details=True))
+
+    def message(self) -> str:
+        whole = in_one_message(self.recap, self._ending(with_details=True))
+        return whole if _fits(whole) else in_one_message(self.recap, self._ending(with_details=False))
+
+    def _ending(self, with_details: bool) -> str:
+        figures = (it if with_details else replace(it, detail="") for it in (*self.figures, *self.counters))
+        return "\n".join([f"In the last {duration(self.until - self.since)}:", *map(_line, figures)])
+
+
+def title_of(recap: Recap, repository: str) -> str:
+    return f"{recap.headline} ({repository})"
+
+
+def in_one_message(recap: Recap, ending: str) -> str:
+    """The lists are cut until it fits, as the server would otherwise cut its end."""
+    for most_of_each in range(MOST_OF_EACH, 0, -1):
+        if _fits(text := _text(recap, in_words(recap, most_of_each), ending)):
+            return text
+    return _text(recap, [(f"{heading}: {len(lines)}", []) for heading, lines in in_words(recap)], ending)
+
+
+def _text(recap: Recap, sections: list[tuple[str, list[str]]], ending: str) -> str:
+    paragraphs = ("\n".join([heading, *(f"• {line}" for line in lines)]) for heading, lines in sections)
+    return "\n\n".join([recap.headline, *paragraphs, ending])
+
+
+def _fits(text: str) -> bool:
+    """As it will be sent: masked, and with JSON's escapes."""
+    return len(msgspec.json.encode(redact(text))) <= MESSAGE_BYTES - LATENESS_BYTES
 
 
 class _Last(Struct, frozen=True):
@@ -58,14 +97,14 @@ class Recaps:
         ):
             self.send(self.compose())
 
-    def send(self, digest: Recap) -> None:
+    def send(self, digest: DailyRecap) -> None:
         with self._operator.notebook.transaction():
             last = self._last.get()
             figures, counters = _values(digest.figures), {**last.counters, **_values(digest.counters)}
             self._last.put(_Last(last.first_seen_at, digest.until, figures, counters))
-            self._outbox.post(Letter("digest", f"Digest of {self._operator.name}", digest.text()))
+            self._outbox.post(Letter("digest", title_of(digest.recap, self._operator.name), digest.message()))
 
-    def compose(self) -> Recap:
+    def compose(self) -> DailyRecap:
         last, now = self._last.get(), self._operator.clock.now()
         since = last.sent_at or now - DAY
         figures = [_figure(*row, last.figures) for row in self._rows(since, now)]
@@ -73,7 +112,7 @@ class Recaps:
             _figure(name, *self._count(command), last.counters)
             for name, command in self._operator.config.comms.counters.items()
         ]
-        return Recap(since, now, figures, counters)
+        return DailyRecap(since, now, figures, counters, self._operator.recap(since))
 
     def _rows(self, since: float, until: float) -> list[tuple[str, float, str]]:
         card, questions = self._operator.past.scorecard(since, until), self._operator.inbox.open()

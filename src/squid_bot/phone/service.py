@@ -17,7 +17,8 @@ from squid_bot.errors import Refused, ServiceError, SquidError, UsageError
 from squid_bot.files import is_locked, locked
 from squid_bot.phone import letters
 from squid_bot.phone.commands import Commands
-from squid_bot.phone.letters import REPLY, SERVER_TROUBLE, Alerts, Envelope, Letter, LetterQueue
+from squid_bot.phone.errands import Errands
+from squid_bot.phone.letters import REFUSAL, REPLY, SERVER_TROUBLE, Alerts, Envelope, Letter, LetterQueue
 from squid_bot.phone.link import Cursors, Link, Unsafe
 from squid_bot.phone.ntfy import Message, faults_bearing_on
 from squid_bot.phone.programs import output_of
@@ -40,7 +41,8 @@ class Channel:
         self.questions = PhoneQuestions(operator, self.outbox)
         self.digests = Recaps(operator, self.outbox)
         self._alerts = Alerts(operator, self.outbox)
-        self._commands = Commands(operator, self.outbox, self.questions)
+        self.errands = Errands(operator, self.outbox)
+        self._commands = Commands(operator, self.outbox, self.questions, self.errands)
         self._cursors = Cursors(operator.notebook)
         self._notes = Notes(operator) if operator.pulls.others_read_along else None
         self.link = (
@@ -71,13 +73,14 @@ class Channel:
                 link.fail(fault)
 
     def receive(self, topic: str, message: Message) -> None:
-        """The effect, its reply and the cursor are stored together, so a kill neither loses nor repeats one."""
+        """The cursor is stored with the effect and its reply, or the errand, so a kill neither loses nor repeats one."""
         with self.operator.notebook.transaction():
             if not self._cursors.is_new(topic, message):
                 return
             self._cursors.advance(topic, message)
             self._act_on(topic, message)
         self.outbox.news.set()
+        self.errands.news.set()
         self.questions.wake_if_due()
 
     def _act_on(self, topic: str, message: Message) -> None:
@@ -87,7 +90,7 @@ class Channel:
             else:
                 self.questions.tap(message.message)
         except (Refused, UsageError) as refusal:
-            self.outbox.post(Letter(REPLY, "Nothing was changed", str(refusal)))
+            self.outbox.post(Letter(REPLY, REFUSAL, str(refusal)))
 
     def raise_alerts(self) -> None:
         self._alerts.follow([*letters.current_alerts(self.operator), *(self.link.alerts() if self.link else ())])
@@ -197,6 +200,7 @@ def serving(channel: Channel, is_hurried: Callable[[], bool] = lambda: False) ->
     listeners = [_Repeater(partial(listen, topic), 0.5, notebook) for topic in channel.topics]
     writers = [
         _Repeater(channel.questions.follow, 1, notebook),
+        _Repeater(channel.errands.run, 30, notebook, channel.errands.news),
         _Repeater(channel.raise_alerts, 10, notebook),
         _Repeater(channel.digests.send_if_due, 30, notebook),
     ]
