@@ -4,10 +4,11 @@ import json
 import re
 
 from msgspec.structs import replace
+from rich.console import Console
 
 from squid_bot.agents.run_folder import RunFolder
 from squid_bot.api.operator import Operator
-from squid_bot.api.views import Worker
+from squid_bot.api.views import Entry, Worker
 from squid_bot.files import locked
 from squid_bot.store.launching import Host
 from squid_bot.store.pulls import PullRecord
@@ -16,6 +17,8 @@ from squid_bot.store.work import IssueRecord, Run, Start, Task
 from squid_bot.top.app import Top
 from squid_bot.top.rows import rows
 from squid_bot.top.source import Source, View
+from tests.promoter.test_steering import in_mid_run
+from tests.promoter.test_undo import merged
 
 CHOICES = (Choice("retry", "Retry", "try again"), Choice("drop", "Drop", "drop [/it]"))
 
@@ -37,13 +40,16 @@ class Terminal:
 
 def watch(project, story):
     """At 80x24, with the loops' locks held as `up` holds them."""
+    with locked(project.paths.loop_lock("promoter")), locked(project.paths.loop_lock("integrase")):
+        watch_without_up(project, story)
 
+
+def watch_without_up(project, story):
     async def run():
         async with Top(Source(Operator(project))).run_test(size=(80, 24), notifications=True) as pilot:
             await story(Terminal(pilot))
 
-    with locked(project.paths.loop_lock("promoter")), locked(project.paths.loop_lock("integrase")):
-        asyncio.run(run())
+    asyncio.run(run())
 
 
 def start_worker(project):
@@ -95,6 +101,78 @@ def test_keys_answer_a_question_pause_and_resume(repo):
     watch(project, story)
     answered = project.store.questions.get(question.id)
     assert (answered.answer.key, answered.note, project.store.controls.get().paused) == ("drop", "q", False)
+
+
+def test_keys_show_the_edit_so_far_steer_take_and_give(repo, tmp_path):
+    in_mid_run(repo, tmp_path)
+    store = repo.project().store
+
+    async def story(terminal):
+        await terminal.shows("Workers 1", "Steer", "Quit")
+        await terminal.press("f")
+        await terminal.shows("Diff of #1", "+half")
+        await terminal.press("escape", "s", "n", "o", "escape", "s", "enter", "s", *"Be [q]uick", "enter")
+        await terminal.shows("Its agent is stopped")
+        assert [request.text for request in store.requests.all()] == ["Be [q]uick"]
+        await terminal.press("t")
+        await terminal.shows("Take #1 over?")
+        await terminal.press("enter", "n", "g")
+        await terminal.shows("you do not have #1")
+        await terminal.press("t", "y")
+        await terminal.shows("#1 is yours")
+        assert (tmp_path / "my project-1/new.txt").read_text() == "half\n"
+        await terminal.press("escape")
+        await terminal.shows("taken")
+        await terminal.press("g")
+        await terminal.shows("#1 is the fleet's again.")
+
+    watch_without_up(repo.project(), story)
+    assert [request.kind for request in store.requests.all()] == ["give"]
+
+
+def test_a_note_that_is_refused_need_not_be_typed_again(repo):
+    repo.configure()
+    repo.project().store.questions.ask("promoter:9", "What now?", CHOICES, number=9)
+
+    async def story(terminal):
+        await terminal.shows("What now?")
+        await terminal.press("s", *"Use UTC", "enter")
+        await terminal.shows("#9")
+        await terminal.press("s")
+        await terminal.shows("Steer #9", "Use UTC")
+
+    watch_without_up(repo.project(), story)
+
+
+def test_a_merge_is_undone_from_the_recap_once_its_plan_is_confirmed(repo):
+    merged(repo, "echo new > new.txt", "echo other > other.txt")
+    repo.commit({"other.txt": "later\n"}, "Build [on] it")
+    undos = repo.project().store.undos
+
+    async def story(terminal):
+        await terminal.press("c")
+        await terminal.shows("Merged 2.", "#3 Edit (PR #4")
+        await terminal.press("down", "u")
+        await terminal.shows("Undo PR #4?", "Build [on] it", "conflicts in other.txt")
+        await terminal.press("enter", "escape", "u")
+        await terminal.shows("Undo PR #4?")
+        assert undos.all() == []
+        await terminal.press("tab", *"Very slow", "enter", "y")
+        await terminal.shows("Queued as #5")
+
+    watch_without_up(repo.project(), story)
+    assert [(undo.prs, undo.reason) for undo in undos.all()] == [((4,), "Very slow")]
+
+
+def test_split_and_taken_issues_stand_out_from_the_queue(repo):
+    view = Source(Operator(repo.project())).view()
+    queue = [Entry(number, "Edit", state, "") for number, state in enumerate(("queued", "split", "taken"), 1)]
+    lines = [row.line for row in rows(View(replace(view.status, queue=queue), view.now, 2, 0, {}), 80) if row.number]
+    colours = {
+        line.get_style_at_offset(Console(), line.plain.index(it.state)).color
+        for line, it in zip(lines, queue, strict=True)
+    }
+    assert len(colours) == 3
 
 
 def test_a_fleet_on_several_machines_shows_each_host(repo):

@@ -1,4 +1,4 @@
-"""The live view, and what it opens over its list: a text to read, and a question to answer."""
+"""The live view and its keys."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,94 +8,31 @@ from rich.text import Text
 from textual import on, work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
 from textual.screen import Screen
-from textual.widgets import Footer, Input, OptionList, Static
+from textual.widgets import Footer, OptionList, Static
 from textual.widgets.option_list import Option
 
-from squid_bot.api.views import OpenQuestion
 from squid_bot.clock import MINUTE
 from squid_bot.errors import ServiceError, SquidError
-from squid_bot.text import one_line, printable
+from squid_bot.text import one_line
 from squid_bot.top import rows
+from squid_bot.top.screens import Answering, Confirming, Prompt, RecapScreen, TextScreen
 from squid_bot.top.source import Source, View
 
-FOLLOW_SECONDS = 2
-BACK = Binding("escape,q", "dismiss", "Back", key_display="esc")
-
 REFRESH_SECONDS = 2
-
-
-class TextScreen(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [BACK]
-
-    def __init__(self, heading: str, read: Callable[[], str], follow: bool = False) -> None:
-        super().__init__()
-        self._heading = heading
-        self._read = read
-        self._follow = follow
-
-    def compose(self) -> ComposeResult:
-        yield Static(Text(self._heading), classes="bar")
-        yield VerticalScroll(Static("Reading…", id="text"))
-        yield Footer()
-
-    def on_mount(self) -> None:
-        self._load()
-
-    @work(thread=True)
-    def _load(self) -> None:
-        try:
-            text, again = self._read(), self._follow
-        except (SquidError, OSError) as error:
-            text, again = str(error), False
-        self.app.call_from_thread(self._show, text, again)
-
-    def _show(self, text: str, again: bool) -> None:
-        for page in self.query(VerticalScroll):  # none, if it was closed meanwhile
-            at_end = page.is_vertical_scroll_end
-            page.query_one(Static).update(Text(printable(text)))
-            if again:
-                self.set_timer(FOLLOW_SECONDS, self._load)
-            if again and at_end:
-                page.scroll_end(animate=False)
-
-
-class Answering(Screen[tuple[str, str] | None]):
-    """Ends with the choice and the note, or with nothing."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [BACK]
-    AUTO_FOCUS = "OptionList"
-
-    def __init__(self, question: OpenQuestion) -> None:
-        super().__init__()
-        self._question = question
-
-    def compose(self) -> ComposeResult:
-        question = self._question
-        choices = (
-            Option(Text.assemble((one_line(key), "bold"), f": {one_line(effect)}"), key)
-            for key, effect in question.effects.items()
-        )
-        yield Static(Text(printable(question.question)), classes="bar")
-        yield VerticalScroll(Static(Text(printable(question.context))))
-        yield OptionList(*choices, id="choices")
-        yield Input(placeholder="Enter answers. Tab first, to add a note for the agent.", max_length=4000)
-        yield Footer()
-
-    def on_input_submitted(self) -> None:
-        self.query_one(OptionList).focus()
-
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        event.stop()
-        self.dismiss((str(event.option_id), self.query_one(Input).value.strip()))
+TAKING = "Its agent is stopped, and its work becomes a branch in a worktree of yours. `g` gives it back."
 
 
 class Board(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         ("l", "log", "Log"),
         ("d", "digest", "Digest"),
+        ("f", "diff", "Diff"),
+        ("c", "recap", "Recap"),
         ("a", "answer", "Answer"),
+        ("s", "steer", "Steer"),
+        ("t", "take", "Take"),
+        Binding("g", "give", "Give", show=False),  # there is no room in 80 columns, and taking tells of it
         ("p", "pause", "Pause"),
         ("r", "resume", "Resume"),
         ("q", "app.quit", "Quit"),
@@ -105,13 +42,14 @@ class Board(Screen[None]):
         super().__init__()
         self._source = source
         self._rows: list[rows.Row] = []
+        self._refused_notes: dict[int, str] = {}  # so that they need not be typed again
         self._summary = Static("Reading…", id="summary", classes="bar")
         self._fault = Static(id="fault")
         self._list = OptionList(id="rows")
         self._detail = Static(id="detail")
 
     def compose(self) -> ComposeResult:
-        yield from (self._summary, self._fault, self._list, self._detail, Footer())
+        yield from (self._summary, self._fault, self._list, self._detail, Footer(compact=True))
 
     def on_mount(self) -> None:
         self._read()
@@ -170,11 +108,52 @@ class Board(Screen[None]):
     def action_digest(self) -> None:
         self._open_reader("Digest", self._source.digest)
 
+    def action_diff(self) -> None:
+        self._open_reader("Diff", self._source.diff)
+
+    def action_recap(self) -> None:
+        self.app.push_screen(RecapScreen(self._source))
+
     def _open_reader(self, name: str, read: Callable[[int], str], follow: bool = False) -> None:
-        if self._chosen and (number := self._chosen.number):
+        if number := self._chosen_number():
             self.app.push_screen(TextScreen(f"{name} of #{number}", partial(read, number), follow))
-        else:
+
+    def _chosen_number(self) -> int | None:
+        number = self._chosen.number if self._chosen else None
+        if not number:
             self.notify("Choose an issue or a pull request first.")
+        return number
+
+    def action_steer(self) -> None:
+        if not (number := self._chosen_number()) or self._chosen is None:
+            return
+
+        def steer(note: str) -> str:
+            self._refused_notes[number] = note
+            promise = self._source.steer(number, note)
+            self._refused_notes.pop(number, None)
+            return promise
+
+        def send(note: str | None) -> None:
+            if note:
+                self._act(partial(steer, note))
+
+        hint, draft = "A note for its agent. Enter sends it.", self._refused_notes.get(number, "")
+        self.app.push_screen(Prompt(f"Steer #{number}", self._chosen.detail, hint, draft), send)
+
+    def action_take(self) -> None:
+        if not (number := self._chosen_number()):
+            return
+
+        def take(consent: str | None) -> None:
+            if consent is not None:
+                self.app.push_screen(TextScreen(f"Taking #{number}", partial(self._source.take, number)))
+
+        self.app.push_screen(Confirming(f"Take #{number} over?", TAKING), take)
+
+    def action_give(self) -> None:
+        if number := self._chosen_number():
+            self._act(partial(self._source.give, number))
 
     def action_answer(self) -> None:
         """The chosen question, or else the oldest."""
@@ -212,7 +191,8 @@ class Top(App[None]):
     #summary, #rows { text-wrap: nowrap; text-overflow: ellipsis; }
     #fault { display: none; color: $text-error; padding: 0 1; max-height: 2; }
     #rows { height: 1fr; max-height: 100%; border: none; background: $background; background-tint: transparent; }
-    #rows > .option-list--option-disabled { color: $foreground; }
+    #recap { height: 1fr; max-height: 100%; border: none; }
+    #rows > .option-list--option-disabled, #recap > .option-list--option-disabled { color: $foreground; }
     #rows > .option-list--option-highlighted { background: $primary 40%; text-style: none; }
     #detail { height: 4; padding: 0 1; border-top: solid $panel; }
     #choices { height: auto; max-height: 10; }

@@ -1,19 +1,22 @@
 """The lines that `top` shows. Each is a rich `Text`, so a title's brackets are never read as markup."""
 
 from collections.abc import Iterator
+from textwrap import indent
 from typing import Any, NamedTuple
 
 from rich.text import Text
 
 from squid_bot.api.views import Entry, Host, IssueState, OpenQuestion, PullState, Worker
 from squid_bot.clock import duration
-from squid_bot.text import one_line
-from squid_bot.top.source import View
+from squid_bot.text import one_line, printable
+from squid_bot.top.source import RecapPage, View
 
-GOOD, WARNING, BAD, QUIET, ACCENT = "#7ccf8a", "#f0b429", "#ff8a65", "#9ea7b3", "#8ccbf0"
+GOOD, WARNING, BAD, QUIET, ACCENT, YOURS = "#7ccf8a", "#f0b429", "#ff8a65", "#9ea7b3", "#8ccbf0", "#d2a8ff"
 _VERDICTS = {"GREEN": GOOD, "YELLOW": WARNING, "RED": BAD}
 _STATES: dict[str, str] = {PullState.NEEDS_FIX: BAD, PullState.MERGING: GOOD}
 _STATES |= dict.fromkeys((IssueState.ASKING, PullState.BLOCKED, PullState.WAITING_ON_MAIN), WARNING)
+_STATES |= {IssueState.SPLIT: ACCENT, IssueState.TAKEN: YOURS, IssueState.UNDONE: BAD}
+_RECAP_SECTIONS = {"Worth a look": WARNING, "Undone": _STATES[IssueState.UNDONE]}
 MOST_SLOTS_DRAWN = 12
 
 
@@ -67,6 +70,14 @@ def rows(view: View, width: int) -> Iterator[Row]:
         if section or name not in ("Questions", "Hosts"):
             yield Row(name, Text.assemble((name, f"bold {ACCENT}"), (f" {len(section)}", QUIET)))
             yield from section
+
+
+def recap_rows(page: RecapPage) -> Iterator[Row]:
+    """A merge's row has the number of its pull request, which means that one merge."""
+    for heading, entries in page.sections:
+        yield Row(heading, Text(heading, f"bold {ACCENT}"))
+        for line, pr in entries:
+            yield Row(line, Text(indent(printable(line), "  "), _RECAP_SECTIONS.get(heading, "")), line, pr)
 
 
 def _question(question: OpenQuestion) -> Row:
