@@ -2,10 +2,12 @@
 
 import pytest
 
+from squid_bot.api.operator import Operator
 from squid_bot.api.steering import SteeringActions
 from squid_bot.clock import HOUR
 from squid_bot.errors import ServiceError
 from squid_bot.phone.letters import LetterQueue
+from squid_bot.phone.service import Channel
 from squid_bot.store.merges import Proposal
 from tests.phone.conftest import Phone
 from tests.support.fleet import files_on, settle
@@ -107,16 +109,17 @@ def test_a_kill_just_before_the_reply_neither_loses_nor_repeats_it(repo, phone, 
     def die(*_):
         raise Killed
 
-    with monkeypatch.context() as patch, pytest.raises(Killed):
+    with monkeypatch.context() as patch:
         patch.setattr(LetterQueue, "post", die)
-        phone.channel.errands.run()
-    restarted = Phone(repo.project())
-    restarted.channel.receive("squid-commands", message)
-    restarted.channel.errands.run()
-    restarted.channel.errands.run()
+        with pytest.raises(Killed):
+            phone.channel.errands.run()
+    restarted = Channel(Operator(repo.project()))
+    restarted.receive("squid-commands", message)
+    restarted.errands.run()
+    restarted.errands.run()
 
-    assert len(restarted.channel.outbox.waiting()) == 1
-    assert len(notes(restarted)) + len(titles_of_issues(restarted)) == 2  # issue 3, and the command's one effect
+    assert len(restarted.outbox.waiting()) == 1
+    assert len(notes(phone)) + len(titles_of_issues(phone)) == 2  # issue 3, and the command's one effect
 
 
 def test_the_forge_is_asked_outside_any_transaction_and_its_fault_holds_nothing_up(repo, phone, monkeypatch):

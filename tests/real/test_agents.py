@@ -1,7 +1,6 @@
 """The real agent programs, in our own pinned copies, with an empty home, a dummy key and no network."""
 
 import json
-import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,49 +10,19 @@ import pytest
 from squid_bot.jobs.job import Job
 from tests.support import model_stand_in, sandboxes
 from tests.support.fleet import only_question, runs
+from tests.support.real_agents import (
+    CODEX_SETTINGS,
+    PROGRAMS,
+    SETTINGS,
+    VARIABLES,
+    beside_the_model,
+    requests_in,
+    section_for,
+)
 from tests.support.repository import Repository
 from tests.support.tools import put_on_path, tool
 from tests.support.waiting import eventually
 
-PROGRAMS = {
-    "claude": "agents/node_modules/@anthropic-ai/claude-code-linux-*/claude",
-    "codex": "agents/node_modules/.bin/codex",
-    "gemini": "agents/node_modules/.bin/gemini",
-    "opencode": "acp/node_modules/opencode-linux-*/bin/opencode",
-}
-VARIABLES = {
-    "ANTHROPIC_BASE_URL": model_stand_in.URL,
-    "CLAUDE_CODE_OAUTH_TOKEN": "dummy",
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    "CODEX_STAND_IN_KEY": "dummy",
-    "GOOGLE_GEMINI_BASE_URL": model_stand_in.URL,
-    "GEMINI_API_KEY": "dummy",
-    "OPENCODE_DISABLE_MODELS_FETCH": "1",
-    "OPENCODE_PURE": "1",
-    "GH_TOKEN": "must-not-reach-the-agent",
-}
-CODEX_SETTINGS = f"""
-model_provider = "stand_in"
-check_for_update_on_startup = false
-[analytics]
-enabled = false
-[model_providers.stand_in]
-name = "stand-in"
-base_url = "{model_stand_in.URL}/v1"
-env_key = "CODEX_STAND_IN_KEY"
-wire_api = "responses"
-"""
-GEMINI_SETTINGS = {
-    "security": {"auth": {"selectedType": "gemini-api-key"}},
-    "privacy": {"usageStatisticsEnabled": False},
-    "general": {"enableAutoUpdate": False},
-}
-OPENCODE_SETTINGS = {
-    "model": "anthropic/claude-sonnet-4-5",
-    "autoupdate": False,
-    "permission": {"edit": "ask"},  # commands it runs unasked, as it does by default
-    "provider": {"anthropic": {"options": {"baseURL": f"{model_stand_in.URL}/v1"}}},
-}
 RULES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md", "opencode": "AGENTS.md"}
 GOOD_CITIZEN = """
 box-status --sample 0 && heavy-run sh -c 'echo "edited$GH_TOKEN" > new.txt' &&
@@ -67,13 +36,7 @@ squid-bot handoff write --level targeted --summary 'Wrote new.txt'
 def dummy_accounts(monkeypatch):
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
-    settings = {
-        ".codex/config.toml": CODEX_SETTINGS,
-        ".gemini/settings.json": json.dumps(GEMINI_SETTINGS),
-        ".config/opencode/opencode.json": json.dumps(OPENCODE_SETTINGS),
-        ".local/share/opencode/auth.json": '{"anthropic": {"type": "api", "key": "dummy"}}',
-    }
-    Repository(Path.home()).write(settings)
+    Repository(Path.home()).write(SETTINGS)
 
 
 @pytest.fixture
@@ -83,21 +46,13 @@ def sandbox(monkeypatch, tmp_path):
 
 def offline(repo, tmp_path, script, *arguments):
     """Runs squid-bot beside the stand-in. Returns its output, and the requests that the stand-in got."""
-    (tmp_path / "model.json").write_text(json.dumps(script))
-    namespace = ["--net"] if os.geteuid() == 0 else ["--net", "--map-root-user"]
-    beside = [sys.executable, model_stand_in.__file__, tmp_path / "model.json"]
-    result = repo.run(*namespace, *beside, "squid-bot", *arguments, program="unshare")
+    result = repo.run(*beside_the_model(tmp_path, script), "squid-bot", *arguments, program="unshare")
     assert result.returncode == 0, result.stdout + result.stderr
-    log = tmp_path / "model.log"
-    return result.stdout, [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+    return result.stdout, requests_in(tmp_path)
 
 
 def configure(repo, agent, sandbox="required", promoter=""):
-    model = 'model = "gemini-2.5-pro"' if agent == "gemini" else ""  # without one, it first asks a model to choose
-    agents = f'[agents.{agent}]\nprogram = "{tool(PROGRAMS[agent])}"\n{model}'
-    if agent == "opencode":
-        agents = f'[agents.opencode]\nkind = "acp"\ncommand = ["{tool(PROGRAMS[agent])}", "acp"]'
-    repo.configure(promoter=f'agent = "{agent}"\nsandbox = "{sandbox}"\n{promoter}', agents=agents)
+    repo.configure(promoter=f'agent = "{agent}"\nsandbox = "{sandbox}"\n{promoter}', agents=section_for(agent))
     repo.squid("issue", "add", "Greet")
 
 

@@ -8,6 +8,8 @@ The "model" runs the script's shell `command` once for each brief, and approves 
     calls          tool calls, each a name and arguments, to make in place of the command
     review_calls   the same, before it approves
     limit_seconds  the first tool result is met with a usage limit that lasts that long
+    awaits         it never answers a request that lacks these words
+    plan           its reply when it is asked for a plan, after the `plan_calls`
     status         the answer to every request but the first `answered`, with the `error` as its body
 """
 
@@ -28,7 +30,7 @@ from pathlib import Path
 PORT = 8099
 URL = f"http://127.0.0.1:{PORT}"
 TOOL_RESULTS = ('"tool_result"', '"function_call_output"', '"functionResponse"')
-BRIEF, REVIEW = "## How to work here", "# Review of the edit"
+BRIEF, REVIEW, PLAN = "## How to work here", "# Review of the edit", "# Plan for issue"
 SHELLS = {
     "Bash": lambda line: {"command": line},
     "bash": lambda line: {"command": line, "description": "Edit"},
@@ -53,7 +55,11 @@ class Model(BaseHTTPRequestHandler):
             print(json.dumps({"at": time.time(), **told}), file=log)
         text = "It does what the issue asks.\n\nVERDICT: approve" if reviewing else "Done."
         call = self.next_call(request, reviewing, made) if request.get("tools") or "input" in request else None
-        if limited:
+        if PLAN in conversation:
+            text, call = script["plan"], next(iter(script.get("plan_calls", [])[made:]), None)
+        if script.get("awaits", "") not in conversation:
+            self.rfile.read()  # until the agent hangs up
+        elif limited:
             self.refuse_for_usage()
         elif "status" in script and len(self.server.log.read_text().splitlines()) > script.get("answered", 0):
             self.reply(script["status"], json.dumps({"error": script["error"]}), {"content-type": "application/json"})

@@ -97,6 +97,9 @@ class Acp(StreamAgent):
             *("--", *self.own_command()),
         ]
 
+    def _shows_its_replies(self, seen: StreamState) -> bool:
+        return True  # the bridge prints them, whatever the command
+
     def take(self, event: Event, seen: StreamState) -> None:
         seen.has_replied |= event["type"] in ("text", "tool")
         match event:
@@ -108,6 +111,8 @@ class Acp(StreamAgent):
                 seen.cost = Cost(usd, cumulative=not self._known.counts_from_load)
             case {"type": "tokens", "input": fresh, "cached": cached, "output": output}:
                 seen.replies[str(len(seen.replies))] = self.priced(fresh, cached, output)
+            case {"type": "cancelled_in_first_reply"}:  # agents count a reply only once its tools have ended
+                seen.cost = seen.spent or Cost(0, estimated=True)
             case {"type": "result", "stop_reason": reason}:
                 seen.finished = True
                 if reason in _ENDINGS:

@@ -37,6 +37,11 @@ class Listener:
         self.is_cancelled = False
         self.was_just_refused = False  # and has said nothing since
         self.has_told_tokens = False
+        self._has_ended_a_tool = False
+
+    @property
+    def is_in_first_reply(self) -> bool:
+        return len(self._kinds) <= 1 and not self._has_ended_a_tool
 
     async def session_update(self, session_id: str, update: object, **_: object) -> None:
         match update if self.is_prompted else None:
@@ -48,6 +53,7 @@ class Listener:
                 self._kinds[call.tool_call_id] = call.kind
                 self._tell_of(call.title, call.raw_input)
             case schema.ToolCallProgress(status="completed" | "failed") as call:
+                self._has_ended_a_tool = True
                 self._tell_of(call.title, call.raw_input, as_ended=call.status == "failed" and call.content)
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")):
                 emit("cost", usd=amount)
@@ -114,11 +120,17 @@ async def open_session(agent: acp.Agent, options: argparse.Namespace) -> str:
     return session
 
 
-async def cancel_when_asked(agent: acp.Agent, session: str, listener: Listener) -> None:
+async def until_asked_to_cancel() -> None:
     sign = Path(os.environ["SQUID_BOT_BRIEF"]).with_name("cancel")
     while not sign.exists():
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.05)
+
+
+async def cancel_when_asked(agent: acp.Agent, session: str, listener: Listener) -> None:
+    await until_asked_to_cancel()
     listener.is_cancelled = True
+    if listener.is_in_first_reply:
+        emit("cancelled_in_first_reply")
     await agent.cancel(session_id=session)
 
 
@@ -137,7 +149,13 @@ async def prompt(agent: acp.Agent, session: str, listener: Listener, text: str) 
 
 
 async def converse(agent: acp.Agent, listener: Listener, options: argparse.Namespace, brief: str) -> None:
-    session = await open_session(agent, options)
+    opening, asked = asyncio.create_task(open_session(agent, options)), asyncio.create_task(until_asked_to_cancel())
+    await asyncio.wait((opening, asked), return_when=asyncio.FIRST_COMPLETED)
+    if asked.done():  # there is no turn to cancel, so the agent need not be waited for. The job ends it
+        emit("result", stop_reason="cancelled")
+        os._exit(0)
+    asked.cancel()
+    session = opening.result()
     canceller = asyncio.create_task(cancel_when_asked(agent, session, listener))
     await asyncio.sleep(0.1)  # for the last of a replay
     listener.is_prompted = True

@@ -45,8 +45,10 @@ class Codex(StreamAgent):
         return find_own(".codex").glob(f"sessions/*/*/*/rollout-*{session}.jsonl")
 
     def take_logged(self, event: Event, logged: StreamState) -> None:
-        if event["payload"]["type"] == "token_count":
+        if event["payload"].get("type") == "token_count":
             logged.cost = self._priced(event["payload"]["info"]["total_token_usage"])
+        elif event["type"] == "token_usage_record":  # which comes before the reply's tools have ended
+            logged.cost = self._priced(event["payload"]["thread_token_usage"])
 
     def _priced(self, usage: Event) -> Cost:
         cached = usage.get("cached_input_tokens", 0)

@@ -47,6 +47,7 @@ class Outcome(Struct, frozen=True):
     resets_at: float | None = None  # of a usage limit
     cost: Cost | None = None
     session: str | None = None  # the id to resume
+    had_no_reply: bool = False  # its events show that its model never answered
     windows: tuple[Window, ...] = ()
     may_have_crashed: bool = False  # it did if it has also emptied a file
     spoiled: bool = False  # its files are half of something, so the next run must not build on them

@@ -146,9 +146,14 @@ class StreamAgent(Agent):
             resets_at=(seen.resets_at or reset_instant(detail, ended.at)) if kind == "usage_limit" else None,
             cost=seen.spent or (Cost(0) if was_turned_away or never_began else None),
             session=seen.session if _SESSION_ID.fullmatch(str(seen.session or "")) else None,
+            had_no_reply=self._shows_its_replies(seen) and not (seen.has_replied or seen.spent),
             windows=seen.windows,
             refused_writes=seen.refused_writes,
         )
+
+    def _shows_its_replies(self, seen: StreamState) -> bool:
+        """A command of the owner's own may print no events at all."""
+        return seen.session is not None or not self.settings.command
 
     def _verdict(self, seen: StreamState, ended: Ended) -> tuple[OutcomeKind, str]:
         if seen.error is not None:

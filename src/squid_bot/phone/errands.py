@@ -1,6 +1,6 @@
 """The typed commands that may need git or the forge, which no transaction may wait for.
 
-Each is stored when it arrives, carried out in a thread of its own, and forgotten together with the storing of its reply.
+Each is stored when it arrives, carried out in a thread of its own, and deleted as its reply is stored.
 """
 
 import re

@@ -73,7 +73,7 @@ class Channel:
                 link.fail(fault)
 
     def receive(self, topic: str, message: Message) -> None:
-        """The cursor is stored with the effect and its reply, or the errand, so a kill neither loses nor repeats one."""
+        """The cursor is stored with the effect or the errand, so a kill neither loses nor repeats one."""
         with self.operator.notebook.transaction():
             if not self._cursors.is_new(topic, message):
                 return

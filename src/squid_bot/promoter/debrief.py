@@ -45,7 +45,10 @@ class Debrief:
         by_model, left = agent_named(run.agent, self._config).is_model, Left.parse(report.outbox)
         is_free = not by_model and (report.outcome.kind == "done" or not run.is_paid)
         is_free &= COST not in report.outbox  # if that cannot be read, the cost is unknown
-        run = _priced(self._ended(run, report), report.outcome.cost or (Cost(0) if is_free else None))
+        run, cost = self._ended(run, report), report.outcome.cost or (Cost(0) if is_free else None)
+        if run.outcome == "interrupted" and report.outcome.had_no_reply:  # so its new session may not be on disk
+            run, cost = replace(run, session=run.resumes), cost or Cost(0, estimated=True)
+        run = _priced(run, cost)
         if run.task.kind != "review":
             run = self._with_handoff(item, replace(run, question=left.question), report, left)
             handoffs.file_away(run, self._handoff_folder)

@@ -42,6 +42,7 @@ from squid_bot.store.store import LIVE, Store
 from squid_bot.store.work import IssueRecord
 
 WATCH_SECONDS = 30  # for what rings no bell, such as an adopted run being killed
+STOP_AGAIN_SECONDS = 1  # a job that is only just starting cannot be told to stop
 
 
 class Promoter:
@@ -155,7 +156,8 @@ class Promoter:
         after = self._store.items.get(item.issue)
         if after and _may_go_straight_on(decision, facts, after):
             return self._decide_and_apply(after, reading, None)
-        return Outlook(True, self._clock.now() + WATCH_SECONDS)
+        is_stopping = isinstance(decision, decisions.StopRun)
+        return Outlook(True, self._clock.now() + (STOP_AGAIN_SECONDS if is_stopping else WATCH_SECONDS))
 
     def _apply(self, decision: decisions.Decision, facts: IssueFacts, snapshot: Snapshot) -> None:
         item = facts.item
