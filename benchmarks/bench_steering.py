@@ -15,13 +15,17 @@ import sysconfig
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from squid_bot.agents.agent import Invocation
 from squid_bot.agents.catalog import agent_named
+from squid_bot.agents.run_folder import AGENT_STEP
 from squid_bot.box import processes
+from squid_bot.box.priority import lower_session
 from squid_bot.jobs.commands import argv_of
+from squid_bot.jobs.job import Job
 from tests.support.model_stand_in import BRIEF, URL
 from tests.support.real_agents import PROGRAMS, SETTINGS, VARIABLES, beside_the_model, requests_in, section_for
 from tests.support.repository import CALM_BOX, NO_BAD_WORD, Repository
@@ -71,12 +75,12 @@ def prompt_by_acp(program, words, folder):
 
 
 def own_start(repo, folder, name, words):
-    """With no sandbox, and no session to load."""
+    """With no sandbox and no session to load, but at a run's low priority, so that a busy machine slows both alike."""
     agent = agent_named(name, repo.project().config)
     command = agent.own_command() if name == "opencode" else agent.command(Invocation(budget_usd=1))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
     started = time.time()
-    program = psutil.Popen(argv_of(command), cwd=repo.path, **pipes)
+    program = psutil.Popen(argv_of(command), cwd=repo.path, start_new_session=True, preexec_fn=lower_session, **pipes)
     try:
         if name == "opencode":
             prompt_by_acp(program, words, repo.path)
@@ -89,8 +93,16 @@ def own_start(repo, folder, name, words):
         processes.end_all(lambda: family, grace=0)
 
 
+class Round(NamedTuple):
+    """In seconds."""
+
+    to_request: float  # from `steer`
+    to_program: float  # from `steer` until the continued run's program is started
+    own_start: float
+
+
 def rounds(folder, name):
-    """Inside the namespace. Yields the seconds from `steer`, and those of the agent's own start."""
+    """Inside the namespace."""
     Repository(Path.home()).write(SETTINGS)
     repo = Repository.create(folder / "project")
     section = section_for(name) if name in PROGRAMS else f'[agents.script]\ncommand = ["{sys.executable}", "agent.py"]'
@@ -98,19 +110,22 @@ def rounds(folder, name):
     repo.commit({"squid-bot.toml": settings, "agent.py": SCRIPT})
     repo.squid("issue", "add", "Greet")
     own_start(repo, folder, name, "A first start, which fills its caches")
-    project, up = repo.project(), repo.start("up")
+    project, up, times = repo.project(), repo.start("up"), []
     try:
         for run in range(1, ROUNDS + 1):
             eventually((project.paths.runs / f"{run}/outbox/halfway").exists)
             alone = own_start(repo, folder, name, f"Start number {run}")
             started = time.time()
             repo.squid("steer", 1, f"Note number {run}")
-            yield first_request_with(folder, f"Note number {run}") - started, alone
+            times.append((started, first_request_with(folder, f"Note number {run}"), alone))
     finally:
         repo.squid("issue", "close", 1)
         eventually(lambda: not project.store.items.get(1).live)
         up.terminate()
         up.communicate()
+    for run, (started, requested, alone) in enumerate(times, 2):
+        step = Job(project.paths.runs / str(run)).progress().step(AGENT_STEP)
+        yield Round(requested - started, step.started_at - started, alone)
 
 
 def measure(name):
@@ -125,19 +140,22 @@ def measure(name):
         env = {**VARIABLES, "HOME": f"{folder}/home", "SQUID_BOT_HOME": f"{folder}/state", "PATH": path}
         inside = [sys.executable, "-m", "benchmarks.bench_steering", "--inside", folder, name]
         command = ["unshare", *beside_the_model(folder, {"command": WORK, "awaits": BRIEF}), *inside]
-        return json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
+        printed = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout
+        return [Round(*it) for it in json.loads(printed)]
 
 
 def main(names):
     all_met = True
     for name in names or (*PROGRAMS, "script"):
         times = measure(name)
-        steered, alone = map(statistics.median, zip(*times, strict=True))
-        extras = [total - own for total, own in times]
+        median = Round(*map(statistics.median, zip(*times, strict=True)))
+        extras = [it.to_request - it.own_start for it in times]
         met = statistics.median(extras) <= TARGET_SECONDS
         print(
             f"{'ok    ' if met else 'MISSED'} {name} goes on {statistics.median(extras):.1f} s beyond its own start, "
-            f"worst {max(extras):.1f} s of {ROUNDS}: {steered:.1f} s against {alone:.1f} s (target {TARGET_SECONDS} s)",
+            f"worst {max(extras):.1f} s of {ROUNDS} (target {TARGET_SECONDS} s). Its program starts after "
+            f"{median.to_program:.1f} s and asks after {median.to_request:.1f} s; alone it takes "
+            f"{median.own_start:.1f} s. Load {os.getloadavg()[0]:.1f}",
             flush=True,
         )
         all_met &= met
