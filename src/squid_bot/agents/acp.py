@@ -86,7 +86,7 @@ class Acp(StreamAgent):
         return (*argv_of(self.settings.command or (self.program, *self._known.command[1:])), *self.settings.args)
 
     def command(self, invocation: Invocation) -> Command:
-        return (sys.executable, "-m", "squid_bot.agents.acp_bridge", *self.arguments(invocation, []))
+        return (sys.executable, "-m", "squid_bot.agents.acp_process", *self.arguments(invocation, []))
 
     def arguments(self, invocation: Invocation, extra: list[str]) -> list[str]:
         return [

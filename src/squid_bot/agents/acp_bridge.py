@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import json
 import os
-import sys
+from asyncio.subprocess import Process
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -15,8 +15,7 @@ from acp import schema
 from squid_bot import __version__
 
 PROTOCOL_VERSION = 1
-LONGEST_MESSAGE = 64 << 20
-GO_ON = "A review may only read and search, so that was refused. Go on without it, and end with your verdict."
+GO_ON = "This task may only read and search, so that was refused. Go on without it, and end with your verdict or plan."
 MOST_NUDGES = 3
 _ONLY_READS = ("read", "search", "think")
 _UNFENCED_MODES = ("agent-full-access", "full-access")  # an agent's own sandbox cannot start inside ours
@@ -151,9 +150,11 @@ async def prompt(agent: acp.Agent, session: str, listener: Listener, text: str) 
 async def converse(agent: acp.Agent, listener: Listener, options: argparse.Namespace, brief: str) -> None:
     opening, asked = asyncio.create_task(open_session(agent, options)), asyncio.create_task(until_asked_to_cancel())
     await asyncio.wait((opening, asked), return_when=asyncio.FIRST_COMPLETED)
-    if asked.done():  # there is no turn to cancel, so the agent need not be waited for. The job ends it
+    if asked.done():  # there is no turn to cancel yet
+        opening.cancel()
+        listener.is_cancelled = True
         emit("result", stop_reason="cancelled")
-        os._exit(0)
+        return
     asked.cancel()
     session = opening.result()
     canceller = asyncio.create_task(cancel_when_asked(agent, session, listener))
@@ -169,34 +170,21 @@ async def converse(agent: acp.Agent, listener: Listener, options: argparse.Names
     emit("result", stop_reason=stop_reason)
 
 
-async def run(options: argparse.Namespace, brief: str) -> int:
-    listener, limits = Listener(options.read_only), {"limit": LONGEST_MESSAGE}
-    client = cast(acp.Client, listener)
-    async with acp.spawn_agent_process(client, *options.command, env=os.environ, transport_kwargs=limits) as started:
-        agent, process = started
-        try:
-            await converse(cast(acp.Agent, agent), listener, options, brief)
-        except acp.RequestError as error:
-            emit(
-                "error",
-                code=error.code,
-                message=f"{error} {json.dumps(error.data or '', ensure_ascii=False)}".rstrip('" '),
-            )
-            return 1
-        except ConnectionError:  # it has exited, and its stderr says why
-            return await process.wait() or 1
+async def drive(process: Process, options: argparse.Namespace, brief: str) -> int:
+    """Returns the run's exit code."""
+    listener = Listener(options.read_only)
+    agent = acp.connect_to_agent(cast(acp.Client, listener), process.stdin, process.stdout)
+    try:
+        await converse(cast(acp.Agent, agent), listener, options, brief)
+    except acp.RequestError as error:
+        message = f"{error} {json.dumps(error.data or '', ensure_ascii=False)}".rstrip('" ')
+        emit("error", code=error.code, message=message)
+        return 1
+    except ConnectionError:  # it has exited, and its stderr says why
+        return await process.wait() or 1
+    finally:
+        await agent.close()
+    if listener.is_cancelled:
+        with suppress(ProcessLookupError):
+            process.terminate()  # the owner may be waiting for the next run
     return 0
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("--read-only", "--confined"):
-        parser.add_argument(flag, action="store_true")
-    for option in ("--resume", "--model"):
-        parser.add_argument(option)
-    parser.add_argument("command", nargs="+")
-    sys.exit(asyncio.run(run(parser.parse_args(), sys.stdin.buffer.read().decode())))
-
-
-if __name__ == "__main__":
-    main()
