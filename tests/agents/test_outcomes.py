@@ -131,3 +131,13 @@ def test_cursors_reviewer_only_answers():
 def test_an_agent_that_never_began_cost_nothing_and_one_that_did_an_unknown_sum(outcome):
     began = {"type": "thread.started", "thread_id": "s1"}
     assert (outcome("codex", stderr="Permission denied").cost.usd, outcome("codex", began).cost) == (0, None)
+
+
+def test_silence_means_no_reply_only_from_a_program_that_prints_its_events(outcome):
+    began, reply = (
+        {"type": "thread.started", "thread_id": "s1"},
+        {"type": "item.started", "item": {"type": "reasoning"}},
+    )
+    wrapped = Config(agents={"wrapped": AgentSettings(kind="codex", command="my-wrapper")})
+    endings = (outcome("codex", began), outcome("codex", began, reply), outcome("wrapped", config=wrapped))
+    assert [ended.had_no_reply for ended in endings] == [True, False, False]
