@@ -148,7 +148,7 @@ def test_the_digest_gives_each_figure_with_its_change(repo, connect):
     ]
 
 
-@pytest.mark.parametrize(("words", "counters"), [("plain", 1), ("🦑" * 200, 1), ('"' * 200, 1), ("🦑" * 200, 60)])
+@pytest.mark.parametrize(("words", "counters"), [("plain " * 30, 1), ("🦑" * 200, 1), ('"' * 200, 1), ("🦑" * 200, 60)])
 def test_a_long_digest_loses_entries_of_its_lists_and_keeps_its_end(connect, words, counters):
     failing = "".join(f"broken{n} = ['no-such-program-{'x' * 60}']\n" for n in range(counters))
     phone = connect(f"[comms.counters]\n{failing}last = 'echo 7'")
