@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import sys
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
@@ -13,8 +14,11 @@ EXIT_SECONDS = 2
 async def run(options: argparse.Namespace, brief: str) -> int:
     process = await asyncio.create_subprocess_exec(*options.command, stdin=PIPE, stdout=PIPE, limit=LONGEST_MESSAGE)
     try:
+        gc.disable()  # the library makes a great many objects that all stay, and collecting slows that and the exit
         from squid_bot.agents.acp_bridge import drive
 
+        gc.freeze()
+        gc.enable()
         return await drive(process, options, brief)
     finally:
         await end(process)
