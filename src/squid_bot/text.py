@@ -63,6 +63,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def within(text: str, limit: int) -> str:
     """At most `limit` bytes of it, cut at the end of a line where there is one."""
     if len(text.encode()) <= limit:

@@ -61,6 +61,7 @@ class StatusQueries:
             issues=self.entries(store.items.on(LIVE), gate),
             prs=list(map(entry_of, store.pulls.on(LIVE))),
             main=store.main.get().health,
+            base_branch=store.main.get().name or "main",
             agents=store.agents.all(),
             silent_since=silent_since(self._repository.paths),
         )

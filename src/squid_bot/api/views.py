@@ -105,7 +105,8 @@ class Overview(Struct, frozen=True):
     max_workers: int
     issues: list[Entry]
     prs: list[Entry]
-    main: str
+    main: str  # its health
+    base_branch: str
     agents: list[AgentStanding]
     silent_since: float | None
 

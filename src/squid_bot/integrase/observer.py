@@ -277,6 +277,7 @@ def _main_after(main: MainRecord, facts: Facts) -> MainRecord:
         awaited=awaited,
         seen=tuple(seen)[:MOST_COMMITS_REMEMBERED],
         recovered_at=main.recovered_at,
+        name=facts.base.name,
     )
 
 

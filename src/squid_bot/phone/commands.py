@@ -12,7 +12,7 @@ from squid_bot.phone.errands import Errands, errand_in
 from squid_bot.phone.letters import REPLY, Letter, LetterQueue
 from squid_bot.phone.ntfy import Message
 from squid_bot.phone.questions import PhoneQuestions
-from squid_bot.text import counted, listing, one_line, plain
+from squid_bot.text import capitalised, counted, listing, one_line, plain
 
 STALE_SECONDS = HOUR
 LISTED = 8
@@ -82,7 +82,7 @@ class Commands:
             *(f"• #{entry.number} {one_line(entry.title, 60)}" for entry in running[:LISTED]),
             f"Queued: {sum(entry.state == IssueState.QUEUED for entry in fleet.issues)}",
             f"PRs: {listing(f'{count} {state}' for state, count in states.most_common()) or 0}",
-            f"Main: {fleet.main}",
+            f"{capitalised(fleet.base_branch)}: {fleet.main}",
             f"Questions for you: {len(self._operator.inbox.open())}",
         ]
         return "\n".join(filter(None, lines))

@@ -14,7 +14,7 @@ from squid_bot.api.operator import Operator
 from squid_bot.api.views import Cause, IssueState, Overview
 from squid_bot.clock import DAY, HOUR, MINUTE, duration
 from squid_bot.redaction import redact
-from squid_bot.text import counted, printable
+from squid_bot.text import capitalised, counted, printable
 
 Route = Literal["phone", "hook"]
 QUIET, NORMAL, LOUD = 2, 3, 4  # ntfy's priorities
@@ -133,7 +133,9 @@ def current_alerts(operator: Operator) -> Iterator[Alert]:
         title = f"{fleet.control.failures_in_a_row} runs in a row have failed"
         yield Alert("failures", title, "Nothing launches until you send `resume`.")
     if fleet.main == "red":
-        yield Alert(MAIN_RED, "Main is red", "Only its repairs merge until it is green again.")
+        yield Alert(
+            MAIN_RED, f"{capitalised(fleet.base_branch)} is red", "Only its repairs merge until it is green again."
+        )
     if disk := operator.status.disk_trouble():
         yield Alert("disk-full", "A disk is almost full", f"{disk}. Nothing launches until there is room.")
     elif not fleet.control.paused:

@@ -82,3 +82,4 @@ class MainRecord(Struct, frozen=True):
     awaited: tuple[str, ...] = ()  # the required checks that have been seen here; others run only on pull requests
     seen: tuple[str, ...] = ()  # its recent commits, including any that it has since dropped
     recovered_at: float = 0  # when it last turned green after being red
+    name: str = ""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from squid_bot.api.views import Entry, Host, IssueState, OpenQuestion, PullState, Worker
+from squid_bot.api.views import Entry, Host, IssueState, OpenQuestion, PullState, Worker, state_in_words
 from squid_bot.clock import duration
 from squid_bot.text import one_line, printable
 from squid_bot.top.source import RecapPage, View
@@ -115,14 +115,14 @@ def _worker(worker: Worker, view: View, width: int) -> Row:
 
 
 def _entries(kind: str, entries: list[Entry], width: int) -> list[Row]:
-    state_width = max((len(entry.state) for entry in entries), default=0)
+    state_width = max((len(state_in_words(entry.state, entry.pr)) for entry in entries), default=0)
     return [
         Row(
             f"{kind}-{entry.number}",
             Text.assemble(
                 _number(entry.number),
                 _cell(entry.title, width // 4),
-                _cell(entry.state, state_width + 1, _STATES.get(entry.state, "")),
+                _cell(state_in_words(entry.state, entry.pr), state_width + 1, _STATES.get(entry.state, "")),
                 (one_line(entry.reason), QUIET),
             ),
             f"#{entry.number} {one_line(entry.title)}\n{one_line(entry.reason)}",
