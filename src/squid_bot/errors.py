@@ -1,5 +1,7 @@
 """Errors that a user can act on. Each carries the exit code that its kind promises."""
 
+import os
+
 
 class SquidError(Exception):
     """A fault whose message says what is wrong, where, and what to do."""
@@ -56,3 +58,8 @@ class NoRoom(ServiceError):
 
     def __init__(self, path: object = None) -> None:
         super().__init__(f"the disk is full{f' at {path}' if path else ''}; free some space")
+
+
+def refuse_an_agent() -> None:
+    if "SQUID_BOT_OUTBOX" in os.environ:
+        raise Refused("an agent cannot operate the fleet from inside its run; `comms-bot ask` reaches the owner")

@@ -1,9 +1,13 @@
 """What the fleet needs of a program that edits files."""
 
+import hashlib
+import os
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -73,6 +77,14 @@ class Agent(ABC):
     def passed_variables(self) -> tuple[str, ...]:
         """What it gets of the owner's environment, and no other step does."""
         return (*self.variables, *self.settings.pass_env)
+
+    @cached_property
+    def account(self) -> str:
+        """Stands for the login that it uses, whatever a repository calls it. Limits belong to that."""
+        patterns = self.passed_variables()
+        login = sorted(pair for pair in os.environ.items() if any(fnmatchcase(pair[0], it) for it in patterns))
+        program = self.settings.command or (self.settings.kind or self.name).lower()
+        return hashlib.sha256(repr((program, login)).encode()).hexdigest()[:16]
 
     def fixed_variables(self, invocation: Invocation) -> Mapping[str, str]:
         return {}

@@ -116,6 +116,10 @@ class Operator:
         self.past = Past(repository)
         self.notebook = Notebook(repository)
 
+    @property
+    def name_in_the_fleet(self) -> str:
+        return self._repository.name
+
     def why(self, number: int) -> Explanation:
         return explain(self._repository, self.status, number)
 

@@ -49,6 +49,14 @@ def _bill_of(ended_runs: Iterable[Event]) -> Bill:
     return Bill(len(runs), round(sum(known), 4), len(runs) - len(known), any(run["estimated"] for run in runs))
 
 
+def headline_of_all(recaps: list[Recap]) -> str:
+    bills = [recap.bill for recap in recaps]
+    runs, usd, unknown = (sum(getattr(it, name) for it in bills) for name in ("runs", "usd", "runs_of_unknown_cost"))
+    bill = Bill(runs, usd, unknown, any(it.is_estimated for it in bills))
+    merged = [view for recap in recaps for view in recap.merged]
+    return _headline(merged, sum(len(recap.questions) for recap in recaps), bill)
+
+
 def _headline(merged: list[MergeView], questions: int, bill: Bill) -> str:
     cost = f" for {bill}" if bill.usd or bill.runs_of_unknown_cost else ""
     looks = sum(bool(view.look) for view in merged)

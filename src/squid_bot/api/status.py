@@ -4,11 +4,15 @@ from msgspec.structs import replace
 
 from squid_bot.agents.run_folder import RunFolder
 from squid_bot.api.runs import agent_of
-from squid_bot.api.views import Entry, Event, OpenQuestion, Overview, Paused, Status, Trouble, Worker
+from squid_bot.api.views import Entry, Event, FleetUsage, OpenQuestion, Overview, Paused, Status, Trouble, Worker
 from squid_bot.box.status import read_box, red_reason
-from squid_bot.clock import local_time, start_of_day
+from squid_bot.clock import Clock, local_time, start_of_day
+from squid_bot.config.fleet_file import FleetCaps
+from squid_bot.config.paths import FleetPaths
+from squid_bot.files import is_locked, read_if_there
 from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER, running_loops, silent_since
 from squid_bot.fleet.repository import Repository
+from squid_bot.fleet.shares import Shares
 from squid_bot.promoter.queue import in_order, taking_turns
 from squid_bot.store.launching import MAX_FAILURES_IN_A_ROW, Gate
 from squid_bot.store.pulls import PullRecord
@@ -16,7 +20,7 @@ from squid_bot.store.scorecard import spent_since
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE
 from squid_bot.store.work import IssueRecord
-from squid_bot.text import one_line
+from squid_bot.text import decoded, one_line
 
 
 class StatusQueries:
@@ -31,7 +35,7 @@ class StatusQueries:
         """Without its loops the status comes from the forge, and on GitHub that spends the hourly quota."""
         return bool(self._repository.github) and self.running() != [PROMOTER, INTEGRASE]
 
-    def now(self) -> Status:
+    def now(self, with_the_box: bool = True) -> Status:
         repository, store = self._repository, self._repository.store
         items, gate = self.issues()
         return Status(
@@ -47,7 +51,18 @@ class StatusQueries:
             setbacks=self.troubles(),
             silent_since=silent_since(repository.paths),
             sandbox=repository.sandbox.described(),
+            fleet=self._fleet_usage() if with_the_box else None,
+            complaint=self._complaint(),
         )
+
+    def _fleet_usage(self) -> FleetUsage | None:
+        repository, others = self._repository, self._repository.shares.others()
+        is_alone = not (repository.fleet.promoter.are_contested or others.spent or others.runs)
+        return None if is_alone else usage_of_the_box(repository.fleet.promoter, repository.clock)
+
+    def _complaint(self) -> str | None:
+        is_current = self.running() or is_locked(FleetPaths().all_lock)
+        return (is_current and decoded(read_if_there(self._repository.paths.complaint))) or None
 
     def overview(self) -> Overview:
         store = self._repository.store
@@ -132,3 +147,8 @@ class StatusQueries:
 
 def entry_of(record: PullRecord) -> Entry:
     return Entry(record.number, record.title, record.state, record.reason)
+
+
+def usage_of_the_box(caps: FleetCaps, clock: Clock) -> FleetUsage:
+    everyone = Shares(None, caps, clock).others()
+    return FleetUsage(len(everyone.runs), caps.max_workers, round(everyone.spent, 4), caps.max_day_usd)

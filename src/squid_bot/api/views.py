@@ -80,6 +80,20 @@ class Trouble(Struct, frozen=True):
         return f"{self.subject} is backing off until {local_time(self.retry_at, '%H:%M:%S')}: {self.reason}"
 
 
+class FleetUsage(Struct, frozen=True):
+    """Of all of the box's repositories together."""
+
+    workers: int
+    max_workers: int | None
+    spent_today: float
+    max_day_usd: float | None
+
+    def __str__(self) -> str:
+        workers = f"{self.workers} of {self.max_workers}" if self.max_workers is not None else str(self.workers)
+        cap = f" of ${self.max_day_usd:g}" if self.max_day_usd else ""
+        return f"{workers} running, ${self.spent_today:.2f}{cap} spent today"
+
+
 class Status(Struct, frozen=True):
     repository: str
     running: list[str]  # the loops that are up
@@ -93,6 +107,8 @@ class Status(Struct, frozen=True):
     setbacks: list[Trouble]
     silent_since: float | None  # the daemon is there, and has not been heard from since then
     sandbox: str  # what is in force, and what it does not contain
+    fleet: FleetUsage | None  # None where it is alone on the box, with no caps of the fleet's
+    complaint: str | None  # why its daemon keeps an old config, or cannot serve it
 
 
 class Overview(Struct, frozen=True):

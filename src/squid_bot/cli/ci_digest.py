@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from squid_bot.cli import common
 from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_operator, run
 from squid_bot.cli.output import say_either
 from squid_bot.config.load import load_config
@@ -42,7 +43,7 @@ def _of_pull_request(number: int) -> Digest:
 
 
 def _of_log(log: str, check: str | None) -> Digest:
-    here, piped = Path.cwd(), log == "-"
+    here, piped = common.here(), log == "-"
     config_path = find_config(str(here))
     config = load_config(Path(config_path) if config_path else None)
     root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)

@@ -9,14 +9,17 @@ import click
 
 from squid_bot import __version__
 from squid_bot.cli.exits import exit_code_of
-from squid_bot.errors import UsageError
+from squid_bot.errors import UsageError, refuse_an_agent
 from squid_bot.text import decoded
 
 if TYPE_CHECKING:
+    from squid_bot.api.everywhere import Everywhere
     from squid_bot.api.operator import Operator
+    from squid_bot.fleet.registry import Registration
     from squid_bot.fleet.repository import Repository
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+all_option = click.option("--all", "of_all", is_flag=True, help="Every registered repository, from any folder.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and do none of it.")
 
 
@@ -43,14 +46,17 @@ def summary_of(command: click.Command) -> str:
 
 
 class Number(click.ParamType):  # type: ignore[type-arg]
-    """An issue's or pull request's number, with or without its `#`."""
+    """A number, with or without its `#`. `NAME/12` also chooses the repository."""
 
     name = "number"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        digits = str(value).strip().removeprefix("#")
+        name, _, digits = str(value).strip().rpartition("/")
+        digits = digits.removeprefix("#")
         if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
             self.fail(f"{value!r} is not a number such as 12.", param, ctx)
+        if name:
+            choose_repository(name)
         return int(digits)
 
 
@@ -73,10 +79,55 @@ class Text(click.ParamType):  # type: ignore[type-arg]
 NUMBER = Number()
 
 
-def open_repository() -> "Repository":
-    from squid_bot.fleet.repository import Repository  # slow to import, and `--help` does not need it
+_chosen: list["Registration"] = []
 
-    return Repository(Path.cwd())
+
+def choose_repository(name: str) -> None:
+    """In place of the one at the working directory."""
+    from squid_bot.fleet.registry import Registry
+
+    refuse_an_agent()
+    entry = Registry().named(name)
+    if _chosen and _chosen[0] != entry:
+        raise UsageError(f"that names both {_chosen[0].name} and {entry.name}; a command is about one repository")
+    _chosen[:] = [entry]
+
+
+def chosen_name() -> str:
+    return _chosen[0].name if _chosen else ""
+
+
+def here() -> Path:
+    """The folder that the command is about. Paths that were typed still start at the working directory."""
+    return Path(_chosen[0].folder) if _chosen else Path.cwd()
+
+
+def open_repository() -> "Repository":
+    # Slow to import, and `--help` does not need it.
+    from squid_bot.fleet.registry import Registry, names_of
+    from squid_bot.fleet.repository import NoRepository, Repository, open_registered, require_no_overrides
+
+    if _chosen:
+        require_no_overrides("a repository cannot be chosen by its name")
+        return open_registered(_chosen[0])
+    try:
+        return Repository(Path.cwd())
+    except NoRepository:
+        if known := Registry().all():
+            raise NoRepository(
+                f"{Path.cwd()} is not in a git repository; change to one, or begin with `squid-bot --repo NAME`, "
+                f"where NAME is one of {names_of(known)}"
+            ) from None
+        raise
+
+
+def everywhere() -> "Everywhere":
+    from squid_bot.api.everywhere import Everywhere
+
+    if _chosen:
+        raise UsageError("give --all or --repo, not both")
+    refuse_an_agent()
+    return Everywhere()
 
 
 def open_operator() -> "Operator":

@@ -1,11 +1,11 @@
 """The commands about what an edit has been shown to do: `evidence` and `receipt`."""
 
 import signal
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from squid_bot.cli import common
 from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_operator
 from squid_bot.cli.output import say, say_json
 
@@ -38,7 +38,9 @@ def evidence_command(
     from squid_bot.setup.habits import guess_toolchain
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its tests end, and its copy goes
-    receipt = examine(Path.cwd(), Inquiry(span, kind, command, issue, seconds), lambda root: guess_toolchain(root).test)
+    receipt = examine(
+        common.here(), Inquiry(span, kind, command, issue, seconds), lambda root: guess_toolchain(root).test
+    )
     _say(receipt, as_json)
     return int(receipt.verdict == "objected")
 

@@ -3,36 +3,53 @@
 from textwrap import indent
 
 import click
+from msgspec.structs import asdict
 
 from squid_bot.api.views import Explanation, OpenQuestion, state_in_words
-from squid_bot.cli.common import NUMBER, Command, Text, json_option, open_operator
+from squid_bot.cli.common import (
+    NUMBER,
+    Command,
+    Text,
+    all_option,
+    choose_repository,
+    chosen_name,
+    everywhere,
+    json_option,
+    open_operator,
+)
 from squid_bot.cli.output import say, say_event, say_json, say_table
-from squid_bot.text import counted, one_line
+from squid_bot.fleet.registry import Registry
+from squid_bot.fleet.repository import NoRepository
+from squid_bot.text import counted, one_line, printable
 
 
 @click.command("inbox", cls=Command)
+@all_option
 @json_option
-def inbox_command(as_json: bool) -> None:
+def inbox_command(of_all: bool, as_json: bool) -> None:
     """List the questions that wait for you."""
-    questions = open_operator().inbox.views()
+    answers = everywhere().ask(lambda operator: operator.inbox.views()) if of_all else []
+    named = [(it.name, question) for it in answers for question in it.value or ()]
+    questions = named if of_all else [(chosen_name(), question) for question in open_operator().inbox.views()]
+    for answer in (it for it in answers if it.error):
+        click.echo(printable(f"{answer.name}: {answer.error}"), err=True)
     if as_json:
-        say_json(questions)
+        say_json([asdict(question) | ({"repo": name} if of_all else {}) for name, question in questions])
         return
-    for position, question in enumerate(questions):
+    for position, (name, question) in enumerate(questions):
         if position:
             say()
-        say_question(question)
+        say_question(question, name)
     if not questions:
         say("No open questions.")
 
 
-def say_question(question: OpenQuestion) -> None:
-    say(f"Question {question.id}: {question.question}", bold=True)
+def say_question(question: OpenQuestion, repository: str = "") -> None:
+    name = f"{repository}/{question.id}" if repository else question.id
+    say(f"Question {name}: {question.question}", bold=True)
     if question.context:
         say(indent(question.context, "  "))
-    say_table(
-        [(f"squid-bot answer {question.id} {key}", f"# {effect}") for key, effect in question.effects.items()], "  "
-    )
+    say_table([(f"squid-bot answer {name} {key}", f"# {effect}") for key, effect in question.effects.items()], "  ")
 
 
 @click.command("answer", cls=Command)
@@ -41,7 +58,13 @@ def say_question(question: OpenQuestion) -> None:
 @click.option("--note", default="", type=Text(4000, required=False), help="Words for the agent's next brief.")
 def answer_command(question_id: int, choice: tuple[str, ...], note: str) -> None:
     """Answer a question from the inbox. An agent's question also takes your own words as CHOICE."""
-    inbox = open_operator().inbox
+    try:
+        inbox = open_operator().inbox
+    except NoRepository:
+        if not Registry().all():
+            raise
+        choose_repository(everywhere().with_question(question_id))
+        inbox = open_operator().inbox
     say(inbox.promise(inbox.answer(question_id, " ".join(choice), note)))
 
 
@@ -64,7 +87,7 @@ def why_command(number: int, as_json: bool) -> None:
         say(f"\n{why.digest}")
     for question in why.questions:
         say()
-        say_question(question)
+        say_question(question, chosen_name())
     if why.events:
         say("\nLatest events", bold=True)
     for event in why.events:

@@ -1,11 +1,12 @@
 """`squid-bot`. A subcommand's module is imported only when it is used."""
 
+import os
 import sys
 from importlib import import_module
 
 import click
 
-from squid_bot.cli.common import Command, Group, run, summary_of
+from squid_bot.cli.common import Command, Group, choose_repository, here, run, summary_of
 
 # Each names a module here, and its click command unless that is called `command`. `--help` lists them like this.
 GROUPS = {
@@ -38,6 +39,7 @@ GROUPS = {
     "Setting up": {
         "demo": "setup:demo_command",
         "init": "setup:init_command",
+        "repo": "repo",
         "doctor": "setup:doctor_command",
         "service": "setup:service_command",
         "completion": "completion",
@@ -71,6 +73,18 @@ HOST_TOOLS = {
 }
 
 
+class _HostTool(Command):
+    """Reached only after `--repo`. It finds its config from the working directory."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.args = args
+        return args
+
+    def invoke(self, ctx: click.Context) -> None:
+        os.chdir(here())
+        import_module(f"squid_bot.cli.{HOST_TOOLS[self.name or '']}").main(ctx.args)
+
+
 class Root(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*COMMANDS, *HOST_TOOLS]
@@ -84,7 +98,7 @@ class Root(Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in HOST_TOOLS:
-            return Command(cmd_name, help=import_module(f"squid_bot.cli.{HOST_TOOLS[cmd_name]}").__doc__)
+            return _HostTool(cmd_name, help=import_module(f"squid_bot.cli.{HOST_TOOLS[cmd_name]}").__doc__)
         if cmd_name not in COMMANDS:
             return None
         module, _, name = COMMANDS[cmd_name].partition(":")
@@ -92,7 +106,15 @@ class Root(Group):
         return command
 
 
+def _choose(_context: click.Context, _option: click.Parameter, name: str | None) -> None:
+    if name is not None:
+        choose_repository(name)
+
+
 @click.command(cls=Root)
+@click.option(
+    "--repo", metavar="NAME", expose_value=False, callback=_choose, help="A registered repository, from any folder."
+)
 def command() -> None:
     """Run a fleet of coding agents on a repository's issues, and merge only verified edits."""
 

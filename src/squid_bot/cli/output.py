@@ -3,8 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 import msgspec
@@ -13,8 +13,10 @@ from squid_bot.clock import local_time
 from squid_bot.text import decoded, one_line, printable
 
 if TYPE_CHECKING:
+    from squid_bot.api.everywhere import Answer
     from squid_bot.api.views import Event
 
+T = TypeVar("T")
 _COLOURS = {
     "green": ("merged", "issue-merged", "main-green", "resumed"),
     "yellow": ("needs-fix", "paused", "waiting-on-main", "blocked"),
@@ -49,9 +51,25 @@ def say_patch(number: int, patch: bytes, as_json: bool) -> None:
         click.echo(patch)
 
 
-def say_event(event: "Event", pattern: str = "%H:%M:%S") -> None:
+def say_each(answers: "Sequence[Answer[T]]", say_one: Callable[[T], None]) -> None:
+    """What a command says of each repository, under its name."""
+    for position, answer in enumerate(answers):
+        say("\n" * bool(position) + answer.name, "cyan", bold=True)
+        if answer.value is None:
+            say(answer.error or "", "red")
+        else:
+            say_one(answer.value)
+
+
+def each_as_json(answers: "Sequence[Answer[T]]") -> dict[str, object]:
+    """One that could not be read has nothing but its name and an `error`."""
+    each = ({"name": it.name, "error": it.error} | (msgspec.to_builtins(it.value) or {}) for it in answers)
+    return {"repositories": list(each)}
+
+
+def say_event(event: "Event", pattern: str = "%H:%M:%S", repository: str = "") -> None:
     colour = next((colour for colour, kinds in _COLOURS.items() if event.kind in kinds), None)
-    say(f"{local_time(event.at, pattern)}  {event.message}", colour)
+    say(f"{local_time(event.at, pattern)}  {repository and f'{repository}: '}{event.message}", colour)
 
 
 def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:

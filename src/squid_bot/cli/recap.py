@@ -1,14 +1,16 @@
 """The morning's commands: `recap` and `proposal`."""
 
 import re
+import time
 from textwrap import indent
 
 import click
 
 from squid_bot.agents.lessons import LONGEST_LESSON
 from squid_bot.agents.outbox import Outbox
-from squid_bot.cli.common import NUMBER, Command, Group, Text, json_option, open_operator
-from squid_bot.cli.output import say, say_json, say_table
+from squid_bot.api.views import Recap
+from squid_bot.cli.common import NUMBER, Command, Group, Text, all_option, everywhere, json_option, open_operator
+from squid_bot.cli.output import each_as_json, say, say_each, say_json, say_table
 from squid_bot.clock import DAY, HOUR, MINUTE, local_time
 from squid_bot.errors import UsageError
 from squid_bot.text import one_line
@@ -29,21 +31,35 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> fl
 
 @click.command("recap", cls=Command)
 @click.option("--since", "seconds", default="24h", show_default=True, callback=_seconds, help="How far back to look.")
+@all_option
 @json_option
-def recap_command(seconds: float, as_json: bool) -> None:
+def recap_command(seconds: float, of_all: bool, as_json: bool) -> None:
     """Say what merged, what waits for you, and the bill. Each merge comes with its evidence."""
-    from squid_bot.api.recap import in_words  # slow to import, and `--help` does not need it
+    from squid_bot.api.recap import headline_of_all  # slow to import, and `--help` does not need it
 
-    operator = open_operator()
-    recap = operator.recap(operator.clock.now() - seconds)
-    if as_json:
-        say_json(recap)
+    since = time.time() - seconds
+    if of_all:
+        answers = everywhere().ask(lambda operator: operator.recap(since))
+        if as_json:
+            say_json(each_as_json(answers))
+            return
+        say(headline_of_all([answer.value for answer in answers if answer.value]) + "\n", bold=True)
+        say_each(answers, _say_recap)
+    elif as_json:
+        say_json(open_operator().recap(since))
         return
+    else:
+        _say_recap(open_operator().recap(since))
+    say(f"\nSince {local_time(since)}.")
+
+
+def _say_recap(recap: Recap) -> None:
+    from squid_bot.api.recap import in_words
+
     say(recap.headline, bold=True)
     for heading, lines in in_words(recap):
         say(f"\n{heading}" + (f" ({_HINTS[heading]})" if heading in _HINTS else ""), bold=True)
         say(indent("\n".join(lines), "  "))
-    say(f"\nSince {local_time(recap.since)}.")
 
 
 @click.group("proposal", cls=Group)

@@ -14,8 +14,10 @@ from squid_bot.cli.common import Command, Group, dry_run_option, json_option, op
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.cli.up import run_fleet
+from squid_bot.errors import UsageError
 from squid_bot.evidence.wording import in_full
 from squid_bot.finding import Finding
+from squid_bot.fleet import registering
 from squid_bot.fleet.repository import Repository
 from squid_bot.setup.demo import BUGS, CODEMOD, ISSUES, build_sample, queue_issues
 from squid_bot.setup.doctor.examine import examine
@@ -37,9 +39,18 @@ def init_command(dry_run: bool) -> None:
         write_config(repository, draft)
     say(f"{'Would write' if dry_run else 'Wrote'} {draft.path}:\n", bold=True)
     say(indent(draft.text.rstrip(), "  "))
+    if not dry_run:
+        _register(repository)
     for advice in draft.advice:
         say(f"\n{advice}")
     say('\nNext: `squid-bot doctor`, then `squid-bot issue add "..."` and `squid-bot up`.')
+
+
+def _register(repository: Repository) -> None:
+    try:
+        say(f"\nThis box's fleet knows it as {registering.add(repository.root, insists=False).name}.")
+    except UsageError as error:  # the config is of use all the same
+        say(f"\nIt was not added to this box's fleet: {error}")
 
 
 def _say_trying(command: str) -> None:

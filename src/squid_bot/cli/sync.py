@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from squid_bot.cli import common
 from squid_bot.cli.common import Group, dry_run_option, json_option
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import Refused, UsageError
@@ -48,7 +49,7 @@ def on_bridge(function: Callable[..., int]) -> Callable[..., int]:
     def opened(config: Path | None, upstream: str | None, **options: Any) -> int:
         parent = click.get_current_context().parent
         earlier = parent.params if parent else {}
-        path = config or earlier.get("config") or find_config(Path.cwd())
+        path = config or earlier.get("config") or find_config(common.here())
         return function(Bridge(path, upstream or earlier.get("upstream")), **options)
 
     return opened

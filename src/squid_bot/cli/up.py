@@ -8,34 +8,55 @@ from functools import partial
 import click
 
 from squid_bot.api.operator import Operator
-from squid_bot.cli.common import Command, dry_run_option, open_repository
-from squid_bot.cli.output import say, say_event, say_table
+from squid_bot.api.views import Preview
+from squid_bot.cli.common import Command, all_option, dry_run_option, everywhere, open_repository
+from squid_bot.cli.output import say, say_each, say_event, say_table
 from squid_bot.cli.preview import say_preview
-from squid_bot.cli.status import say_work
+from squid_bot.cli.status import say_status_of_all, say_work
 from squid_bot.fleet.daemon import Daemon
-from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER
+from squid_bot.fleet.fleet import Fleet
+from squid_bot.fleet.member import Member
 from squid_bot.fleet.preflight import check_ready, check_this_box, introduction
-from squid_bot.fleet.repository import Repository
-from squid_bot.text import counted
+from squid_bot.fleet.registry import Registration
+from squid_bot.fleet.repository import Repository, open_registered
+from squid_bot.fleet.watching import Watched
+from squid_bot.text import counted, listing
 
 
 @click.command("up", cls=Command)
 @click.option("--until-idle", is_flag=True, help="Exit once nothing can move without a person.")
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve Prometheus metrics on this port.")
 @click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address to serve them on.")
+@all_option
 @dry_run_option
-def command(until_idle: bool, metrics_port: int | None, metrics_host: str, dry_run: bool) -> None:
+def command(until_idle: bool, metrics_port: int | None, metrics_host: str, of_all: bool, dry_run: bool) -> None:
     """Run the whole fleet. It launches agents, screens their edits, and merges."""
-    repository = open_repository()
-    if dry_run:
-        check_this_box(repository)
-        introduce(repository)
-        operator = Operator(repository)
-        say_work(operator.status.now(), with_the_queue=False)
-        say_preview(operator.preview())
+    if of_all and dry_run:
+        _preview_all()
+    elif of_all:
+        _run_all(until_idle, metrics_port, metrics_host)
+    elif dry_run:
+        _preview(open_repository())
     else:
-        with _metrics(repository, metrics_port, metrics_host):
-            run_fleet(repository, until_idle)
+        run_fleet(open_repository(), until_idle, metrics_port, metrics_host)
+
+
+def _preview(repository: Repository) -> None:
+    check_this_box(repository)
+    introduce(repository)
+    operator = Operator(repository)
+    say_work(operator.status.now(), with_the_queue=False)
+    say_preview(operator.preview())
+
+
+def _preview_all() -> None:
+    def preview(entry: Registration) -> Preview:
+        check_this_box(repository := open_registered(entry))
+        return Operator(repository).preview()
+
+    fleet = everywhere()
+    say(f"fleet: {fleet.usage()}\n")
+    say_each(fleet.ask_by_name(preview), say_preview)
 
 
 def introduce(repository: Repository, preparing: bool = False) -> None:
@@ -45,12 +66,12 @@ def introduce(repository: Repository, preparing: bool = False) -> None:
         repository.forge.prepare(repository.config.promoter.tiers)
 
 
-def _metrics(repository: Repository, port: int | None, host: str) -> AbstractContextManager[object]:
+def _metrics(watched: Callable[[], list[Watched]], port: int | None, host: str) -> AbstractContextManager[object]:
     if port is None:
         return nullcontext()
     from squid_bot.fleet.metrics import serving_metrics  # prometheus-client is slow to import
 
-    return serving_metrics(repository, port, host)
+    return serving_metrics(lambda: [it.repository for it in watched()], port, host)
 
 
 def _phone(operator: Operator, is_hurried: Callable[[], bool]) -> AbstractContextManager[None]:
@@ -61,33 +82,58 @@ def _phone(operator: Operator, is_hurried: Callable[[], bool]) -> AbstractContex
     return beside_the_fleet(operator, is_hurried)
 
 
+def _stop_on_signals(stop: Callable[[], None], is_under_way: Callable[[], bool]) -> None:
+    """Ctrl-C or TERM gives the turns in hand a moment to finish; a second one does not."""
+    heard: list[object] = []
+
+    def on_signal(number: object, _frame: object) -> None:
+        heard.append(number)
+        stop()
+        if len(heard) > 1 or not is_under_way():
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, on_signal)
+    signal.signal(signal.SIGTERM, on_signal)
+
+
 @contextmanager
 def in_foreground(daemon: Daemon) -> Iterator[None]:
-    """Alone on the repository. Ctrl-C or TERM gives the turns in hand a moment to finish; a second one does not."""
-
-    def stop(*_: object) -> None:
-        if daemon.stopping or not daemon.is_scheduling:
-            daemon.stopping = True
-            raise KeyboardInterrupt
-        daemon.stopping = True
-
+    """Alone on the repository."""
     with daemon.alone():
-        signal.signal(signal.SIGINT, stop)
-        signal.signal(signal.SIGTERM, stop)
+        _stop_on_signals(daemon.stop, lambda: daemon.is_scheduling)
         try:
             yield
         finally:
             daemon.turns.news.show()
 
 
-def run_fleet(repository: Repository, until_idle: bool) -> None:
-    check_this_box(repository)
-    daemon, operator = Daemon(repository, (PROMOTER, INTEGRASE), say_event), Operator(repository)
-    with in_foreground(daemon), _phone(operator, lambda: daemon.stopping):
-        daemon.run(until_idle, on_first_contact=partial(introduce, repository, preparing=True))
-    if daemon.stopping:
+def _run_all(until_idle: bool, metrics_port: int | None, metrics_host: str) -> None:
+    names = [entry.name for entry in everywhere().registered()]
+    fleet = Fleet(lambda name, event: say_event(event, repository=name))
+    say(f"repositories: {listing(names, 30)}\nfleet: {everywhere().usage()}\n")
+    _stop_on_signals(fleet.stop, lambda: True)
+    with fleet.alone(), _metrics(fleet.watched, metrics_port, metrics_host):
+        fleet.run(until_idle)
+    if fleet.stopping:
+        say("Stopped. Runs and checks in progress go on, and the next `squid-bot up --all` takes them over.")
+        return
+    if len(fleet.faults) == len(names):
+        raise fleet.faults[names[0]]
+    say("\nNothing more can move without you.\n", bold=True)
+    say_status_of_all()
+
+
+def run_fleet(
+    repository: Repository, until_idle: bool, metrics_port: int | None = None, metrics_host: str = ""
+) -> None:
+    member, operator = Member(repository, say_event), Operator(repository)
+    _stop_on_signals(member.stop, lambda: member.daemon is not None and member.daemon.is_scheduling)
+    with _metrics(lambda: [member.watched], metrics_port, metrics_host), _phone(operator, lambda: member.stopping):
+        member.serve(until_idle, partial(introduce, preparing=True))
+    if member.stopping:
         say("Stopped. Runs and checks in progress go on, and the next `squid-bot up` takes them over.")
         return
+    operator = Operator(member.watched.repository)
     status = operator.status.now()
     say()
     say("Nothing more can move without you." if status.queue or status.prs else "Nothing is left to do.", bold=True)

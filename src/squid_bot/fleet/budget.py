@@ -21,6 +21,13 @@ class Purse:
     reserved: float = 0  # for runs that are going
     edits: Sequence[float] = ()  # what recent ones cost
     reviews: Sequence[float] = ()
+    kept_elsewhere: float = 0  # for other repositories' reviews
+    is_the_fleets: bool = False
+
+    @property
+    def cap_in_words(self) -> str:
+        cap = f"${self.settings.max_day_usd:g}"
+        return f"the fleet's {cap} for the day" if self.is_the_fleets else f"the day's {cap}"
 
     @property
     def left(self) -> float:
@@ -50,14 +57,16 @@ def for_an_edit(purse: Purse, reviews: int, free_workers: int, keeps_a_fix: bool
     """`reviews` includes its own. None if so little is left that it would most likely be cut off."""
     most, whole_day = purse.settings.max_run_usd, purse.settings.max_day_usd - purse.kept_for(reviews)
     usual = median(purse.edits) if purse.edits else most / 4
-    available = purse.left - purse.kept_for(reviews) - (usual if keeps_a_fix and purse.edits else 0)
+    available = (
+        purse.left - purse.kept_elsewhere - purse.kept_for(reviews) - (usual if keeps_a_fix and purse.edits else 0)
+    )
     wanted = max(available / max(free_workers, 1), 2 * max(purse.edits, default=most))
     return _if_enough(min(wanted, available, most), enough=min(usual, most, whole_day / 2))
 
 
 def for_a_command(purse: Purse, reviews: int, free_workers: int) -> float | None:
     """For one that has cost nothing so far, as most never do. In case this run does, each worker gets a share."""
-    share = (purse.left - purse.kept_for(reviews)) / max(free_workers, 1)
+    share = (purse.left - purse.kept_elsewhere - purse.kept_for(reviews)) / max(free_workers, 1)
     return _if_enough(min(share, purse.settings.max_run_usd), enough=0)
 
 

@@ -35,6 +35,9 @@ class Conditions:
     no_agent: Gate | None = None  # why none of the agents can be used
     backlog: int = 0  # pull requests that await work or checks
     opens_a_pr: bool = True  # about the run that is next in line
+    fleet_workers: int | None = None  # the cap on all repositories together
+    running_elsewhere: int = 0
+    yields_to: str | None = None  # a repository with a better claim to the next launch
 
     @property
     def workers(self) -> int:
@@ -46,6 +49,8 @@ def switched_off(now: Conditions) -> Gate | None:
         return Gate(Cause.STOP_FILE, f"the stop file {now.stop_file} exists", paused=True)
     if now.control.paused:
         return Gate(Cause.PAUSED, "you paused the fleet; `squid-bot resume` undoes that", paused=True)
+    if now.fleet_workers == 0:
+        return Gate(Cause.NO_WORKERS, "max_workers in fleet.toml is 0", paused=True)
     if now.workers == 0:
         return Gate(Cause.NO_WORKERS, "the number of workers is 0", paused=True)
     return None
@@ -64,14 +69,15 @@ def red_box(now: Conditions) -> Gate | None:
 def over_budget(now: Conditions) -> Gate | None:
     if now.purse is None or now.purse.reserved:
         return None
-    reason = f"${now.purse.spent:.2f} of the day's ${now.settings.max_day_usd:g} is spent"
+    reason = f"${now.purse.spent:.2f} of {now.purse.cap_in_words} is spent"
     reason += ", and the rest is too little for an edit and its review" * (now.purse.left > 0)
     return Gate(Cause.DAY_BUDGET, reason, start_of_day(now.now, days_later=1), paused=True)
 
 
 def reserved(now: Conditions) -> Gate | None:
-    reason = f"the rest of the day's ${now.settings.max_day_usd:g} is reserved for runs that are going"
-    return Gate(Cause.RESERVED, reason) if now.purse else None
+    if now.purse is None:
+        return None
+    return Gate(Cause.RESERVED, f"the rest of {now.purse.cap_in_words} is reserved for runs that are going")
 
 
 def no_agent(now: Conditions) -> Gate | None:
@@ -86,6 +92,19 @@ def backlog(now: Conditions) -> Gate | None:
     if now.opens_a_pr and now.backlog >= now.settings.max_open_prs:
         return Gate(Cause.BACKLOG, f"work or checks are due on {counted(now.backlog, 'pull request')}", paused=True)
     return None
+
+
+def fleet_is_full(now: Conditions) -> Gate | None:
+    if now.fleet_workers is not None and now.running + now.running_elsewhere >= now.fleet_workers:
+        return Gate(Cause.FLEET_FULL, f"the fleet has {counted(now.fleet_workers, 'worker')} in all, and none is free")
+    return None
+
+
+def anothers_turn(now: Conditions) -> Gate | None:
+    if now.yields_to is None:
+        return None
+    reason = f"{now.yields_to} launches first" if now.yields_to else "the other repositories are being read"
+    return Gate(Cause.ANOTHERS_TURN, reason, now.now + 1)
 
 
 def no_host(now: Conditions) -> Gate | None:
@@ -111,8 +130,10 @@ RULES: tuple[Callable[[Conditions], Gate | None], ...] = (
     no_agent,
     no_host,
     full,
-    reserved,
     backlog,
+    reserved,
+    fleet_is_full,
+    anothers_turn,
     pace,
 )
 

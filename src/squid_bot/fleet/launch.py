@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import replace as with_changes
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,13 +13,15 @@ from squid_bot.clock import Clock, SleepMeter, start_of_day
 from squid_bot.config.schema import Config
 from squid_bot.errors import ServiceError
 from squid_bot.fleet.gate import Box, Conditions, gate
+from squid_bot.fleet.shares import Going, Others
+from squid_bot.fleet.sharing import Sharing
 from squid_bot.fleet.stalls import Stalls
 from squid_bot.fleet.treasurer import Treasurer
 from squid_bot.outlook import Outlook
 from squid_bot.promoter import agents
 from squid_bot.promoter.brief import load_template
 from squid_bot.promoter.queue import in_order, may_launch, taking_turns
-from squid_bot.store.launching import AgentStanding, Gate, Permit
+from squid_bot.store.launching import Gate, Permit
 from squid_bot.store.states import Cause, EndedBy, IssueState, WaitsFor
 from squid_bot.store.store import LIVE, Store
 from squid_bot.store.subjects import Kind
@@ -28,10 +31,33 @@ WATCH_SECONDS = 30  # for what rings no bell: a stop file, the box's load
 LONGEST_GAP_SECONDS = 600
 
 
+class _Look(NamedTuple):
+    conditions: Conditions
+    next_up: tuple[int, Permit] | None  # the issue that is next in line, if there is an agent and money for it
+    treasurer: Treasurer
+    going: tuple[Going, ...]
+
+
+def _waits_for_others(verdict: Gate, look: _Look) -> bool:
+    """Only what the repositories share holds it back."""
+    purse = look.conditions.purse
+    if verdict.cause == Cause.RESERVED:
+        return purse is not None and purse.is_the_fleets
+    return look.next_up is not None and verdict.cause in (Cause.FLEET_FULL, Cause.ANOTHERS_TURN, Cause.RAMP)
+
+
 class Launcher:
     def __init__(
-        self, config: Config, store: Store, read_box: Callable[[], Box], stop_files: Sequence[Path], clock: Clock
+        self,
+        config: Config,
+        store: Store,
+        read_box: Callable[[], Box],
+        stop_files: Sequence[Path],
+        sharing: Sharing,
+        clock: Clock,
     ) -> None:
+        self._sharing = sharing
+        self.has_work_waiting = False  # so that what other repositories do may matter to it
         self._config = config
         self._store = store
         self._read_box = read_box
@@ -46,7 +72,8 @@ class Launcher:
     def preview(self, items: list[IssueRecord]) -> Gate:
         """What the gate would say about the next in line."""
         try:
-            return gate(self._conditions(items, self._read_box(), self._ready(items), {})[0])
+            others = self._sharing.shares.others()
+            return gate(self._conditions(items, self._read_box(), self._ready(items), {}, others).conditions)
         except ServiceError as outage:
             return Gate(Cause.OFFLINE, str(outage), paused=True)
 
@@ -59,24 +86,36 @@ class Launcher:
             raise
         for number in self._held_back() & set(self.permits):
             self.permits.pop(number, None)
-        permitted = dict(self.permits)  # before the records, so that a launch in between is counted at least once
-        items = self._store.items.on(LIVE)
-        while True:
-            ready = self._ready(items, permitted)
-            conditions, next_up = self._conditions(items, box, ready, permitted)
-            verdict = gate(with_changes(conditions, launching=len(permitted)))
-            if verdict.cause or next_up is None:
-                break
-            load_template(self._config.promoter)  # or every issue would fail alike
-            number, permit = next_up
-            self.permits[number] = permitted[number] = permit
-            self._last_launch_at = self._clock.now()
+        self.has_work_waiting = True  # first, so that no news from the others is missed while it looks
+        self._sharing.adopt_standings()
+        with self._sharing.shares.deciding():
+            permitted = dict(self.permits)  # before the records, so that a launch in between is counted at least once
+            items, others, new = self._store.items.on(LIVE), self._sharing.shares.others(), dict[int, Permit]()
+            while True:
+                ready = self._ready(items, permitted)
+                look = self._conditions(items, box, ready, permitted, others)
+                verdict = gate(with_changes(look.conditions, launching=len(permitted)))
+                if verdict.cause or look.next_up is None:
+                    break
+                load_template(self._config.promoter)  # or every issue would fail alike
+                number, permit = look.next_up
+                new[number] = permitted[number] = permit
+                self._last_launch_at = self._clock.now()
+            claim = self._sharing.claim(ready, self._last_launch_at) if _waits_for_others(verdict, look) else None
+            self._sharing.publish(look.treasurer, look.going, self._last_launch_at, claim)
+        self.permits |= new
+        for number in new:
             wake_issue(number)
-        self._record(verdict, conditions, waiting=len(ready))
+        self.has_work_waiting = bool(ready)
+        self._record(verdict, look.conditions, waiting=len(ready))
         self._stalls.follow_obstacles(items)
         return self._outlook(verdict, items, ready)
 
     def report_outage(self, reason: str, until: float | None) -> None:
+        """Its runs still end meanwhile, and their workers and money are of use to other repositories."""
+        permitted, items = dict(self.permits), self._store.items.on(LIVE)
+        look = self._conditions(items, Box(), [], permitted, Others())
+        self._sharing.publish(look.treasurer, look.going, self._last_launch_at, None)
         self._store.gate.put(
             Gate(Cause.OFFLINE, reason, until, paused=True, starved_since=self._store.gate.get().starved_since)
         )
@@ -100,15 +139,17 @@ class Launcher:
         return [run for run in runs if run.ended_at is None or run.issue in steered]
 
     def _conditions(
-        self, items: list[IssueRecord], box: Box, ready: list[IssueRecord], permitted: dict[int, Permit]
-    ) -> tuple[Conditions, tuple[int, Permit] | None]:
-        """Also the issue that is next in line with its permit, if there is an agent and money for it."""
+        self, items: list[IssueRecord], box: Box, ready: list[IssueRecord], permitted: dict[int, Permit], others: Others
+    ) -> _Look:
         now, runs, control = self._clock.now(), self._runs_going(items), self._store.controls.get()
-        going = {issue: (permit.agent, 0.0) for issue, permit in permitted.items()}
-        going |= {run.issue: (run.agent, now - run.started_at) for run in runs}
-        treasurer = Treasurer(self._config, self._store, items, runs, permitted, now)
+        account_of, caps = self._sharing.account_of, self._sharing.shares.caps
+        going = {issue: Going(account_of(permit.agent), self._last_launch_at) for issue, permit in permitted.items()}
+        going |= {run.issue: Going(account_of(run.agent), run.started_at) for run in runs}
+        treasurer = Treasurer(self._config, self._store, items, runs, permitted, caps, others, now)
         free_workers = control.workers_or(self._config.promoter.max_workers) - len(going)
-        first_usable = cache(lambda names: self._agent(names, list(going.values())))
+        if caps.max_workers is not None:
+            free_workers = min(free_workers, caps.max_workers - len(going) - len(others.runs))
+        first_usable = cache(lambda names: self._agent(names, [*going.values(), *others.runs], others))
         editor = first_usable(self._config.agent_names)
 
         def agent_for(item: IssueRecord) -> str | Gate:
@@ -125,32 +166,33 @@ class Launcher:
         in_line = [*possible[:1], *(item for item in possible[1:] if item.task.kind == "review")]
         next_up, permit = next(((it, permit) for it in in_line if (permit := permit_for(it))), (None, None))
         usable = agent_for(possible[0]) if possible else editor
-        is_spent = treasurer.purse.spent >= self._config.promoter.max_day_usd
-        lacks_money = permit is None and (is_spent or (bool(ready) and isinstance(usable, str)))
+        lacks_money = permit is None and (treasurer.is_spent or (bool(ready) and isinstance(usable, str)))
+        is_a_review = next_up is not None and next_up.task.kind == "review"
         conditions = Conditions(
             now=now,
             settings=self._config.promoter,
             control=control,
             box=box,
             running=len(going),
-            last_launch_at=self._last_launch_at,
+            last_launch_at=max(self._last_launch_at, others.last_launch_at),
             stop_file=next((str(path) for path in self._stop_files if path.exists()), None),
-            purse=treasurer.purse if lacks_money else None,
+            purse=treasurer.tightest if lacks_money else None,
             no_agent=usable if isinstance(usable, Gate) and permit is None else None,
             backlog=self._backlog(items),
             opens_a_pr=next_up is not None and next_up.pr is None and next_up.role != "repair",
+            fleet_workers=caps.max_workers,
+            running_elsewhere=len(others.runs),
+            yields_to=self._sharing.yields_to(ready, is_a_review, self._last_launch_at, others),
         )
-        return conditions, (next_up.issue, permit) if next_up and permit else None
+        launch = (next_up.issue, permit) if next_up and permit else None
+        return _Look(conditions, launch, treasurer, tuple(going.values()))
 
-    def _agent(self, names: Sequence[str], going: list[tuple[str, float]]) -> str | Gate:
-        """`going` has each run's agent and age."""
-        now, max_usage = self._clock.now(), self._config.promoter.max_usage
-        obstacles = []
+    def _agent(self, names: Sequence[str], going: list[Going], others: Others) -> str | Gate:
+        now, obstacles = self._clock.now(), []
+        max_usage = min(self._config.promoter.max_usage, self._sharing.shares.caps.max_usage or 1)
         for name in names:
-            ages = [age for agent, age in going if agent == name]
-            obstacles.append(
-                (name, agents.obstacle(self._store.agents.get(name) or AgentStanding(name), ages, max_usage, now))
-            )
+            ages = [now - run.started_at for run in going if run.account == self._sharing.account_of(name)]
+            obstacles.append((name, agents.obstacle(self._sharing.standing_of(name, others), ages, max_usage, now)))
         return agents.choose(obstacles)
 
     def _backlog(self, items: list[IssueRecord]) -> int:

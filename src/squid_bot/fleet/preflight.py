@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from squid_bot.agents.agent import Agent
 from squid_bot.agents.catalog import agents_in
+from squid_bot.config.fleet_file import FleetCaps
 from squid_bot.config.schema import Command, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.fleet.cluster import check_cluster
@@ -133,8 +134,18 @@ def introduction(repository: Repository, base: Base) -> dict[str, str]:
         "sandbox": repository.sandbox.described(),
         "workers": f"on other machines, through {config.temporal.address}" if config.temporal.address else "",
         "caps": ", ".join(caps),
+        "fleet's caps": _fleets_caps(repository.fleet.promoter),
     }
     return {name: one_line(line) for name, line in lines.items() if line}
+
+
+def _fleets_caps(caps: FleetCaps) -> str:
+    parts = (
+        counted(caps.max_workers, "worker") if caps.max_workers is not None else "",
+        f"${caps.max_day_usd:g} a day" if caps.max_day_usd else "",
+        f"{caps.max_usage:.0%} of a subscription" if caps.max_usage else "",
+    )
+    return ", ".join(filter(None, parts))
 
 
 def _caps_on_money(models: list[Agent], settings: PromoterSettings) -> list[str]:

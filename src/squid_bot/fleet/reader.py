@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from squid_bot.fleet.repository import Repository
-from squid_bot.forge.model import Reading
+from squid_bot.forge import labels
+from squid_bot.forge.model import PullRequest, Reading
 from squid_bot.store.subjects import Kind, Subject
 
 
@@ -17,6 +18,7 @@ class ForgeReader:
         self.on_first_contact: Callable[[], object] | None = None  # what could not be done at the start, in an outage
         self.watches = True  # a single pass has no use for knowing what changes next
         self.is_wanted = True  # whether or not the forge shows a change
+        self.idle_seconds = 0.0  # the least between two polls, while it has no work
         self.serial = 0  # of the last reading that was begun
         self.latest: Reading | None = None
 
@@ -26,7 +28,10 @@ class ForgeReader:
 
     @property
     def seconds_to_next(self) -> float:
-        return min(self._repository.forge.poll_seconds, self.longest_gap)
+        is_idle = self.latest is not None and not (
+            self.latest.issues or any(map(_is_ours, self.latest.snapshot.pull_requests))
+        )
+        return min(max(self._repository.forge.poll_seconds, self.idle_seconds * is_idle), self.longest_gap)
 
     def read_if_due(self) -> Reading | None:
         repository, forge = self._repository, self._repository.forge
@@ -76,3 +81,7 @@ class ForgeReader:
         old, new = ({(pr.number, pr.head) for pr in it.snapshot.pull_requests} for it in (before, self.latest))
         issues = (Subject(Kind.ISSUE, number) for number in before.issues.keys() ^ self.latest.issues.keys())
         return [*issues, *(Subject(Kind.PR, number) for number, _ in old ^ new)]
+
+
+def _is_ours(pr: PullRequest) -> bool:
+    return pr.branch.startswith(labels.FLEET_BRANCH_PREFIX) or any(it.startswith(labels.PREFIX) for it in pr.labels)

@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from squid_bot.agents.local_runner import LocalRunner
 from squid_bot.box.slots import Pool
 from squid_bot.box.status import read_box
@@ -16,12 +18,17 @@ from squid_bot.checks.local_checks import LocalChecks
 from squid_bot.checks.results import TreeResults
 from squid_bot.checks.trials import Trials
 from squid_bot.clock import MINUTE, Clock
+from squid_bot.config.fleet_file import fleet_file, load_fleet_config
 from squid_bot.config.load import load_config
 from squid_bot.config.paths import StatePaths
-from squid_bot.config.source import app_key_file, find_config, home
+from squid_bot.config.source import MAX_BYTES, app_key_file, find_config, from_environment, home
 from squid_bot.config.supervisor import load_host_settings
-from squid_bot.errors import Refused, UsageError
+from squid_bot.errors import UsageError, refuse_an_agent
+from squid_bot.files import read_untrusted
 from squid_bot.fleet.gate import Box
+from squid_bot.fleet.registry import Registration, Registry, usual_name
+from squid_bot.fleet.shares import Shares
+from squid_bot.forge.github.accounts import Accounts
 from squid_bot.forge.github.address import Address
 from squid_bot.forge.local.forge import Branches, LocalForge, LocalHistory
 from squid_bot.forge.local.records import LocalRecords
@@ -45,11 +52,16 @@ if TYPE_CHECKING:
     from squid_bot.triage.flakes import FlakeHistory
 
 
+class NoRepository(UsageError):
+    pass
+
+
 class Repository:
     """Each part is made on first use, and the slow ones imported then, so that a query pays only for what it needs."""
 
-    def __init__(self, folder: Path, clock: Clock | None = None) -> None:
+    def __init__(self, folder: Path, clock: Clock | None = None, accounts: Accounts | None = None) -> None:
         self.clock = clock or Clock()
+        self.accounts = accounts or Accounts()
         self.checkout = Checkout.containing(folder)
         if self.checkout and _is_the_fleets_own(self.checkout):
             folder = _owners_folder(self.checkout)
@@ -58,7 +70,9 @@ class Repository:
         self.root = self.checkout.root if self.checkout else folder
         found = find_config(str(folder)) or find_config(str(self.root))
         self.config_path = Path(found) if found else None
-        self.config = load_config(self.config_path)
+        self.sources = sources_of(self.config_path, fleet_file())  # first, so that no change goes unseen
+        self.fleet, own = load_fleet_config(), load_config(self.config_path)
+        self.config = replace(own, comms=self.fleet.comms_for(own.comms))
         self.host = load_host_settings(found)
         self._origin = self.checkout.setting("remote.origin.url") if self.checkout else None
         self.github = self._find_github()
@@ -67,7 +81,7 @@ class Repository:
         elif self.checkout:
             name, self.identity = re.sub(r"\.git$", "", self.checkout.root.name), str(self.checkout.root)
         else:
-            raise UsageError(
+            raise NoRepository(
                 f"{folder} is not in a git repository; change to one, make one with `git init`, "
                 "or name one on GitHub with [repository] slug or SQUID_BOT_REPO"
             )
@@ -94,6 +108,15 @@ class Repository:
                 "no origin remote is on GitHub; set [repository] slug, and GH_HOST for an Enterprise server"
             )
         return address
+
+    @cached_property
+    def name(self) -> str:
+        """In this box's fleet."""
+        return Registry().name_of(self.identity) or usual_name(self.root)
+
+    @cached_property
+    def shares(self) -> Shares:
+        return Shares(self.paths, self.fleet.promoter, self.clock)
 
     @property
     def database_path(self) -> Path:
@@ -133,7 +156,8 @@ class Repository:
 
         assert self.github
         base, settings = self.config.repository.base, self.config.shepherd
-        return GitHubForge(self.github, self.clock, base, settings.required_checks, settings.trusted_bots)
+        account = self.accounts.of(self.github, self.clock)
+        return GitHubForge(self.github, self.clock, base, settings.required_checks, settings.trusted_bots, account)
 
     @cached_property
     def _branches(self) -> Branches:
@@ -196,8 +220,10 @@ class Repository:
     @cached_property
     def launcher(self) -> "Launcher":
         from squid_bot.fleet.launch import Launcher
+        from squid_bot.fleet.sharing import Sharing
 
-        return Launcher(self.config, self.store, self._where_runs_go[1], self.stop_files, self.clock)
+        sharing = Sharing(self.name, self.config, self.store, self.shares, self.clock)
+        return Launcher(self.config, self.store, self._where_runs_go[1], self.stop_files, sharing, self.clock)
 
     @cached_property
     def runner(self) -> LocalRunner:
@@ -221,14 +247,33 @@ class Repository:
         return Box(box.verdict, "; ".join(box.reasons), box.free_slots)
 
 
+def sources_of(*files: Path | None) -> tuple[bytes, ...]:
+    """What a config was read from. A file that is too large to be one is not read twice."""
+    return tuple(read_untrusted(path.resolve(), MAX_BYTES) or b"" for path in files if path)
+
+
+def open_registered(entry: Registration, accounts: Accounts | None = None) -> Repository:
+    folder = Path(entry.folder)
+    repository = Repository(folder, accounts=accounts) if folder.is_dir() else None
+    if repository is None or repository.root != folder:
+        remedy = f"run `squid-bot repo add` where it is now, or `squid-bot repo remove {entry.name}`"
+        raise UsageError(f"{folder} is missing, or is no repository any more; {remedy}")
+    return repository
+
+
+def require_no_overrides(consequence: str) -> None:
+    """Those would make one repository of them all."""
+    if found := from_environment("SQUID_BOT_REPO", "SQUID_BOT_STATE"):
+        raise UsageError(f"{consequence} while {found[0]} is set; put that in the repository's squid-bot.toml instead")
+
+
 def _is_the_fleets_own(checkout: Checkout) -> bool:
     return checkout.root.is_relative_to(Path(home()).resolve()) and "clone.git" in checkout.root.parts
 
 
 def _owners_folder(worktree: Checkout) -> Path:
     """A command that is typed in one of the fleet's worktrees is about the repository that the fleet serves."""
-    if "SQUID_BOT_OUTBOX" in os.environ:
-        raise Refused("an agent cannot operate the fleet from inside its run; `comms-bot ask` reaches the owner")
+    refuse_an_agent()
     if not (folder := worktree.setting(OWNERS_CHECKOUT)) or not Path(folder, ".git").exists():
         raise UsageError("this is one of the fleet's own worktrees; run that in your own checkout")
     return Path(folder)

@@ -82,6 +82,20 @@ class Scheduler:
         else:
             self._clock.sleep(seconds)
 
+    def stir(self) -> None:
+        self._stirred.set()
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not self._began
+
+    def rest(self, shortest: float, longest: float) -> None:
+        """Like `wait`, but until the next turn is due."""
+        with self._lock:
+            due = [it.wake_at - self._clock.now() for it in self._outlooks.values() if it.wake_at is not None]
+            seconds = shortest if self._began else max(shortest, min([longest, *due]))
+        self._stirred.wait(seconds)
+
     def let_turns_end(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while any(subject.kind != Kind.FLAKES for subject in list(self._began)) and time.monotonic() < deadline:

@@ -13,6 +13,7 @@ from squid_bot.fleet.reader import ForgeReader
 from squid_bot.fleet.repository import Repository
 from squid_bot.fleet.scheduler import Scheduler
 from squid_bot.fleet.setbacks import Setbacks
+from squid_bot.fleet.watching import Watched
 from squid_bot.forge.model import Reading
 from squid_bot.outlook import Outlook
 from squid_bot.store.ledger import Event
@@ -24,11 +25,18 @@ READING, BASE, CHECKS, LAUNCH = map(Subject, (Kind.READING, Kind.BASE, Kind.CHEC
 SCREENING, MAIN, QUEUE, CHORES = map(Subject, (Kind.SCREENING, Kind.MAIN, Kind.QUEUE, Kind.CHORES))
 AFTERMATH = Subject(Kind.AFTERMATH)
 _USE_A_READING_ONCE = (Kind.ISSUE, Kind.PR, Kind.MAIN)  # as they write to the forge
-_NEED_NO_READING = (Kind.READING, Kind.CHECKS, Kind.CHORES, Kind.FLAKES, Kind.PRESSURE)
+_NEED_NO_READING = (Kind.READING, Kind.CHECKS, Kind.CHORES, Kind.FLAKES, Kind.PRESSURE, Kind.CONFIG)
 
 
 class RepositoryTurns:
-    def __init__(self, repository: Repository, loops: Collection[str], show: Callable[[Event], None]) -> None:
+    def __init__(
+        self,
+        repository: Repository,
+        loops: Collection[str],
+        show: Callable[[Event], None],
+        watched: Watched | None = None,
+    ) -> None:
+        self._watched = watched
         self.repository = repository
         self.launches = PROMOTER in loops
         self.merges = INTEGRASE in loops
@@ -99,6 +107,9 @@ class RepositoryTurns:
                 return self._launch_turn()
             case Kind.CHORES:
                 return self._chores.take_turn()
+            case Kind.CONFIG if self._watched:
+                self._watched.refresh()
+                return Outlook()
             case Kind.FLAKES:
                 repository.flake_history.refresh_if_due()
                 return Outlook(wake_at=repository.clock.now() + MINUTE)

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from squid_bot.config.paths import ANY_BELL
 from squid_bot.files import write_atomically
 
 
@@ -16,6 +17,8 @@ class Bell:
     def ring(self) -> None:
         with suppress(OSError):  # the loops also wake by the clock
             write_atomically(self.path, os.urandom(8))
+            if (any_bell := self.path.parent.with_name(ANY_BELL)).exists():
+                write_atomically(any_bell, os.urandom(8))
 
     def last_ring(self) -> bytes:
         try:

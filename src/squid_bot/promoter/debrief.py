@@ -63,7 +63,8 @@ class Debrief:
             note_proposals(self._store, item.issue, report.outbox.get(NOTICED, ""), self._clock.now())
             self._log(run, report.asleep_seconds)
             standing = self._store.agents.get(run.agent) or AgentStanding(run.agent)
-            self._store.agents.put(agents.after_run(standing, report.outcome, run.started_at, self._clock.now()))
+            standing = agents.after_run(standing, report.outcome, run.started_at, self._clock.now())
+            self._store.agents.put(replace(standing, as_of=run.ended_at or 0))
             was_called_off = run.outcome == "interrupted" or run.stopped_for == ABANDONED
             if run.outcome not in SERVICE_TROUBLE and not was_called_off and run.detail != DISK_WAS_FULL:
                 self._store.controls.count_run(failed=is_failure(run, by_model))

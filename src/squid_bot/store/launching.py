@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from squid_bot.clock import local_time
+from squid_bot.clock import Clock, local_time
 from squid_bot.store.database import Database
 from squid_bot.store.ledger import Ledger
 from squid_bot.store.states import Cause, EndedBy
@@ -43,6 +43,7 @@ class AgentStanding(Struct, frozen=True):
     until: float = 0  # after this, one run may try
     setbacks: int = 0
     windows: tuple[tuple[float, float], ...] = ()  # of its subscription: the share used, and when it resets
+    as_of: float = 0  # of two repositories' words on one account, the newer holds
 
 
 class Host(Struct, frozen=True):
@@ -74,7 +75,8 @@ class Control(Struct, frozen=True):
 class Controls:
     """The owner's switches, for the command line and the phone alike."""
 
-    def __init__(self, database: Database, ledger: Ledger, agents: Table[AgentStanding]) -> None:
+    def __init__(self, database: Database, ledger: Ledger, agents: Table[AgentStanding], clock: Clock) -> None:
+        self._clock = clock
         self._agents = agents
         self._database = database
         self._ledger = ledger
@@ -92,9 +94,9 @@ class Controls:
             self._change("the owner resumed launches", paused=False, failures_in_a_row=0, snoozed_until=0)
             for standing in self._agents.all():
                 if despite_limits:
-                    self._agents.put(replace(standing, until=0, windows=()))
+                    self._agents.put(replace(standing, until=0, windows=(), as_of=self._clock.now()))
                 elif standing.trouble != "usage_limit":
-                    self._agents.put(replace(standing, until=0, setbacks=0))
+                    self._agents.put(replace(standing, until=0, setbacks=0, as_of=self._clock.now()))
 
     def snooze(self, until: float) -> None:
         self._change(None, snoozed_until=until)

@@ -1,5 +1,6 @@
 """The append-only history: events, each with the readable line that `up` prints, and the workers' time by the hour."""
 
+import math
 import threading
 from collections import Counter
 from typing import Any
@@ -55,8 +56,9 @@ class Ledger:
     def prune(self, before: float) -> None:
         self._database.execute("DELETE FROM ledger WHERE at < ?", before)
 
-    def last_id(self) -> int:
-        return int(self._database.execute("SELECT coalesce(max(id), 0) FROM ledger")[0][0])
+    def last_id(self, before: float = math.inf) -> int:
+        rows = self._database.execute("SELECT id FROM ledger WHERE at < ? ORDER BY id DESC LIMIT 1", before)
+        return int(rows[0][0]) if rows else 0
 
     def after(self, event_id: int) -> list[Event]:
         return self._select("WHERE id > ? ORDER BY id", event_id)

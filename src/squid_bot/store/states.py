@@ -107,6 +107,8 @@ class Cause(Word):
     NO_HOST = "no-host"
     BACKLOG = "backlog"
     FULL = "full"
+    FLEET_FULL = "fleet-full"
+    ANOTHERS_TURN = "anothers-turn"
     RAMP = "ramp"
 
     @property

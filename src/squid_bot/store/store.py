@@ -35,7 +35,7 @@ class Store:
         self.proposals = Table(database, "proposal", Proposal, key=lambda it: it.id, shelf=lambda it: it.state)
         self.gate = Cell(database, "gate", Gate)
         self.agents = Table(database, "agent", AgentStanding, key=lambda agent: agent.name)
-        self.controls = Controls(database, self.ledger, self.agents)
+        self.controls = Controls(database, self.ledger, self.agents, clock)
         self.hosts = Cell(database, "hosts", Hosts)
         self.timesheet = Timesheet(database)
         self.pulls = Table(database, "pull", PullRecord, key=lambda pull: pull.number, shelf=_by_life)

@@ -18,6 +18,7 @@ class Kind(Word):
     PR = "pr"
     QUEUE = "queue"
     AFTERMATH = "aftermath"
+    CONFIG = "config"
     CHORES = "chores"
     FLAKES = "flakes"
     PRESSURE = "pressure"
@@ -31,6 +32,7 @@ _NAMES = {
     Kind.MAIN: "watching the base branch",
     Kind.QUEUE: "tending the pull requests",
     Kind.AFTERMATH: "watching what has merged",
+    Kind.CONFIG: "reading the changed config",
     Kind.CHORES: "housekeeping",
     Kind.FLAKES: "learning flakes",
     Kind.PRESSURE: "recording the load",

@@ -147,24 +147,40 @@ def http_client() -> httpx.Client:
         raise UsageError(f"a proxy variable such as ALL_PROXY is not an address; begin it with {schemes}") from None
 
 
+class Account:
+    """What GitHub counts for a login, whichever repository is asked about."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.quota = Quota(clock)
+        self.pages: OrderedDict[str, CachedPage] = OrderedDict()
+        self._cached_bytes = 0
+        self._caching = threading.Lock()
+
+    @cached_property
+    def http(self) -> httpx.Client:
+        return http_client()
+
+    def remember(self, url: str, page: CachedPage) -> None:
+        with self._caching:
+            replaced = self.pages.pop(url, None)
+            self.pages[url] = page
+            self._cached_bytes += page.size - (replaced.size if replaced else 0)
+            while self._cached_bytes > CACHE_BYTES:
+                self._cached_bytes -= self.pages.popitem(last=False)[1].size
+
+
 class Client:
     """Safe to share between threads."""
 
-    def __init__(self, address: Address, clock: Clock) -> None:
+    def __init__(self, address: Address, clock: Clock, account: Account | None = None) -> None:
         self.address = address
-        self.quota = Quota(clock)
+        self._account = account or Account(clock)
+        self.quota = self._account.quota
         self._clock = clock
         self.lacking: set[str] = set()  # fields that this server is too old for
         self.scopes: set[str] | None = None  # a classic token's, as the last reply gave them
         self._token: Token | None = None
         self._too_costly: dict[str, tuple[int, float]] = {}  # by document: how many of its sizes, and until when
-        self._pages: OrderedDict[str, CachedPage] = OrderedDict()
-        self._cached_bytes = 0
-        self._caching = threading.Lock()
-
-    @cached_property
-    def _http(self) -> httpx.Client:
-        return http_client()
 
     @contextmanager
     def for_merging(self) -> Iterator[None]:
@@ -277,26 +293,18 @@ class Client:
         return f"{url}?{httpx.QueryParams(parameters)}" if parameters else url
 
     def _page(self, url: str) -> CachedPage:
-        known = self._pages.get(url)
+        known = self._account.pages.get(url)
         headers = {"If-None-Match": known.etag} if known and known.etag else {}
         response = self._patiently(lambda: self._send("GET", url, headers=headers))
         if known and response.status_code == 304:
-            self._remember(url, known)
+            self._account.remember(url, known)
             return known
         following = response.links.get("next", {}).get("url")
         page = CachedPage(
             response.headers.get("etag"), replies.body_of(response), following, len(response.content) + 500
         )
-        self._remember(url, page)
+        self._account.remember(url, page)
         return page
-
-    def _remember(self, url: str, page: CachedPage) -> None:
-        with self._caching:
-            replaced = self._pages.pop(url, None)
-            self._pages[url] = page
-            self._cached_bytes += page.size - (replaced.size if replaced else 0)
-            while self._cached_bytes > CACHE_BYTES:
-                self._cached_bytes -= self._pages.popitem(last=False)[1].size
 
     def _patiently(self, read: Callable[[], T]) -> T:
         for pause in RETRY_PAUSES:
@@ -316,7 +324,7 @@ class Client:
     ) -> httpx.Response:
         pool = GRAPHQL if url == self.address.graphql else REST
         self.quota.admit(pool, _merging.get(), write)
-        request = self._http.build_request(method, url, json=body, headers=headers)
+        request = self._account.http.build_request(method, url, json=body, headers=headers)
         with self._reaching():
             response, token = self._exchange(request, stream)
             if response.status_code == 401 and (app := self.address.app):  # revoked, so nothing was done
@@ -335,7 +343,7 @@ class Client:
         """An App keeps its own token fresh. Any other is looked for once."""
         token = self._token = self.address.token() if self.address.app or self._token is None else self._token
         request.headers["Authorization"] = f"Bearer {token.secret}"
-        response = self._http.send(request, stream=stream)
+        response = self._account.http.send(request, stream=stream)
         if "x-oauth-scopes" in response.headers:
             self.scopes = set(response.headers["x-oauth-scopes"].replace(",", " ").split())
         return response, token

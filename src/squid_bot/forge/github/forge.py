@@ -13,7 +13,7 @@ from squid_bot.forge import labels
 from squid_bot.forge.github import queries
 from squid_bot.forge.github.actions import Actions
 from squid_bot.forge.github.address import Address
-from squid_bot.forge.github.client import Client
+from squid_bot.forge.github.client import Account, Client
 from squid_bot.forge.github.inspection import GitHubInspection
 from squid_bot.forge.github.reader import Reader
 from squid_bot.forge.github.replies import Json, Unavailable, instant
@@ -39,9 +39,10 @@ class GitHubForge(GitHubTracker):
         base: str | None = None,
         required: Iterable[str] = (),
         trusted_bots: Iterable[str] = (),
+        account: Account | None = None,
     ) -> None:
         """Sends nothing yet. `required` names the checks to look out for, besides those that GitHub requires."""
-        client = Client(address, clock)
+        client = Client(address, clock, account)
         super().__init__(client, People(client, clock, trusted_bots), clock)
         self.home = f"{urlsplit(address.web).netloc}/{address.slug}"
         self.ci = Actions(client)
