@@ -6,9 +6,9 @@ from itertools import count
 import pytest
 
 from squid_bot.api.operator import Operator
+from squid_bot.phone.channel import Channel
 from squid_bot.phone.link import Cursors
 from squid_bot.phone.ntfy import Message
-from squid_bot.phone.service import Channel
 from squid_bot.promoter.questions import RETRY
 from squid_bot.store.questions import DROP
 from squid_bot.top.app import Top
@@ -37,8 +37,8 @@ def by_top(repo):
 
 def by_the_phone(repo):
     operator, ids = Operator(repo.project()), count()
-    channel, topic = Channel(operator), operator.config.comms.commands_topic
-    Cursors(operator.notebook).start_at(topic, 0)
+    channel, topic = Channel({"app": operator}), operator.config.comms.commands_topic
+    Cursors([operator.notebook]).start_at(topic, 0)
     for words in ("pause", "resume", "1 retry"):
         channel.receive(topic, Message(str(next(ids)), int(operator.clock.now()), message=words))
 

@@ -4,9 +4,9 @@ import pytest
 
 from squid_bot.api.operator import Operator
 from squid_bot.api.status import StatusQueries
+from squid_bot.phone.channel import Channel
 from squid_bot.phone.link import Cursors
 from squid_bot.phone.ntfy import Message
-from squid_bot.phone.service import Channel
 from tests.support.repository import CALM_BOX
 
 
@@ -15,10 +15,10 @@ class Phone:
 
     def __init__(self, project):
         self.project, self.store, self.clock = project, project.store, project.clock
-        self.channel = Channel(Operator(project))
+        self.channel = Channel({"app": Operator(project)})
         self._ids = count()
         for topic in self.channel.topics:
-            Cursors(self.channel.operator.notebook).start_at(topic, 0)
+            Cursors([self.channel.desks[0].operator.notebook]).start_at(topic, 0)
 
     def deliver(self, topic, text, age=0):
         message = Message(f"id{next(self._ids)}", int(self.clock.now() - age), message=text)
@@ -36,12 +36,12 @@ class Phone:
     def read(self, after=0):
         """What arrives once that many seconds have passed."""
         self.clock.sleep(after)
-        self.channel.errands.run()
-        self.channel.questions.follow()
+        self.channel.desks[0].errands.run()
+        self.channel.desks[0].questions.follow()
         self.channel.raise_alerts()
-        envelopes = self.channel.outbox.due("phone")
+        envelopes = self.channel.desks[0].outbox.due("phone")
         for envelope in envelopes:
-            self.channel.outbox.delivered(envelope)
+            self.channel.desks[0].outbox.delivered(envelope)
         return [envelope.letter for envelope in envelopes]
 
     def titles(self, after=0):

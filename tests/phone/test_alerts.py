@@ -81,13 +81,13 @@ def test_the_hook_gets_alerts_and_questions_as_json_once_it_works_and_never_a_se
     phone.store.questions.ask("promoter:1", "Drop $(touch pwned)?", (DROP,))
     asked, _ = phone.read()
     phone.type("status")
-    phone.channel.send_to_hook()
+    phone.channel.desks[0].send_to_hook()
     assert "hook failed: exit 1" in phone.store.ledger.latest(1)[0].message
 
     repo.write({"mended": ""})
     for _ in range(2):
         phone.clock.sleep(MINUTE)
-        phone.channel.send_to_hook()
+        phone.channel.desks[0].send_to_hook()
     told = (repo.path / "told.jsonl").read_text()
     assert [(alert["kind"], alert["title"]) for alert in map(json.loads, told.splitlines())] == [
         ("question", "Question 1: Drop $(touch pwned)?"),
@@ -108,8 +108,8 @@ def test_the_digest_comes_once_a_day_at_the_owners_time_across_a_change_of_the_c
     phone.clock.instant = datetime(2027, 3, 12, 12, tzinfo=zone).timestamp()
     times = []
     for _ in range(3 * 48):
-        phone.channel.digests.send_if_due()
-        if len(phone.channel.outbox.waiting()) > len(times):
+        phone.channel.desks[0].digests.send_if_due()
+        if len(phone.channel.desks[0].outbox.waiting()) > len(times):
             times.append(f"{datetime.fromtimestamp(phone.clock.now(), zone):%d %H:%M}")
         phone.clock.sleep(30 * MINUTE)
     assert times == ["13 07:30", "14 07:30", "15 07:30"]
@@ -117,7 +117,7 @@ def test_the_digest_comes_once_a_day_at_the_owners_time_across_a_change_of_the_c
 
 def test_the_digest_gives_each_figure_with_its_change(repo, connect):
     phone = connect("[comms.counters]\nTODOs = 'cat count'\nwords = 'echo nan'\nmissing = ['no-such-program']")
-    digests, store = phone.channel.digests, phone.store
+    digests, store = phone.channel.desks[0].digests, phone.store
     repo.write({"count": "\ufeff 1200\r\n"})
     digests.send(digests.compose())
     repo.write({"count": "counting\n1190\n"})
@@ -155,9 +155,9 @@ def test_a_long_digest_loses_entries_of_its_lists_and_keeps_its_end(connect, wor
     for number in range(1, 200):
         phone.store.questions.ask(f"promoter:{number}", words, (DROP,))
         phone.store.proposals.put(Proposal(number, words, 1, 0))
-    phone.channel.digests.send(phone.channel.digests.compose())
+    phone.channel.desks[0].digests.send(phone.channel.desks[0].digests.compose())
 
-    (letter,) = (envelope.letter for envelope in phone.channel.outbox.waiting())
+    (letter,) = (envelope.letter for envelope in phone.channel.desks[0].outbox.waiting())
     assert letter.title == "Merged nothing. Answer 199. (my project)"
     assert letter.message.startswith("Merged nothing. Answer 199.\n\nWaiting for you\n• Question 1: ")
     assert ("Proposal 1," in letter.message, " more\n" in letter.message) == (True, True)

@@ -6,8 +6,8 @@ from squid_bot.api.operator import Operator
 from squid_bot.api.steering import SteeringActions
 from squid_bot.clock import HOUR
 from squid_bot.errors import ServiceError
+from squid_bot.phone.channel import Channel
 from squid_bot.phone.letters import LetterQueue
-from squid_bot.phone.service import Channel
 from squid_bot.store.merges import Proposal
 from tests.phone.conftest import Phone
 from tests.support.fleet import files_on, settle
@@ -112,13 +112,13 @@ def test_a_kill_just_before_the_reply_neither_loses_nor_repeats_it(repo, phone, 
     with monkeypatch.context() as patch:
         patch.setattr(LetterQueue, "post", die)
         with pytest.raises(Killed):
-            phone.channel.errands.run()
-    restarted = Channel(Operator(repo.project()))
+            phone.channel.desks[0].errands.run()
+    restarted = Channel({"app": Operator(repo.project())})
     restarted.receive("squid-commands", message)
-    restarted.errands.run()
-    restarted.errands.run()
+    restarted.desks[0].errands.run()
+    restarted.desks[0].errands.run()
 
-    assert len(restarted.outbox.waiting()) == 1
+    assert len(restarted.desks[0].outbox.waiting()) == 1
     assert len(notes(phone)) + len(titles_of_issues(phone)) == 2  # issue 3, and the command's one effect
 
 

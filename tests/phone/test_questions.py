@@ -107,7 +107,7 @@ def test_reminders_grow_rarer_and_stop_once_the_question_is_answered(phone):
 
 def test_a_question_answered_at_the_terminal_while_the_server_is_down_is_never_asked(phone):
     phone.store.questions.ask("promoter:7", "Try again?", STUCK)
-    phone.channel.questions.follow()
+    phone.channel.desks[0].questions.follow()
     phone.store.questions.answer(1, "drop")
     assert phone.titles() == ["Question 1: answered at the terminal, “Drop”"]
 
@@ -141,14 +141,14 @@ def test_github_gets_one_neutral_note_even_when_a_reply_is_lost(github, connect)
     ask(phone, number=issue.number)
     github.fail("POST .*/comments", applied=True)
     with pytest.raises(ServiceError):
-        phone.channel.write_notes()
-    phone.channel.write_notes()
+        phone.channel.desks[0].write_notes()
+    phone.channel.desks[0].write_notes()
     assert [note.body for note in issue.comments] == ["<!-- squid-bot:decision -->\nAn owner decision is awaited."]
 
     phone.type("1 drop")
-    phone.channel.write_notes()
+    phone.channel.desks[0].write_notes()
     requests = github.count()
-    phone.channel.write_notes()
+    phone.channel.desks[0].write_notes()
     assert [note.body for note in issue.comments] == ["<!-- squid-bot:decision -->\nThe owner decision was made."]
     assert github.count() == requests
 

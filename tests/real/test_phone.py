@@ -12,8 +12,9 @@ import pytest
 
 from squid_bot.api.operator import Operator
 from squid_bot.clock import DAY, MINUTE, Clock
+from squid_bot.phone.channel import Channel
 from squid_bot.phone.letters import Button, Letter
-from squid_bot.phone.service import Channel, serving
+from squid_bot.phone.service import serving
 from squid_bot.store.questions import Choice
 from tests.support import ntfy
 from tests.support.ntfy import ALERTS, ANSWERS, COMMANDS
@@ -76,7 +77,7 @@ def server(serve):
 def channel_of(repo):
     """As a process that has just started would have it."""
     project = repo.project(SkippingClock())
-    channel = Channel(Operator(project))
+    channel = Channel({"app": Operator(project)})
     channel.store = project.store  # for the tests to look into
     return channel
 
@@ -90,10 +91,10 @@ def channel(repo, server):
 
 def exchange(channel, after=2 * MINUTE):
     """One round of the channel's steps, once any pause has passed."""
-    channel.operator.clock.skip(after)
+    channel.desks[0].operator.clock.skip(after)
     channel.catch_up()
-    channel.errands.run()
-    channel.questions.follow()
+    channel.desks[0].errands.run()
+    channel.desks[0].questions.follow()
     channel.raise_alerts()
     channel.send_to_phone()
 
@@ -334,7 +335,7 @@ def test_a_running_channel_outlives_a_restart_and_up_takes_over_from_it(repo, se
     server.wait_for("Workers: 4")
 
     start("squid-bot", "up")
-    eventually(lambda: channel.operator.status.overview().is_launching)
+    eventually(lambda: channel.desks[0].operator.status.overview().is_launching)
     alone.terminate()
     assert alone.wait() == 0
     server.type("workers 5")
@@ -346,9 +347,9 @@ def test_a_rate_limited_server_loses_nothing(server, channel):
     server.take_tier_from("box")
     server.restart("--visitor-request-limit-exempt-hosts=127.0.0.2", *limits)
     for number in range(9):
-        channel.outbox.post(Letter("test", str(number), "text"))
+        channel.desks[0].outbox.post(Letter("test", str(number), "text"))
     channel.send_to_phone()
-    assert ("rate-limiting" in str(channel.link.fault), len(channel.outbox.waiting())) == (True, 4)
+    assert ("rate-limiting" in str(channel.link.fault), len(channel.desks[0].outbox.waiting())) == (True, 4)
 
     server.restart()
     exchange(channel)
@@ -377,7 +378,7 @@ def test_a_wrong_button_token_is_told_and_no_dead_button_is_sent(repo, server, m
 
 @pytest.mark.parametrize("text", ["🦑" * 5000, '"\n' * 5000, "x" * 4096], ids=["emoji", "escapes", "one too many"])
 def test_a_long_message_with_emoji_in_its_title_arrives_cut_to_fit(server, channel, text):
-    channel.outbox.post(Letter("test", "Blæk 🦑\r\nX: y", text, buttons=(Button("🦑" * 80, "body"),) * 3))
+    channel.desks[0].outbox.post(Letter("test", "Blæk 🦑\r\nX: y", text, buttons=(Button("🦑" * 80, "body"),) * 3))
     channel.send_to_phone()
     (message,) = server.received()
     assert (message["title"], message["message"][-1], len(message["actions"])) == ("Blæk 🦑 X: y", "…", 3)
@@ -385,10 +386,10 @@ def test_a_long_message_with_emoji_in_its_title_arrives_cut_to_fit(server, chann
 
 
 def test_a_letter_that_the_server_refuses_does_not_hold_up_the_next(server, channel):
-    channel.outbox.post(Letter("test", "Four buttons", "text", buttons=(Button("a", "b"),) * 4))
+    channel.desks[0].outbox.post(Letter("test", "Four buttons", "text", buttons=(Button("a", "b"),) * 4))
     server.type("what\x85now?")
     exchange(channel)
-    assert (server.titles(), len(channel.outbox.waiting())) == (["Commands"], 1)
+    assert (server.titles(), len(channel.desks[0].outbox.waiting())) == (["Commands"], 1)
 
 
 def test_only_the_owner_can_steer_and_a_single_round_does_it(repo, server):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
+from squid_bot.fleet.news import News
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge.model import Check
 from squid_bot.forge.protocol import History, MergedPull, OverBudget, PastRun, Rationed
@@ -25,6 +26,10 @@ class Past:
 
     def events(self, kind: str, since: float = 0) -> list[Event]:
         return self._repository.store.ledger.of_kind(kind, since)
+
+    def news(self, show: Callable[[Event], None]) -> News:
+        """Of the events from now on."""
+        return News(self._repository.store.ledger, self._repository.clock, show)
 
     def scorecard(self, since: float, until: float) -> Scorecard:
         return scorecard(self._repository.store, since, until)

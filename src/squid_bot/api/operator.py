@@ -100,6 +100,7 @@ class Operator:
         self.folder = repository.root
         self.config = repository.config
         self.config_path = repository.config_path
+        self.has_the_fleets_phone = repository.fleet.comms.server is not None
         self.paths = repository.paths
         self.clock = repository.clock
         self.status = StatusQueries(repository)

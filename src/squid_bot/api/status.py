@@ -52,7 +52,7 @@ class StatusQueries:
             silent_since=silent_since(repository.paths),
             sandbox=repository.sandbox.described(),
             fleet=self._fleet_usage() if with_the_box else None,
-            complaint=self._complaint(),
+            complaint=self.complaint(),
         )
 
     def _fleet_usage(self) -> FleetUsage | None:
@@ -60,7 +60,7 @@ class StatusQueries:
         is_alone = not (repository.fleet.promoter.are_contested or others.spent or others.runs)
         return None if is_alone else usage_of_the_box(repository.fleet.promoter, repository.clock)
 
-    def _complaint(self) -> str | None:
+    def complaint(self) -> str | None:
         is_current = self.running() or is_locked(FleetPaths().all_lock)
         return (is_current and decoded(read_if_there(self._repository.paths.complaint))) or None
 

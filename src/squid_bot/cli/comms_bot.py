@@ -3,21 +3,34 @@
 import shlex
 import signal
 import threading
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from squid_bot.agents.outbox import Outbox
 from squid_bot.api.views import AgentQuestion
-from squid_bot.cli.common import Group, Text, dry_run_option, json_option, open_operator, open_repository, run
+from squid_bot.cli.common import (
+    Group,
+    Text,
+    all_option,
+    dry_run_option,
+    everywhere,
+    json_option,
+    open_operator,
+    open_repository,
+    run,
+)
 from squid_bot.cli.output import say, say_either, say_event, say_table
-from squid_bot.errors import Refused, UsageError
-from squid_bot.text import counted
+from squid_bot.errors import Refused, SquidError, UsageError
+from squid_bot.text import counted, listing
 
 if TYPE_CHECKING:
     from squid_bot.api.operator import Operator
-    from squid_bot.fleet.news import News
-    from squid_bot.phone.service import Channel
+    from squid_bot.phone.channel import Channel
+    from squid_bot.phone.desk import Desk
+    from squid_bot.phone.exchange import Exchange
 
 MOST_BUTTONS = 3
 LOOK_SECONDS = 0.5
@@ -39,16 +52,21 @@ def command() -> None:
 @click.option("--phone-url", metavar="URL", help="The server as the phone reaches it, if that differs.")
 @click.option("--ios", is_flag=True, help="Wake an iPhone through ntfy.sh, which learns each message's time and id.")
 @click.option("--force", is_flag=True, help="Replace an earlier set-up, with all its passwords and tokens.")
-def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) -> None:
+@all_option
+def setup(address: str | None, phone_url: str | None, ios: bool, force: bool, of_all: bool) -> None:
     """Write a private ntfy server's config. Then print the steps for the phone."""
+    from squid_bot.config.fleet_file import fleet_file, load_fleet_config
     from squid_bot.phone.setup import ListenAddress, ServerFiles, point_config_at, with_phone_url
 
-    operator = open_operator()
-    settings = with_phone_url(operator.config.comms, phone_url)
+    config_path, settings = fleet_file(), load_fleet_config().comms
+    if not (of_all or settings.server):
+        operator = open_operator()
+        config_path, settings = operator.config_path or operator.folder / "squid-bot.toml", operator.config.comms
+    settings = with_phone_url(settings, phone_url)
     listening = ListenAddress.parse(address or settings.server or "127.0.0.1")
-    config_path = operator.config_path or operator.folder / "squid-bot.toml"
     files = ServerFiles(settings.secret_paths(config_path))
     files.write(settings, listening, ios, replace=force)
+    config_path.parent.mkdir(parents=True, exist_ok=True)
     point_config_at(config_path, f"http://{listening}", settings.phone_url)
     say(f"Wrote the server's config, and set [comms] server in {config_path}.", bold=True)
     topics = {"alerts": settings.alerts_topic, "commands": settings.commands_topic}
@@ -60,35 +78,41 @@ def setup(address: str | None, phone_url: str | None, ios: bool, force: bool) ->
 
 @command.command("run")
 @click.option("--once", is_flag=True, help="Take in what was sent, send what waits, and exit.")
+@all_option
 @dry_run_option
-def run_channel(once: bool, dry_run: bool) -> None:
+def run_channel(once: bool, of_all: bool, dry_run: bool) -> None:
     """Send questions, alerts and the digest; take answers and commands."""
-    from squid_bot.api.operator import Operator
-    from squid_bot.fleet.news import News
-    from squid_bot.phone import service
+    from squid_bot.phone.channel import Channel
 
-    repository = open_repository()
-    operator = Operator(repository)
-    channel = _channel(operator)
+    exchange = _exchange(of_all)
     if dry_run:
-        _say_plan(channel)
+        for party in exchange.parties().values():
+            _say_plan(Channel(party.operators, party.absent))
         return
-    if service.is_served(operator):
-        raise Refused("the phone channel is already running on this operator, in `up` or `comms-bot run`")
-    news = News(repository.store.ledger, operator.clock, say_event)
-    with service.held(operator), service.serving(channel):
+    with exchange.running(is_hurried=lambda: False, is_strict=once or not of_all):
+        if not (channels := exchange.channels):
+            raise Refused("the phone channel is already running on this repository, in `up` or `comms-bot run`")
         if not once:
-            _say_events_until_stopped(operator, news)
-    if once:
+            _say_events_until_stopped([desk for channel in channels for desk in channel.desks])
+    for channel in channels if once else ():
         _require_link(channel)
 
 
-def _channel(operator: "Operator") -> "Channel":
-    from squid_bot.phone.service import Channel
+def _exchange(of_all: bool) -> "Exchange":
+    from squid_bot.api.following import Following, registered_names
+    from squid_bot.phone.exchange import Exchange
 
-    if not operator.config.comms.in_use:
-        raise UsageError("[comms] has neither a server nor a hook; `comms-bot setup` makes a server")
-    return Channel(operator)
+    if of_all:
+        everywhere().registered()
+        exchange = Exchange(Following(), registered_names)
+    else:
+        repository = open_repository()
+        repository.store.database.require_usable()
+        exchange = Exchange(Following(repository), lambda: [repository.folder])
+    if not exchange.parties():
+        unset = UsageError("[comms] has neither a server nor a hook; `comms-bot setup` makes a server")
+        raise exchange.faults[0][1] if exchange.faults else unset
+    return exchange
 
 
 def _require_link(channel: "Channel") -> None:
@@ -103,22 +127,25 @@ def _say_plan(channel: "Channel") -> None:
 
     if channel.link and (faults := faults_of(channel.link.server)):
         raise Unsafe(faults)
-    rows = [
-        *((f"question {question.id}", question.question) for question in channel.operator.inbox.open()),
-        *((f"alert {alert.kind}", alert.title) for alert in current_alerts(channel.operator)),
-        *((f"waits for the {envelope.route}", envelope.letter.title) for envelope in channel.outbox.waiting()),
-    ]
-    say_table(rows or [["Nothing to tell."]])
+    for desk in channel.desks:
+        rows = [
+            *((f"question {question.id}", question.question) for question in desk.operator.inbox.open()),
+            *((f"alert {alert.kind}", alert.title) for alert in current_alerts(desk.operator)),
+            *((f"waits for the {envelope.route}", envelope.letter.title) for envelope in desk.outbox.waiting()),
+        ]
+        say_table(rows or [["Nothing to tell."]], indent=f"{desk.name}: " * desk.is_one_of_several)
 
 
-def _say_events_until_stopped(operator: "Operator", news: "News") -> None:
+def _say_events_until_stopped(desks: list["Desk"]) -> None:
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
-    say(f"Serving the phone channel of {operator.identity}.")
-    while not stopped.is_set():
-        news.show()
-        operator.clock.sleep(LOOK_SECONDS)
+    say(f"Serving the phone channel of {listing((desk.operator.identity for desk in desks), 30)}.")
+    news = [it.operator.past.news(partial(say_event, repository=it.name * it.is_one_of_several)) for it in desks]
+    while not stopped.wait(LOOK_SECONDS):
+        for its_news in news:
+            with suppress(SquidError):  # a damaged one has been told to the phone
+                its_news.show()
 
 
 @command.command()
@@ -156,20 +183,18 @@ def _say_answer_when_given(operator: "Operator", question_id: int) -> None:
 @json_option
 def digest(send: bool, as_json: bool) -> None:
     """Show what has happened since the last digest."""
-    from squid_bot.phone import service
     from squid_bot.phone.letters import LetterQueue
     from squid_bot.phone.recap import Recaps
 
-    operator = open_operator()
-    channel, digests = _channel(operator) if send else None, Recaps(operator, LetterQueue(operator))
+    operator, exchange = open_operator(), _exchange(of_all=False) if send else None
+    digests = Recaps(operator, LetterQueue(operator))
     composed = digests.compose()
     say_either(as_json, composed, composed.text())
-    if channel:
+    if exchange:
         digests.send(composed)
-        if not service.is_served(operator):  # else whoever serves it finds the digest in the outbox
-            with service.held(operator):
-                channel.send_to_phone()
-                channel.send_to_hook()
+        with exchange.running(is_hurried=lambda: False, is_strict=True):
+            channels = exchange.channels  # if there is none, whoever serves it finds the digest in the outbox
+        for channel in channels:
             _require_link(channel)
 
 

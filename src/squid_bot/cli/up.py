@@ -7,6 +7,7 @@ from functools import partial
 
 import click
 
+from squid_bot.api.following import Following, registered_names
 from squid_bot.api.operator import Operator
 from squid_bot.api.views import Preview
 from squid_bot.cli.common import Command, all_option, dry_run_option, everywhere, open_repository
@@ -20,6 +21,7 @@ from squid_bot.fleet.preflight import check_ready, check_this_box, introduction
 from squid_bot.fleet.registry import Registration
 from squid_bot.fleet.repository import Repository, open_registered
 from squid_bot.fleet.watching import Watched
+from squid_bot.phone.exchange import Exchange
 from squid_bot.text import counted, listing
 
 
@@ -74,14 +76,6 @@ def _metrics(watched: Callable[[], list[Watched]], port: int | None, host: str) 
     return serving_metrics(lambda: [it.repository for it in watched()], port, host)
 
 
-def _phone(operator: Operator, is_hurried: Callable[[], bool]) -> AbstractContextManager[None]:
-    if not operator.config.comms.in_use:
-        return nullcontext()
-    from squid_bot.phone.service import beside_the_fleet  # a fleet with no phone does not pay for its imports
-
-    return beside_the_fleet(operator, is_hurried)
-
-
 def _stop_on_signals(stop: Callable[[], None], is_under_way: Callable[[], bool]) -> None:
     """Ctrl-C or TERM gives the turns in hand a moment to finish; a second one does not."""
     heard: list[object] = []
@@ -112,7 +106,10 @@ def _run_all(until_idle: bool, metrics_port: int | None, metrics_host: str) -> N
     fleet = Fleet(lambda name, event: say_event(event, repository=name))
     say(f"repositories: {listing(names, 30)}\nfleet: {everywhere().usage()}\n")
     _stop_on_signals(fleet.stop, lambda: True)
-    with fleet.alone(), _metrics(fleet.watched, metrics_port, metrics_host):
+    phone = Exchange(Following(accounts=fleet.accounts), registered_names).running(
+        lambda: fleet.stopping, is_strict=False
+    )
+    with fleet.alone(), _metrics(fleet.watched, metrics_port, metrics_host), phone:
         fleet.run(until_idle)
     if fleet.stopping:
         say("Stopped. Runs and checks in progress go on, and the next `squid-bot up --all` takes them over.")
@@ -126,9 +123,12 @@ def _run_all(until_idle: bool, metrics_port: int | None, metrics_host: str) -> N
 def run_fleet(
     repository: Repository, until_idle: bool, metrics_port: int | None = None, metrics_host: str = ""
 ) -> None:
-    member, operator = Member(repository, say_event), Operator(repository)
+    member, phone = Member(repository, say_event), Exchange(Following(repository), lambda: [repository.folder])
     _stop_on_signals(member.stop, lambda: member.daemon is not None and member.daemon.is_scheduling)
-    with _metrics(lambda: [member.watched], metrics_port, metrics_host), _phone(operator, lambda: member.stopping):
+    with (
+        _metrics(lambda: [member.watched], metrics_port, metrics_host),
+        phone.running(lambda: member.stopping, is_strict=True),
+    ):
         member.serve(until_idle, partial(introduce, preparing=True))
     if member.stopping:
         say("Stopped. Runs and checks in progress go on, and the next `squid-bot up` takes them over.")

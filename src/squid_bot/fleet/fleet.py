@@ -103,7 +103,7 @@ class Fleet:
         self.stopping = False
         self._show = show
         self._paths = FleetPaths()
-        self._accounts = Accounts()
+        self.accounts = Accounts()
         self._keepers: dict[Registration, _Keeper] = {}
         self._leaving: list[_Keeper] = []
 
@@ -160,7 +160,7 @@ class Fleet:
         idle_poll_seconds = min(IDLE_POLL_SECONDS_EACH * (len(wanted) - 1), LONGEST_IDLE_POLL_SECONDS)
         for entry in wanted:
             if entry not in self._keepers and all(it.entry.state != entry.state for it in self._leaving):
-                self._keepers[entry] = _Keeper(entry, self._accounts, self._show, until_idle)
+                self._keepers[entry] = _Keeper(entry, self.accounts, self._show, until_idle)
                 self._keepers[entry].start()
         for keeper in self._keepers.values():
             keeper.stir(idle_poll_seconds)

@@ -26,20 +26,35 @@ steer N TEXT: tell its agent something
 undo N: take a merge back, once you confirm
 accept ID, decline ID: a proposal
 To answer question 3: “3 retry”, or “3 retry: a note”"""
+NAMING = "\nName the repository: “web/3 retry”, “why web/12”, “pause web”, or “pause all”"
 _ANSWER = re.compile(r"\s*(?:answer|question|q)?\s*([0-9]{1,9})[\s.:,]+(\S.*)", re.IGNORECASE | re.DOTALL)
 _SWITCHES = ("pause", "resume", "workers")
 
 
+def answer_in(typed: str) -> tuple[int, str] | None:
+    """The question's number, and the reply."""
+    found = _ANSWER.fullmatch(typed)
+    return (int(found[1]), found[2]) if found else None
+
+
+def needs_a_repository(typed: str) -> bool:
+    """Unlike what only gets the help text."""
+    return errand_in(typed) is not None or plain(typed).partition(" ")[0] in _SWITCHES
+
+
 class Commands:
-    def __init__(self, operator: Operator, outbox: LetterQueue, questions: PhoneQuestions, errands: Errands) -> None:
+    def __init__(
+        self, operator: Operator, outbox: LetterQueue, questions: PhoneQuestions, errands: Errands, prefix: str
+    ) -> None:
+        self._prefix = prefix
         self._operator = operator
         self._outbox = outbox
         self._questions = questions
         self._errands = errands
 
     def obey(self, message: Message) -> None:
-        if answer := _ANSWER.fullmatch(message.message):
-            self._questions.answer(int(answer[1]), answer[2])
+        if answer := answer_in(message.message):
+            self._questions.answer(*answer)
             return
         words, age = plain(message.message).split(), self._operator.clock.now() - message.time
         errand = errand_in(message.message)
@@ -59,7 +74,7 @@ class Commands:
                 return f"Status of {self._operator.name}", self._status(fleet)
             case ["owner"]:
                 self._questions.send_again()
-                return "What waits on you", self._waiting_on_owner(fleet)
+                return "What waits on you", self._waiting_on_owner(fleet) or "Nothing."
             case ["pause"]:
                 controls.pause()
                 return "Paused", PAUSED
@@ -70,7 +85,16 @@ class Commands:
             case ["workers", count]:
                 workers = controls.set_workers(whole_number("workers", count, 0, MOST_WORKERS))
                 return f"Workers: {workers}", "Runs in progress finish."
-        return "Commands", HELP
+        return "Commands", HELP + NAMING * bool(self._prefix)
+
+    def survey(self, command: str) -> str:
+        """Its part of the reply to `status` or `owner` for all repositories. Empty if it has nothing to say."""
+        fleet = self._operator.status.overview()
+        if command == "owner":
+            self._questions.send_again()
+            return self._waiting_on_owner(fleet)
+        is_quiet = not (fleet.issues or fleet.prs or self._launching(fleet)) and fleet.main != "red"
+        return "" if is_quiet and not self._operator.inbox.open() else self._status(fleet)
 
     def _status(self, fleet: Overview) -> str:
         running = [entry for entry in fleet.issues if entry.state == IssueState.RUNNING]
@@ -101,9 +125,9 @@ class Commands:
     def _waiting_on_owner(self, fleet: Overview) -> str:
         held = [f"#{entry.number}" for entry in fleet.prs if entry.state == PullState.HELD]
         lines = [
-            *(f"Question {it.id}: {one_line(it.question, 120)}" for it in self._operator.inbox.open()),
+            *(f"Question {self._prefix}{it.id}: {one_line(it.question, 120)}" for it in self._operator.inbox.open()),
             *(f"Log {agent.name} in again." for agent in fleet.agents if agent.trouble == "logged_out"),
             *([f"{counted(len(held), 'PR')} on hold: {listing(held)}"] if held else []),
             *(["Launches are paused; send `resume`."] if fleet.control.paused else []),
         ]
-        return "\n".join(lines) or "Nothing."
+        return "\n".join(lines)

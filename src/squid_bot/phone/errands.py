@@ -76,7 +76,8 @@ def errand_in(typed: str) -> Errand | None:
 
 
 class Errands:
-    def __init__(self, operator: Operator, outbox: LetterQueue) -> None:
+    def __init__(self, operator: Operator, outbox: LetterQueue, prefix: str) -> None:
+        self._prefix = prefix  # of each number that the owner is to type
         self._operator = operator
         self._outbox = outbox
         self._waiting = operator.notebook.table("errand", Errand, key=lambda errand: errand.id)
@@ -129,7 +130,7 @@ class Errands:
         cost = f", for {why.bill}" if why.bill.usd or why.bill.runs_of_unknown_cost else ""
         lines = [f"{why.state}: {one_line(why.reason, 400)}", f"Next: {one_line(why.next, 400)}"]
         lines += [f"So far: {counted(why.bill.runs, 'run')}{cost}"] * bool(why.bill.runs)
-        lines += [f"Question {it.id}: {one_line(it.question, 160)}" for it in why.questions]
+        lines += [f"Question {self._prefix}{it.id}: {one_line(it.question, 160)}" for it in why.questions]
         lines += [f"• {one_line(event.message, 160)}" for event in why.events[-MOST_EVENTS:]]
         return f"#{number} {one_line(why.title, 80)}", "\n".join(lines)
 
@@ -162,7 +163,8 @@ class Errands:
             self._reply(errand, f"Undoing #{number}", undo.promise(number, plan, asked))
         else:
             caveat = "Nothing was changed: this is not what you were last shown.\n\n" * (errand.verb == "undo-yes")
-            how = f"To go ahead, send “undo {number} yes”, or “undo {number} yes: a reason”."
+            yes = f"undo {self._prefix}{number} yes"
+            how = f"To go ahead, send “{yes}”, or “{yes}: a reason”."
             with self._operator.notebook.transaction():
                 self._offers.put(_Offer(number, _substance_of(plan), now))
                 self._reply(

@@ -23,6 +23,7 @@ REFUSAL = "Nothing was changed"  # a reply's title
 GIVE_UP_SECONDS = 7 * DAY
 
 SERVER_TROUBLE = "ntfy"
+LEFT_OUT = "left-out"
 MAIN_RED = "main-red"
 LONG_LIMIT_SECONDS = HOUR
 STARVED_SECONDS = 30 * MINUTE
@@ -43,6 +44,7 @@ class Letter(Struct, frozen=True):
     priority: int = NORMAL
     thread: str = ""  # a letter takes the place of an earlier one of its thread, here and on the phone
     buttons: tuple[Button, ...] = ()
+    is_about_all: bool = False  # and not about the repository whose outbox it is in
 
 
 class Envelope(Struct, frozen=True):
@@ -116,6 +118,7 @@ class Alert(NamedTuple):
     message: str
     subject: str = ""  # tells two faults of one kind apart
     patience: float = 0  # how long it must last to be worth telling
+    is_about_all: bool = False
 
 
 class _Standing(Struct, frozen=True):
@@ -129,6 +132,8 @@ def current_alerts(operator: Operator) -> Iterator[Alert]:
     """What is wrong now."""
     fleet, now = operator.status.overview(), operator.clock.now()
     yield from _agents(fleet, now)
+    if complaint := operator.status.complaint():
+        yield Alert(LEFT_OUT, "Its set-up needs you", complaint, patience=5 * MINUTE)
     if fleet.is_failing:
         title = f"{fleet.control.failures_in_a_row} runs in a row have failed"
         yield Alert("failures", title, "Nothing launches until you send `resume`.")
@@ -137,7 +142,9 @@ def current_alerts(operator: Operator) -> Iterator[Alert]:
             MAIN_RED, f"{capitalised(fleet.base_branch)} is red", "Only its repairs merge until it is green again."
         )
     if disk := operator.status.disk_trouble():
-        yield Alert("disk-full", "A disk is almost full", f"{disk}. Nothing launches until there is room.")
+        yield Alert(
+            "disk-full", "A disk is almost full", f"{disk}. Nothing launches until there is room.", is_about_all=True
+        )
     elif not fleet.control.paused:
         yield from _starved(fleet, now)
 
@@ -146,11 +153,14 @@ def _agents(fleet: Overview, now: float) -> Iterator[Alert]:
     for agent in fleet.agents:
         left = agent.until - now
         if agent.trouble == "logged_out":
-            yield Alert("logged-out", f"{agent.name} is logged out", f"{agent.reason}. Log it in again.", agent.name)
+            message = f"{agent.reason}. Log it in again."
+            yield Alert("logged-out", f"{agent.name} is logged out", message, agent.name, is_about_all=True)
         elif agent.trouble == "usage_limit" and left > 0:
             message = f"{agent.reason}. It is tried again in {duration(left)}."
             patience = 0 if left > LONG_LIMIT_SECONDS else LONG_LIMIT_SECONDS  # short ones can follow each other
-            yield Alert("usage-limit", f"{agent.name} is at its usage limit", message, agent.name, patience)
+            yield Alert(
+                "usage-limit", f"{agent.name} is at its usage limit", message, agent.name, patience, is_about_all=True
+            )
 
 
 def _starved(fleet: Overview, now: float) -> Iterator[Alert]:
@@ -192,7 +202,9 @@ class Alerts:
             with self._operator.notebook.transaction():
                 self._standings.put(after)
                 if after.told and not told:
-                    self._outbox.post(Letter(alert.kind, alert.title, alert.message, LOUD))
+                    self._outbox.post(
+                        Letter(alert.kind, alert.title, alert.message, LOUD, is_about_all=alert.is_about_all)
+                    )
 
     def _may_still_stand(self, standing: _Standing) -> bool:
         return standing.key.startswith(MAIN_RED) and self._operator.status.overview().main == "unknown"

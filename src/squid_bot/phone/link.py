@@ -1,7 +1,8 @@
 """Whether the server can be used now (reachable, not rate-limiting, proven private), and how far it has been read."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from msgspec import Struct, field
 
@@ -28,27 +29,65 @@ class TopicCursor(Struct, frozen=True):
     handled: dict[str, int] = field(default_factory=dict)  # the ids from then on, with their times
 
 
+class _Record(Struct, frozen=True):
+    tainted: bool = False  # found unsafe, so what it holds may be forged and what was sent may have been read
+
+
 class Cursors:
-    def __init__(self, notebook: Notebook) -> None:
-        self._table = notebook.table("cursor", TopicCursor, key=lambda cursor: cursor.topic)
+    """Each repository on the phone keeps its own, to store with a message's effect. What any has handled, all have."""
+
+    def __init__(self, notebooks: Sequence[Notebook]) -> None:
+        self._tables = {it: it.table("cursor", TopicCursor, key=lambda cursor: cursor.topic) for it in notebooks}
+        self._records = [notebook.cell("link", _Record) for notebook in notebooks]
 
     def since(self, topic: str) -> int | None:
-        cursor = self._table.get(topic)
+        cursor = self._together(topic)
         return cursor.since if cursor else None
 
     def start_at(self, topic: str, instant: int) -> None:
-        self._table.put(TopicCursor(topic, instant))
+        for table in self._tables.values():
+            table.put(TopicCursor(topic, instant))
 
     def is_new(self, topic: str, message: Message) -> bool:
-        cursor = self._table.get(topic)
-        return cursor is not None and message.time >= cursor.since and message.id not in cursor.handled
+        cursor = self._together(topic)
+        return cursor is not None and _is_new_to(cursor, message)
 
-    def advance(self, topic: str, message: Message) -> None:
-        """Call in the transaction that makes the message's effect, so that it happens once."""
-        cursor = self._table.get(topic) or TopicCursor(topic, message.time)
-        since = max(cursor.since, message.time - OVERLAP_SECONDS)
-        handled = {**cursor.handled, message.id: message.time}
-        self._table.put(TopicCursor(topic, since, {key: time for key, time in handled.items() if time >= since}))
+    @contextmanager
+    def handling(self, notebook: Notebook, topic: str, message: Message) -> Iterator[bool]:
+        """The transaction that makes the message's effect. Gives whether that has yet to be made."""
+        with notebook.transaction():
+            cursor = self._tables[notebook].get(topic) or TopicCursor(topic, message.time)
+            since = max(cursor.since, message.time - OVERLAP_SECONDS)
+            self._tables[notebook].put(_from_then_on(topic, since, {**cursor.handled, message.id: message.time}))
+            yield _is_new_to(cursor, message)
+
+    def agree(self, topic: str) -> None:
+        """So that a message stays handled even if the repository that it was for leaves."""
+        together = self._together(topic)
+        for table in self._tables.values():
+            if together and table.get(topic) != together:
+                table.put(together)
+
+    def _together(self, topic: str) -> TopicCursor | None:
+        cursors = [cursor for table in self._tables.values() if (cursor := table.get(topic))]
+        handled = {key: time for cursor in cursors for key, time in cursor.handled.items()}
+        return _from_then_on(topic, max(cursor.since for cursor in cursors), handled) if cursors else None
+
+    @property
+    def is_tainted(self) -> bool:
+        return any(record.get().tainted for record in self._records)
+
+    def set_tainted(self, tainted: bool) -> None:
+        for record in self._records:
+            record.put(_Record(tainted))
+
+
+def _from_then_on(topic: str, since: int, handled: dict[str, int]) -> TopicCursor:
+    return TopicCursor(topic, since, {key: time for key, time in handled.items() if time >= since})
+
+
+def _is_new_to(cursor: TopicCursor, message: Message) -> bool:
+    return message.time >= cursor.since and message.id not in cursor.handled
 
 
 class Unsafe(Refused):
@@ -59,10 +98,6 @@ class Unsafe(Refused):
         )
 
 
-class _Record(Struct, frozen=True):
-    tainted: bool = False  # found unsafe, so what it holds may be forged and what was sent may have been read
-
-
 class Link:
     """Any thread may report a failure. Only one calls `tend`."""
 
@@ -70,7 +105,6 @@ class Link:
         self._operator = operator
         self._cursors = cursors
         self._renew_buttons = renew_buttons
-        self._record = operator.notebook.cell("link", _Record)
         self._lock = threading.Lock()
         self._failures = 0
         self._not_before = 0.0
@@ -94,7 +128,16 @@ class Link:
         if fault is None or self.usable:
             return []
         patience = 0 if isinstance(fault, Unsafe | WrongToken) else OUTAGE_PATIENCE_SECONDS
-        return [Alert(SERVER_TROUBLE, "The phone cannot be heard", str(fault), type(fault).__name__, patience)]
+        return [
+            Alert(
+                SERVER_TROUBLE,
+                "The phone cannot be heard",
+                str(fault),
+                type(fault).__name__,
+                patience,
+                is_about_all=True,
+            )
+        ]
 
     def tend(self) -> None:
         """Probes at the start, after each break, and now and then."""
@@ -117,16 +160,15 @@ class Link:
 
     def _place_cursors(self) -> None:
         """What was posted before the first start, or while anyone could post, is never obeyed."""
-        settings, tainted = self._operator.config.comms, self._record.get().tainted
+        settings, tainted = self._operator.config.comms, self._cursors.is_tainted
         topics = (settings.commands_topic, settings.answers_topic)
         if unread := [topic for topic in topics if tainted or self._cursors.since(topic) is None]:
             start = self.server.time() + tainted  # times are whole seconds, and this one may hold a forgery
-            with self._operator.notebook.transaction():
-                for topic in unread:
-                    self._cursors.start_at(topic, start)
-                if tainted:
-                    self._renew_buttons()
-                self._record.put(_Record())
+            for topic in unread:
+                self._cursors.start_at(topic, start)
+            if tainted:
+                self._renew_buttons()
+            self._cursors.set_tainted(False)  # last, so that a kill before it has all of this done again
 
     def fail(self, fault: SquidError) -> None:
         is_news = type(fault) is not type(self.fault)
@@ -134,7 +176,7 @@ class Link:
             self.trusted = self.trusted and isinstance(fault, RateLimited)
             self.fault, self._not_before = fault, self._retry_at(fault)
         if isinstance(fault, Unsafe):
-            self._record.put(_Record(tainted=True))
+            self._cursors.set_tainted(True)
         self._operator.notebook.log_fault(str(fault))
         if is_news and isinstance(fault, Unsafe | WrongToken):
             self._operator.controls.wake()  # so that `up` prints it now

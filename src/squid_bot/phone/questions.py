@@ -37,9 +37,10 @@ class _Wake(Struct, frozen=True):
 
 
 class PhoneQuestions:
-    def __init__(self, operator: Operator, outbox: LetterQueue) -> None:
+    def __init__(self, operator: Operator, outbox: LetterQueue, prefix: str) -> None:
         self._operator = operator
         self._outbox = outbox
+        self._prefix = prefix  # of each question's number
         self._wake = operator.notebook.cell("wake", _Wake)
         self._sent = operator.notebook.table(
             "sent-question",
@@ -71,14 +72,14 @@ class PhoneQuestions:
         now, before = self._operator.clock.now(), self._sent.get(question.id)
         nonces = before.nonces if before else _new_nonces(question)
         sent = self._sent.put(_Sent(question.id, nonces, now, before.reminders + 1 if before else 0))
-        self._outbox.post(_asking(question, sent))
+        self._outbox.post(_asking(question, sent, self._prefix))
 
     def _settle(self, question: Question) -> None:
         sent = self._sent.get(question.id)
         assert sent
         self._sent.put(replace(sent, settled=True))
         self._outbox.recall(_thread(question))
-        self._outbox.post(_ending(question, NORMAL if sent.answered_here else QUIET))
+        self._outbox.post(_ending(question, NORMAL if sent.answered_here else QUIET, self._prefix))
         self._forget_the_pruned()
 
     def _forget_the_pruned(self) -> None:
@@ -91,7 +92,7 @@ class PhoneQuestions:
         """For an owner who has swiped them away."""
         for question in self._operator.inbox.open():
             if sent := self._sent.get(question.id):
-                self._outbox.post(replace(_asking(question, sent), kind=REPLY))
+                self._outbox.post(replace(_asking(question, sent, self._prefix), kind=REPLY))
 
     def renew_buttons(self) -> None:
         """Makes every button so far worthless, and asks again."""
@@ -99,15 +100,26 @@ class PhoneQuestions:
             self._sent.delete(question.id)
             self._send(question)
 
-    def tap(self, body: str) -> None:
-        """What a nonce means is looked up here, so a tap can do only what its button promised."""
+    def choice_for(self, body: str) -> tuple[int, str] | None:
+        """The question and the key. A nonce is looked up here, so a tap does only what its button promised."""
         number, _, nonce = body.strip().partition(" ")
         sent = self._sent.get(int(number)) if number.isascii() and number.isdigit() and len(number) < 10 else None
         question = sent and self._operator.inbox.get(sent.question)
         for choice, known in zip(question.choices, sent.nonces, strict=True) if sent and question else ():
             if secrets.compare_digest(known.encode(), nonce.encode()):
-                return self.answer(int(number), choice.key)
-        raise Refused("that is not a current button of any question; send `owner` for those that are open")
+                return int(number), choice.key
+        return None
+
+    def tap(self, body: str) -> None:
+        if chosen := self.choice_for(body):
+            self.answer(*chosen)
+
+    def may_be_meant(self, question_id: int) -> bool:
+        """By its number alone. The owner may not have seen yet that it has just been withdrawn."""
+        if (question := self._operator.inbox.get(question_id)) is None:
+            return False
+        is_recent = (question.closed_at or 0) > self._operator.clock.now() - HOUR
+        return question.state == "open" or (question.state == "withdrawn" and question.answer is None and is_recent)
 
     def answer(self, question_id: int, reply: str) -> None:
         now = self._operator.clock.now()
@@ -120,7 +132,7 @@ class PhoneQuestions:
         when = f"In {duration(delay)} the fleet" if delay else "The fleet"
         who = when if self._operator.status.overview().is_launching else "The next `squid-bot up`"
         self._outbox.recall(_thread(question))
-        title = f"Question {question_id}: got “{question.answer.label}”"
+        title = f"Question {self._prefix}{question_id}: got “{question.answer.label}”"
         self._outbox.post(Letter(REPLY, title, f"{who} will {question.answer.effect}.", QUIET, _thread(question)))
 
     def wake_if_due(self) -> None:
@@ -140,26 +152,27 @@ def _thread(question: Question) -> str:
     return f"question-{question.id}"
 
 
-def _asking(question: Question, sent: _Sent) -> Letter:
-    heading = f"Question {question.id}: {question.question}"
+def _asking(question: Question, sent: _Sent, prefix: str) -> Letter:
+    name = f"{prefix}{question.id}"
+    heading = f"Question {name}: {question.question}"
     promises = "\n".join(f"• {choice.label}: {choice.effect}" for choice in question.choices)
     example = "and your own words" if question.choice_for_own_words else question.choices[0].key
     parts: tuple[str, ...] = (
         question.question if len(heading) > TITLE_CHARACTERS else "",
         within(question.context, CONTEXT_BYTES),
         promises,
-        f"Or type {question.id} {example}",
+        f"Or type {name} {example}",
     )
     pairs = list(zip(question.choices, sent.nonces, strict=True))
     if len(pairs) > MOST_BUTTONS:
         pairs.sort(key=lambda pair: pair[0].key == PAUSE)  # it gives way first, as it settles nothing
-        parts = (*parts[:-1], f"{parts[-1]}, or {question.id} {pairs[-1][0].key}")
+        parts = (*parts[:-1], f"{parts[-1]}, or {name} {pairs[-1][0].key}")
     buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs[:MOST_BUTTONS])
     title = one_line(heading, TITLE_CHARACTERS)
     return Letter("question", title, "\n\n".join(filter(None, parts)), LOUD, _thread(question), buttons)
 
 
-def _ending(question: Question, priority: int) -> Letter:
+def _ending(question: Question, priority: int, prefix: str) -> Letter:
     """It takes the question's place on the phone, and so removes its buttons."""
     label = question.answer.label if question.answer else ""
     if question.state == "applied":
@@ -169,7 +182,7 @@ def _ending(question: Question, priority: int) -> Letter:
     else:
         title = f"“{label}” was not applied" if label else "no answer is needed"
         message = f"It no longer stands: {question.outcome}"
-    return Letter(REPLY, f"Question {question.id}: {title}", message, priority, _thread(question))
+    return Letter(REPLY, f"Question {prefix}{question.id}: {title}", message, priority, _thread(question))
 
 
 class _Note(Struct, frozen=True):

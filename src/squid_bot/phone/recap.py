@@ -81,7 +81,8 @@ class _Last(Struct, frozen=True):
 
 
 class Recaps:
-    def __init__(self, operator: Operator, outbox: LetterQueue) -> None:
+    def __init__(self, operator: Operator, outbox: LetterQueue, skips_quiet_days: bool = False) -> None:
+        self._skips_quiet_days = skips_quiet_days
         self._operator = operator
         self._outbox = outbox
         self._last = operator.notebook.cell("last-digest", _Last)
@@ -95,14 +96,17 @@ class Recaps:
         elif self._operator.config.comms.digest_at != "off" and start < _latest_morning(
             self._operator.config.comms, now
         ):
-            self.send(self.compose())
+            digest = self.compose()
+            is_quiet = not (in_words(digest.recap) or digest.recap.bill.runs or digest.counters)
+            self.send(digest, silently=is_quiet and self._skips_quiet_days)
 
-    def send(self, digest: DailyRecap) -> None:
+    def send(self, digest: DailyRecap, silently: bool = False) -> None:
         with self._operator.notebook.transaction():
             last = self._last.get()
             figures, counters = _values(digest.figures), {**last.counters, **_values(digest.counters)}
             self._last.put(_Last(last.first_seen_at, digest.until, figures, counters))
-            self._outbox.post(Letter("digest", title_of(digest.recap, self._operator.name), digest.message()))
+            if not silently:
+                self._outbox.post(Letter("digest", title_of(digest.recap, self._operator.name), digest.message()))
 
     def compose(self) -> DailyRecap:
         last, now = self._last.get(), self._operator.clock.now()

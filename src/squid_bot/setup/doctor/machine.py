@@ -8,6 +8,7 @@ from typing import Literal
 from squid_bot.agents.agent import Agent
 from squid_bot.agents.catalog import agents_in
 from squid_bot.agents.logins import SESSION_BUS
+from squid_bot.api.following import Following
 from squid_bot.box.status import read_box
 from squid_bot.finding import Finding
 from squid_bot.fleet.cluster import check_cluster, coordinate
@@ -16,8 +17,10 @@ from squid_bot.fleet.repository import Repository
 from squid_bot.git.command import require_recent_git
 from squid_bot.jobs.commands import missing_program
 from squid_bot.jobs.sandbox.policy import matching
+from squid_bot.phone.exchange import Exchange
 from squid_bot.phone.ntfy import Ntfy, Tokens, faults_of
 from squid_bot.programs import TooSlow, run_program
+from squid_bot.text import listing
 
 
 def git(repository: Repository) -> Iterator[Finding]:
@@ -115,6 +118,13 @@ def phone(repository: Repository) -> Iterator[Finding]:
         yield Finding("phone", "fault", f"the hook's `{program}` is not on PATH", "install it, or correct [comms] hook")
     if settings.server is None:
         return
+    exchange = Exchange(Following(repository), lambda: [repository.folder])
+    for party in exchange.parties().values():
+        if len(names := [*party.operators, *party.absent]) > 1:
+            yield Finding("phone", "ok", f"it is shared by {listing(names, 30)}, so each message names its repository")
+    for _operator, conflict in exchange.faults:
+        cause, _, fix = str(conflict).partition("; ")
+        yield Finding("phone", "fault", cause, fix)
     paths = settings.secret_paths(repository.config_path)
     for path in paths:
         if path.exists() and path.stat().st_mode & 0o077:
