@@ -39,11 +39,12 @@ def hanging_pass(github, start_up):
 
 
 class Server:
-    def __init__(self, repo):
+    def __init__(self, repo, *flags):
         """`ntfy` must be on PATH."""
         self.url = f"http://127.0.0.1:{free_port()}"
-        self.printed = repo.run("setup", "--address", self.url, program="comms-bot", check=True).stdout
-        repo.commit({"squid-bot.toml": (repo.path / "squid-bot.toml").read_text()}, "Add the phone")
+        self.printed = repo.run("setup", "--address", self.url, *flags, program="comms-bot", check=True).stdout
+        if "--all" not in flags:
+            repo.commit({"squid-bot.toml": (repo.path / "squid-bot.toml").read_text()}, "Add the phone")
         project = repo.project()
         self.paths = project.config.comms.secret_paths(project.config_path)
         self.config = self.paths.server_dir / "server.yml"
