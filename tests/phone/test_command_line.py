@@ -44,7 +44,7 @@ def test_up_imports_nothing_of_the_channel_when_none_is_configured(repo):
     repo.configure()
     command = [sys.executable, "-X", "importtime", "-m", "squid_bot", "up", "--until-idle"]
     imports = subprocess.run(command, cwd=repo.path, capture_output=True, text=True, check=True).stderr
-    assert ("squid_bot.fleet.daemon" in imports, "squid_bot.phone" in imports) == (True, False)
+    assert ("squid_bot.fleet.daemon" in imports, "squid_bot.phone.channel" in imports) == (True, False)
 
 
 def test_a_hook_works_without_a_server(repo, monkeypatch):

@@ -4,12 +4,14 @@ from itertools import count
 
 import pytest
 
+from squid_bot.api.following import Following
 from squid_bot.api.operator import Operator
 from squid_bot.phone.channel import Channel
+from squid_bot.phone.exchange import Exchange
 from squid_bot.phone.link import Cursors
 from squid_bot.phone.ntfy import Message
 from squid_bot.store.questions import Choice
-from tests.support.several import registered
+from tests.support.several import anywhere, registered
 
 CHOICES = (Choice("merge", "Merge", "merge it"), Choice("drop", "Drop", "drop it"))
 
@@ -143,3 +145,19 @@ def test_status_and_owner_cover_all(phone):
     assert all(name in phone.type("status").message for name in ("api\n", "web\n"))
     replies = "\n".join(letter.message for letter in phone.deliver("commands", "owner"))
     assert ("Question api/1" in replies, "Question web/1" in replies) == (True, True)
+
+
+def test_a_command_for_all_names_those_that_it_did_not_reach(phone):
+    phone.serve("api", web="its config is broken")
+    missed, paused = phone.deliver("commands", "pause all")
+    assert ("did not reach web" in missed.message, paused.title) == (True, "api: Paused")
+
+
+def test_a_repository_that_is_removed_leaves_the_phone(phone):
+    def served_with(name):
+        exchange = Exchange(Following(), lambda: [phone.projects[name].folder])
+        return [sorted(party.operators) for party in exchange.parties(joining=True).values()]
+
+    assert (served_with("web"), served_with("api")) == ([["web"]], [["api", "web"]])
+    anywhere("repo", "remove", "web")
+    assert served_with("api") == [["api"]]

@@ -137,7 +137,8 @@ def spent_by_day(repos):
 
 
 @pytest.mark.timeout(1800)
-def test_five_repositories_under_kills_one_broken_and_one_on_a_failing_forge(tmp_path, serve, github):
+def test_five_repositories_under_kills_one_broken_and_one_on_a_failing_forge(tmp_path, serve, github, monkeypatch):
+    monkeypatch.delenv("SQUID_BOT_REPO")
     write_fleet_file(f"[promoter]\nmax_workers = 3\nmax_day_usd = 6\n{AT_ONCE}")
     sound = {name: registered(tmp_path, name, promoter="max_run_usd = 1") for name in ("api", "cli", "web")}
     broken, failing = registered(tmp_path, "broken"), Repository.create(tmp_path / "failing")

@@ -80,9 +80,11 @@ class Everywhere:
         names = [it.name for it in answers if it.value or it.error]
         if len(names) == 1 and not any(it.error for it in answers):
             return names[0]
-        if not any(it.value for it in answers):
+        if not names:
             raise NotFound(f"there is no question {question_id}; `squid-bot inbox --all` lists the open ones")
-        raise UsageError(f"which question {question_id}? Write {listing((f'{it}/{question_id}' for it in names), 30)}")
+        choices = listing((f"{name}/{question_id}" for name in names), 30)
+        unread = "".join(f"\n{it.name} cannot be read: {it.error}" for it in answers if it.error)
+        raise UsageError(f"which question {question_id}? Write {choices}{unread}")
 
 
 def _explained(fault: Exception, entry: Registration) -> str:

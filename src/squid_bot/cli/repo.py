@@ -8,6 +8,7 @@ from squid_bot.cli.common import Group, here, json_option
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.fleet import registering
 from squid_bot.fleet.registry import Registry
+from squid_bot.phone import users
 
 
 @click.group("repo", cls=Group)
@@ -42,4 +43,5 @@ def list_repositories(as_json: bool) -> None:
 def remove(name: str) -> None:
     """Take one out of the fleet. Its files, queue and history stay."""
     left = Registry().remove(name)
+    users.forget(left.state)  # an `up` of its own puts it back on the phone
     say(f"Removed {left.name}. Runs in progress go on, and are collected when it is served again.")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from squid_bot.config.comms import Comms
 from squid_bot.config.source import resolve_path
 from squid_bot.config.typed_toml import Count, PositiveAmount, Section, read_typed
+from squid_bot.errors import UsageError
 
 _PATHS = ("token_file", "button_token_file", "server_dir")
 
@@ -49,6 +50,8 @@ def load_fleet_config() -> FleetConfig:
     if not path.exists():
         return FleetConfig()
     config = read_typed(path, FleetConfig)
+    if config.comms.counters:
+        raise UsageError(f"{path}: [comms.counters] count in one repository, so put them in its squid-bot.toml")
     given = {key: value for key in _PATHS if (value := getattr(config.comms, key))}
     paths = {key: resolve_path(value, str(path)) for key, value in given.items()}
     return replace(config, comms=replace(config.comms, **paths))

@@ -18,7 +18,7 @@ def addressed(typed: str, names: Sequence[str]) -> tuple[str | None, str]:
     known = {name.casefold(): name for name in names}
     if found := _NAMED_NUMBER.fullmatch(typed):
         return _known(found[2], known), found[1] + found[3]
-    if found := _NAME_LAST.fullmatch(plain(typed)):
+    if (found := _NAME_LAST.fullmatch(plain(typed))) and (len(known) > 1 or found[2] in (*known, EVERY)):
         is_for_all = found[2] == EVERY and found[1] in FOR_ANY_NUMBER
         return EVERY if is_for_all else _known(found[2], known), found[1]
     if (found := _NAME_FIRST.fullmatch(typed)) and found[1].casefold() in known:

@@ -103,7 +103,14 @@ class Channel:
         if name and name in self._absent:
             raise Refused(f"{name} cannot be read: {self._absent[name]}")
         desks = [desk for desk in self.desks if name in (desk.name, EVERY)] or self.desks[:1]
-        return desks, lambda desk: desk.commands.obey(replace(message, message=words))
+
+        def obey(desk: Desk) -> None:
+            if name == EVERY and self._absent and desk is desks[0]:
+                missed = f"`{plain(words)}` did not reach {listing(self._absent, 30)}, which cannot be read."
+                desk.outbox.post(Letter(REPLY, "Not all were reached", missed, is_about_all=True))
+            desk.commands.obey(replace(message, message=words))
+
+        return desks, obey
 
     def _asker_of(self, question_id: int) -> str:
         """One that cannot be read may have asked it too."""
