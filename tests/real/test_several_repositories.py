@@ -103,7 +103,7 @@ def test_a_button_that_the_last_release_sent_still_works_and_nothing_is_obeyed_t
     web.run("ask", "Which?", "--option", "That", program="comms-bot", check=True)
     web.run("run", "--once", "--all", program="comms-bot", check=True)
 
-    server.wait_for("Question api/1: got “This”")
+    assert any(it.startswith("Question api/1: ") and "“This”" in it for it in server.titles()), server.titles()
     assert (state_of_question(web), api.project().store.controls.get().paused) == ("open", False)
 
 
@@ -155,7 +155,8 @@ def test_five_repositories_under_kills_one_broken_and_one_on_a_failing_forge(tmp
 
     def is_at_the_cap():
         gates = [repo.project().store.gate.get() for repo in sound.values()]
-        return all("the fleet's $6" in (gate.reason or "") for gate in gates)
+        is_still = all(run.ended_at for repo in sound.values() for run in runs(repo))
+        return is_still and all("the fleet's $6" in (gate.reason or "") for gate in gates)
 
     fleet.run_until(is_at_the_cap)
     assert 5 < max(spent_by_day(sound.values()).values()) <= 6.0001
@@ -171,6 +172,6 @@ def test_five_repositories_under_kills_one_broken_and_one_on_a_failing_forge(tmp
     assert {name: repo.show("answer.txt") for name, repo in sound.items()} == {it: f"chosen-for-{it}" for it in sound}
     assert [len(repo.subjects()) for repo in sound.values()] == [3 + 5] * 3
     assert any("api/1, broken/1, cli/1, web/1" in it["message"] for it in server.received())
-    statuses = {it["name"]: it for it in json_from_anywhere("status", "--all")["repositories"]}
-    assert ("not valid TOML" in statuses["broken"]["error"], bool(statuses["failing"]["setbacks"])) == (True, True)
+    errors = {it["name"]: it["error"] for it in json_from_anywhere("status", "--all")["repositories"]}
+    assert ("not valid TOML" in errors["broken"], bool(errors["failing"])) == (True, True), errors
     print(f"{fleet.kills} kills, ${sum(spent_by_day(sound.values()).values()):.2f} spent")
