@@ -78,6 +78,13 @@ class Launcher:
             return Gate(Cause.OFFLINE, str(outage), paused=True)
 
     def take_turn(self, wake_issue: Callable[[int], None]) -> Outlook:
+        try:
+            return self._hand_out_permits(wake_issue)
+        except Exception:
+            self._publish_what_it_holds()
+            raise
+
+    def _hand_out_permits(self, wake_issue: Callable[[int], None]) -> Outlook:
         self._stalls.apply_answers()
         try:
             box = self._read_box()
@@ -111,11 +118,14 @@ class Launcher:
         self._stalls.follow_obstacles(items)
         return self._outlook(verdict, items, ready)
 
-    def report_outage(self, reason: str, until: float | None) -> None:
-        """Its runs still end meanwhile, and their workers and money are of use to other repositories."""
+    def _publish_what_it_holds(self) -> None:
+        """While it cannot launch its runs still end, and their workers and money are of use to other repositories."""
         permitted, items = dict(self.permits), self._store.items.on(LIVE)
         look = self._conditions(items, Box(), [], permitted, Others())
         self._sharing.publish(look.treasurer, look.going, self._last_launch_at, None)
+
+    def report_outage(self, reason: str, until: float | None) -> None:
+        self._publish_what_it_holds()
         self._store.gate.put(
             Gate(Cause.OFFLINE, reason, until, paused=True, starved_since=self._store.gate.get().starved_since)
         )

@@ -1,0 +1,36 @@
+"""What one repository must not do to the others on its box: hold their workers, take their state, or slow them."""
+
+import os
+from pathlib import Path
+
+from squid_bot.fleet.loop_locks import PROMOTER, holding
+from squid_bot.jobs.job import Job
+from tests.support.fleet import runs, tick
+from tests.support.several import registered, write_fleet_file
+
+WAITS = 'until [ -e "$HOME/go" ]; do sleep 0.05; done'
+
+
+def let_its_run_end(repo):
+    (Path.home() / "go").touch()
+    (run,) = runs(repo)
+    Job(repo.project().paths.runs / str(run.id)).wait()
+
+
+def test_a_repository_that_cannot_launch_gives_back_the_worker_that_it_had(tmp_path):
+    write_fleet_file("[promoter]\nmax_workers = 1")
+    template = tmp_path / "brief.md"
+    template.write_text(f"RUN {WAITS}".replace("$", "$$"))
+    api, web = registered(tmp_path, "api", promoter=f"brief_template = '{template}'"), registered(tmp_path, "web")
+    for repo in (api, api, web):
+        repo.queue("true")
+    project = api.project()
+    with holding(project.paths, [PROMOTER]):
+        tick(project)
+        template.unlink()
+        let_its_run_end(api)
+        tick(project)
+        tick(project)
+        os.utime(project.paths.loop_lock(PROMOTER))
+        tick(web.project())
+    assert (len(runs(api)), len(runs(web))) == (1, 1)
