@@ -1,8 +1,10 @@
 """What one repository must not do to the others on its box: hold their workers, take their state, or slow them."""
 
 import os
+import time
 from pathlib import Path
 
+from squid_bot.clock import HOUR
 from squid_bot.fleet.loop_locks import PROMOTER, holding
 from squid_bot.jobs.job import Job
 from tests.support.fleet import runs, tick
@@ -34,3 +36,19 @@ def test_a_repository_that_cannot_launch_gives_back_the_worker_that_it_had(tmp_p
         os.utime(project.paths.loop_lock(PROMOTER))
         tick(web.project())
     assert (len(runs(api)), len(runs(web))) == (1, 1)
+
+
+def test_a_suspended_daemon_holds_a_worker_only_while_its_run_lasts(tmp_path):
+    write_fleet_file("[promoter]\nmax_workers = 1")
+    api, web = (registered(tmp_path, name) for name in ("api", "web"))
+    api.queue(WAITS)
+    web.queue("true")
+    project = api.project()
+    with holding(project.paths, [PROMOTER]):
+        tick(project)
+        os.utime(project.paths.loop_lock(PROMOTER), (0, time.time() - HOUR))
+        tick(web.project())
+        assert runs(web) == []
+        let_its_run_end(api)
+        tick(web.project())
+    assert len(runs(web)) == 1

@@ -24,6 +24,11 @@ def silent_since(paths: StatePaths) -> float | None:
     return heard_at if time.time() - heard_at > SILENT_SECONDS else None
 
 
+def is_heard_from(paths: StatePaths, loop: str) -> bool:
+    lock = paths.loop_lock(loop)
+    return is_locked(lock) and time.time() - lock.stat().st_mtime <= SILENT_SECONDS
+
+
 @contextmanager
 def holding(paths: StatePaths, loops: Iterable[str]) -> Iterator[None]:
     """Refuses if another process runs one of them."""

@@ -17,8 +17,8 @@ from squid_bot.clock import MINUTE, Clock, start_of_day
 from squid_bot.config.fleet_file import FleetCaps
 from squid_bot.config.paths import FleetPaths, StatePaths
 from squid_bot.config.source import home
-from squid_bot.files import is_locked, locked, read_if_there, write_atomically
-from squid_bot.fleet.loop_locks import PROMOTER
+from squid_bot.files import locked, read_if_there, write_atomically
+from squid_bot.fleet.loop_locks import PROMOTER, is_heard_from
 from squid_bot.jobs.bell import Bell
 from squid_bot.jobs.job import Job
 from squid_bot.store.launching import AgentStanding
@@ -131,7 +131,7 @@ def _as_it_stands(share: Share, paths: StatePaths, today: float) -> Share:
     if is_old:
         share = msgspec.structs.replace(share, spent=0, overshoot=0)
     is_starting = share.claim is not None and share.claim.rank == STARTING
-    if not (share.runs or share.claim or share.kept) or is_locked(paths.loop_lock(PROMOTER)):
+    if not (share.runs or share.claim or share.kept) or is_heard_from(paths, PROMOTER):
         return share
     alive = sum(Job(folder).is_alive() for folder in paths.runs.glob("*")) if share.runs else 0
     reserved = 0 if is_old and not alive else share.reserved
