@@ -8,7 +8,7 @@ from squid_bot.clock import HOUR
 from squid_bot.fleet.loop_locks import PROMOTER, holding
 from squid_bot.jobs.job import Job
 from tests.support.fleet import runs, tick
-from tests.support.several import registered, write_fleet_file
+from tests.support.several import anywhere, registered, write_fleet_file
 
 WAITS = 'until [ -e "$HOME/go" ]; do sleep 0.05; done'
 
@@ -52,3 +52,20 @@ def test_a_suspended_daemon_holds_a_worker_only_while_its_run_lasts(tmp_path):
         let_its_run_end(api)
         tick(web.project())
     assert len(runs(web)) == 1
+
+
+def test_a_run_that_nobody_collects_counts_as_spent_and_is_not_waited_for(tmp_path):
+    write_fleet_file("[promoter]\nmax_day_usd = 1\nmax_workers = 1")
+    api, web = (registered(tmp_path, name) for name in ("api", "web"))
+    api.queue(WAITS)
+    web.queue("true")
+    tick(api.project())
+    anywhere("repo", "remove", "api")
+    tick(project := web.project())
+    assert project.store.gate.get().cause == "budget-reserved"
+
+    let_its_run_end(api)
+    tick(project)
+
+    assert (runs(web), project.store.gate.get().paused) == ([], True)
+    assert project.store.gate.get().reason == "$1.00 of the fleet's $1 for the day is spent"

@@ -84,9 +84,9 @@ class Shares:
         return _read(self._own) if self._own else Share()
 
     def others(self) -> Others:
-        now, today = self._clock.now(), start_of_day(self._clock.now())
+        now = self._clock.now()
         files = (path for path in self._paths.shares.glob("[!.]*") if path != self._own)
-        shares = [_as_it_stands(_read(path), StatePaths(Path(home(), path.name)), today) for path in files]
+        shares = [_as_it_stands(_read(path), StatePaths(Path(home(), path.name)), now) for path in files]
         standings = sorted((pair for it in shares for pair in it.agents.items()), key=lambda pair: pair[1].as_of)
         return Others(
             spent=sum(it.spent for it in shares),
@@ -125,15 +125,16 @@ def _read(path: Path) -> Share:
     return Share()
 
 
-def _as_it_stands(share: Share, paths: StatePaths, today: float) -> Share:
-    """Runs outlive their daemon. One that has ended frees its worker, but its cost is unknown until it is collected."""
-    is_old = share.day != today
+def _as_it_stands(share: Share, paths: StatePaths, now: float) -> Share:
+    """Runs outlive their daemon. One that has ended frees its worker, and costs its budget until it is collected."""
+    is_old = share.day != start_of_day(now)
     if is_old:
         share = msgspec.structs.replace(share, spent=0, overshoot=0)
-    is_starting = share.claim is not None and share.claim.rank == STARTING
+    is_starting = share.claim is not None and share.claim.rank == STARTING and now < share.claimed_until
     if not (share.runs or share.claim or share.kept) or is_heard_from(paths, PROMOTER):
         return share
     alive = sum(Job(folder).is_alive() for folder in paths.runs.glob("*")) if share.runs else 0
-    reserved = 0 if is_old and not alive else share.reserved
+    if not alive and (is_old or not is_starting):  # nobody is about to collect them, so nobody should wait for that
+        share = msgspec.structs.replace(share, spent=0 if is_old else share.spent + share.reserved, reserved=0)
     claim = share.claim if is_starting else None
-    return msgspec.structs.replace(share, runs=share.runs[:alive], reserved=reserved, kept=0, claim=claim)
+    return msgspec.structs.replace(share, runs=share.runs[:alive], kept=0, claim=claim)
