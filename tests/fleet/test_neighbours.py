@@ -6,8 +6,11 @@ from pathlib import Path
 
 from squid_bot.clock import HOUR
 from squid_bot.fleet.loop_locks import PROMOTER, holding
+from squid_bot.fleet.shares import USUAL
 from squid_bot.jobs.job import Job
+from squid_bot.store.launching import AgentStanding
 from tests.support.fleet import runs, tick
+from tests.support.repository import SCRIPTED_EDITOR
 from tests.support.several import anywhere, registered, write_fleet_file
 
 WAITS = 'until [ -e "$HOME/go" ]; do sleep 0.05; done'
@@ -69,3 +72,19 @@ def test_a_run_that_nobody_collects_counts_as_spent_and_is_not_waited_for(tmp_pa
 
     assert (runs(web), project.store.gate.get().paused) == ([], True)
     assert project.store.gate.get().reason == "$1.00 of the fleet's $1 for the day is spent"
+
+
+def test_urgent_work_that_has_no_agent_does_not_put_the_rest_of_its_queue_first(tmp_path):
+    write_fleet_file("[promoter]\nmax_workers = 1")
+    agents = f"{SCRIPTED_EDITOR}\n[agents.other]\ncommand = 'true'"
+    api, web = registered(tmp_path, "api", agents=agents), registered(tmp_path, "web")
+    web.queue(WAITS)
+    tick(web.project())
+    project = api.project()
+    project.store.agents.put(AgentStanding("other", "usage_limit", "it is at its usage limit", time.time() + HOUR))
+    project.forge.create_issue("Now", "", ["squid:urgent", "squid:agent:other"])
+    api.queue("true")
+
+    tick(project)
+
+    assert project.shares.own().claim.rank == USUAL

@@ -36,6 +36,7 @@ class _Look(NamedTuple):
     next_up: tuple[int, Permit] | None  # the issue that is next in line, if there is an agent and money for it
     treasurer: Treasurer
     going: tuple[Going, ...]
+    possible: list[IssueRecord]  # those that are ready and have an agent
 
 
 def _waits_for_others(verdict: Gate, look: _Look) -> bool:
@@ -108,7 +109,8 @@ class Launcher:
                 number, permit = look.next_up
                 new[number] = permitted[number] = permit
                 self._last_launch_at = self._clock.now()
-            claim = self._sharing.claim(ready, self._last_launch_at) if _waits_for_others(verdict, look) else None
+            wanting = look.possible if _waits_for_others(verdict, look) else []
+            claim = self._sharing.claim(wanting, self._last_launch_at)
             self._sharing.publish(look.treasurer, look.going, self._last_launch_at, claim)
         self.permits |= new
         for number in new:
@@ -192,10 +194,10 @@ class Launcher:
             opens_a_pr=next_up is not None and next_up.pr is None and next_up.role != "repair",
             fleet_workers=caps.max_workers,
             running_elsewhere=len(others.runs),
-            yields_to=self._sharing.yields_to(ready, is_a_review, self._last_launch_at, others),
+            yields_to=self._sharing.yields_to(possible, is_a_review, self._last_launch_at, others),
         )
         launch = (next_up.issue, permit) if next_up and permit else None
-        return _Look(conditions, launch, treasurer, tuple(going.values()))
+        return _Look(conditions, launch, treasurer, tuple(going.values()), possible)
 
     def _agent(self, names: Sequence[str], going: list[Going], others: Others) -> str | Gate:
         now, obstacles = self._clock.now(), []
