@@ -7,6 +7,7 @@ from pathlib import Path
 from squid_bot.clock import HOUR
 from squid_bot.fleet.loop_locks import PROMOTER, holding
 from squid_bot.fleet.shares import USUAL
+from squid_bot.fleet.watching import Watched
 from squid_bot.jobs.job import Job
 from squid_bot.store.launching import AgentStanding
 from tests.support.fleet import runs, tick
@@ -88,3 +89,16 @@ def test_urgent_work_that_has_no_agent_does_not_put_the_rest_of_its_queue_first(
     tick(project)
 
     assert project.shares.own().claim.rank == USUAL
+
+
+def test_new_caps_for_the_fleet_bind_a_repository_whose_own_config_is_broken(tmp_path):
+    api = registered(tmp_path, "api")
+    api.queue("true")
+    watched = Watched(api.project())
+    api.write({"squid-bot.toml": "[promoter"})
+    write_fleet_file("[promoter]\nmax_workers = 0")
+
+    watched.refresh()
+    tick(project := watched.repository)
+
+    assert (project.store.runs.all(), project.store.gate.get().cause) == ([], "no-workers")

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from squid_bot.config.fleet_file import fleet_file
+from squid_bot.config.fleet_file import fleet_file, load_fleet_config
 from squid_bot.errors import ServiceError, SquidError, UsageError
 from squid_bot.files import write_atomically
 from squid_bot.fleet.preflight import check_ready, check_this_box
@@ -37,6 +37,7 @@ class Watched:
                 time.sleep(SETTLE_SECONDS)
             self._retry_at = time.monotonic() + RETRY_SECONDS
             try:
+                self.repository.shares.caps = load_fleet_config().promoter  # whatever is wrong with its own config
                 if sources != self.repository.sources:
                     successor = self._successor()
                     self._tell("config", "the changed config is in force")
