@@ -102,3 +102,19 @@ def test_new_caps_for_the_fleet_bind_a_repository_whose_own_config_is_broken(tmp
     tick(project := watched.repository)
 
     assert (project.store.runs.all(), project.store.gate.get().cause) == ([], "no-workers")
+
+
+def test_a_first_config_is_noticed_and_is_taken_only_from_the_base_branch(repo):
+    watched = Watched(repo.project())
+    repo.git("switch", "--quiet", "--create", "a-strangers-branch")
+    repo.configure(promoter="max_workers = 7")
+    write_fleet_file("[promoter]\nmax_workers = 2")
+    watched.refresh()
+    assert watched.repository.config_path is None
+
+    repo.git("switch", "--quiet", "main")
+    watched.refresh()
+    repo.configure(promoter="max_workers = 5")
+    assert watched.is_due()
+    watched.refresh()
+    assert watched.repository.config.promoter.max_workers == 5

@@ -68,12 +68,11 @@ class Repository:
             self.checkout = Checkout.containing(folder)
         self.folder = folder
         self.root = self.checkout.root if self.checkout else folder
-        found = find_config(str(folder)) or find_config(str(self.root))
-        self.config_path = Path(found) if found else None
+        self.config_path = self.nearest_config()
         self.sources = sources_of(self.config_path, fleet_file())  # first, so that no change goes unseen
         self.fleet, own = load_fleet_config(), load_config(self.config_path)
         self.config = replace(own, comms=self.fleet.comms_for(own.comms))
-        self.host = load_host_settings(found)
+        self.host = load_host_settings(str(self.config_path) if self.config_path else None)
         self._origin = self.checkout.setting("remote.origin.url") if self.checkout else None
         self.github = self._find_github()
         if self.github:  # one state for the repository, from whichever folder it is reached
@@ -93,6 +92,10 @@ class Repository:
         self.stop_files = [self.paths.stop_file, *([root / ".squid-bot" / "stop"] if root else [])]
         self.public_name = self.github.slug if self.github else one_line(self.root.name)  # never a path of this box
         HandedOver(self.config.promoter, root).secrets()  # so that nothing this process prints or posts shows them
+
+    def nearest_config(self) -> Path | None:
+        found = find_config(str(self.folder)) or find_config(str(self.root))
+        return Path(found) if found else None
 
     def _secret_files(self) -> tuple[Path, ...]:
         chosen = self.config.shepherd.state_path

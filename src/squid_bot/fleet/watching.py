@@ -2,8 +2,8 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from squid_bot.config.fleet_file import fleet_file, load_fleet_config
 from squid_bot.errors import ServiceError, SquidError, UsageError
@@ -47,15 +47,14 @@ class Watched:
                 self._complain(f"the old config stays in force: {one_line(str(fault))}")
 
     def _sources(self) -> tuple[bytes, ...]:
-        return sources_of(self.repository.config_path, fleet_file())
+        return sources_of(self.repository.nearest_config(), fleet_file())
 
     def _successor(self) -> Repository:
         old = self.repository
         if old.config_path and not old.config_path.exists():
             raise UsageError(f"{old.config_path} is gone")
-        if old.config_path:
-            _require_the_owners(old, old.config_path)
         new = Repository(old.folder, old.clock, old.accounts)
+        _require_the_owners(new, lambda: old.forge.base_branch)
         if self._runs_its_loops:
             check_this_box(new)
             with suppress(ServiceError):  # an outage says nothing against it
@@ -74,12 +73,12 @@ class Watched:
             self.repository.store.ledger.add(kind, None, message)
 
 
-def _require_the_owners(repository: Repository, config: Path) -> None:
+def _require_the_owners(repository: Repository, base_branch: Callable[[], str]) -> None:
     """To check out a pull request in order to look at it must not put its config in force."""
-    checkout = repository.checkout
-    if checkout is None or not config.is_relative_to(checkout.root):
+    checkout, config = repository.checkout, repository.config_path
+    if checkout is None or config is None or not config.is_relative_to(checkout.root):
         return
-    path, base = config.relative_to(checkout.root), repository.forge.base_branch
+    path, base = config.relative_to(checkout.root), base_branch()
     checked_out, *on_base = (
         checkout.git.maybe("rev-parse", "--verify", "-q", f"{revision}:{path}")
         for revision in ("HEAD", f"refs/heads/{base}", f"refs/remotes/origin/{base}")
