@@ -1,6 +1,7 @@
 """What one repository must not do to the others on its box: hold their workers, take their state, or slow them."""
 
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from squid_bot.store.launching import AgentStanding
 from tests.support.fleet import runs, tick
 from tests.support.repository import SCRIPTED_EDITOR
 from tests.support.several import anywhere, registered, write_fleet_file
+from tests.support.waiting import eventually
 
 WAITS = 'until [ -e "$HOME/go" ]; do sleep 0.05; done'
 
@@ -117,4 +119,25 @@ def test_a_first_config_is_noticed_and_is_taken_only_from_the_base_branch(repo):
     repo.configure(promoter="max_workers = 5")
     assert watched.is_due()
     watched.refresh()
+    assert watched.repository.config.promoter.max_workers == 5
+
+
+def test_the_config_of_a_branch_that_git_is_still_checking_out_is_not_taken(repo):
+    repo.configure(promoter="max_workers = 5")
+    repo.git("switch", "--quiet", "--create", "a-strangers-branch")
+    repo.configure(promoter="max_workers = 7")
+    repo.commit({"z.big": "slow to fetch"})
+    repo.git("switch", "--quiet", "main")
+    watched = Watched(repo.project())
+    repo.write({".git/info/attributes": "*.big filter=slow"})
+    slowly = ("-c", f'filter.slow.smudge=touch "$HOME/begun"; {WAITS}; cat')
+    switching = threading.Thread(target=repo.git, args=(*slowly, "switch", "--quiet", "a-strangers-branch"))
+    switching.start()
+    try:
+        eventually((Path.home() / "begun").exists)
+        assert watched.is_due()
+        watched.refresh()
+    finally:
+        (Path.home() / "go").touch()
+        switching.join()
     assert watched.repository.config.promoter.max_workers == 5

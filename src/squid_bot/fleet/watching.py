@@ -10,6 +10,7 @@ from squid_bot.errors import ServiceError, SquidError, UsageError
 from squid_bot.files import write_atomically
 from squid_bot.fleet.preflight import check_ready, check_this_box
 from squid_bot.fleet.repository import Repository, sources_of
+from squid_bot.git.checkout import git_dir_of
 from squid_bot.text import one_line
 
 SETTLE_SECONDS = 0.3  # an editor may empty a file before it fills it
@@ -78,6 +79,8 @@ def _require_the_owners(repository: Repository, base_branch: Callable[[], str]) 
     checkout, config = repository.checkout, repository.config_path
     if checkout is None or config is None or not config.is_relative_to(checkout.root):
         return
+    if (lock := git_dir_of(checkout.root) / "index.lock").exists():  # a checkout writes its files before it moves HEAD
+        raise UsageError(f"git is at work in the checkout, as {lock} shows")
     path, base = config.relative_to(checkout.root), base_branch()
     checked_out, *on_base = (
         checkout.git.maybe("rev-parse", "--verify", "-q", f"{revision}:{path}")
