@@ -12,8 +12,8 @@ from squid_bot.fleet.watching import Watched
 from squid_bot.jobs.job import Job
 from squid_bot.store.launching import AgentStanding
 from tests.support.fleet import runs, tick
-from tests.support.repository import SCRIPTED_EDITOR
-from tests.support.several import anywhere, registered, write_fleet_file
+from tests.support.repository import SCRIPTED_EDITOR, Repository
+from tests.support.several import anywhere, registered, running, write_fleet_file
 from tests.support.waiting import eventually
 
 WAITS = 'until [ -e "$HOME/go" ]; do sleep 0.05; done'
@@ -141,3 +141,14 @@ def test_the_config_of_a_branch_that_git_is_still_checking_out_is_not_taken(repo
         (Path.home() / "go").touch()
         switching.join()
     assert watched.repository.config.promoter.max_workers == 5
+
+
+def test_a_repository_that_was_left_out_does_not_come_back_with_a_branchs_config(tmp_path):
+    api = registered(tmp_path, "api")
+    api.commit({"squid-bot.toml": "[promoter"})
+    with running(Repository(Path.home()), "up", "--all") as output:
+        eventually(lambda: "is left out" in output())
+        api.git("switch", "--quiet", "--create", "a-strangers-branch")
+        api.configure()
+        eventually(lambda: "is not main's" in output() or "working on" in output())
+        assert "working on" not in output()

@@ -19,7 +19,7 @@ from squid_bot.fleet.preflight import check_ready
 from squid_bot.fleet.registry import Registration, Registry
 from squid_bot.fleet.repository import Repository, open_registered
 from squid_bot.fleet.shares import Shares
-from squid_bot.fleet.watching import Watched
+from squid_bot.fleet.watching import Watched, require_the_owners
 from squid_bot.forge.github.accounts import Accounts
 from squid_bot.jobs.bell import Bell
 from squid_bot.store.ledger import Event
@@ -43,6 +43,7 @@ class _Keeper(threading.Thread):
         self.fault: Exception | None = None
         self.idle_poll_seconds = 0.0
         self._accounts = accounts
+        self._last_opened: Repository | None = None
         self._show = partial(show, entry.name)
         self._until_idle = until_idle
         self._stopped = threading.Event()
@@ -60,9 +61,19 @@ class _Keeper(threading.Thread):
             self._stopped.wait(RETRY_SECONDS)
 
     def _serve(self) -> None:
-        self.member = member = Member(open_registered(self.entry, self._accounts), self._show)
+        self.member = member = Member(self._open(), self._show)
         member.stopping, member.idle_poll_seconds = self._stopped.is_set(), self.idle_poll_seconds
         member.serve(self._until_idle, self._on_first_contact)
+
+    def _open(self) -> Repository:
+        """Nobody asks for a retry, so a config that is new by then is checked like any change."""
+        repository, last = open_registered(self.entry, self._accounts), self._last_opened
+        if self.fault and repository.checkout and (last is None or repository.config != last.config):
+            base = last.config.repository.base if last else None  # the new config could name its own branch
+            usual = repository.checkout.default_branch
+            require_the_owners(repository, lambda: base or usual() or "main")
+        self._last_opened = repository
+        return repository
 
     def _on_first_contact(self, repository: Repository) -> None:
         check_ready(repository)
