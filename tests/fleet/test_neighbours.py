@@ -5,11 +5,15 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
+import pytest
+
 from squid_bot.clock import HOUR
 from squid_bot.fleet.loop_locks import PROMOTER, holding
 from squid_bot.fleet.shares import USUAL
 from squid_bot.fleet.watching import Watched
 from squid_bot.jobs.job import Job
+from squid_bot.store.database import Unusable
 from squid_bot.store.launching import AgentStanding
 from tests.support.fleet import runs, tick
 from tests.support.repository import SCRIPTED_EDITOR, Repository
@@ -152,3 +156,16 @@ def test_a_repository_that_was_left_out_does_not_come_back_with_a_branchs_config
         api.configure()
         eventually(lambda: "is not main's" in output() or "working on" in output())
         assert "working on" not in output()
+
+
+def test_trying_a_damaged_database_again_and_again_uses_up_no_descriptors(repo):
+    def open_files_after_a_try():
+        with pytest.raises(Unusable):
+            repo.project().store.database.check()
+        return sum(Path(it.path) == path for it in psutil.Process().open_files())
+
+    path = repo.project().database_path
+    path.parent.mkdir(parents=True)
+    path.write_bytes(b"rubbish" * 1000)
+    counts = [open_files_after_a_try() for _ in range(20)]
+    assert counts[-1] <= counts[1]

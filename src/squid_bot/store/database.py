@@ -19,7 +19,7 @@ from squid_bot.text import decoded
 # SQLite reports these as faults of the operation, though they are the file's.
 _SIGNS = ("Could not decode to UTF-8", "no such table", "no such column", "unsupported file format")
 # The last connection to close copies the write-ahead log into the file, unless it is read-only. These never close.
-_last_connections: list[sqlite3.Connection] = []
+_last_connections: dict[tuple[int, int], sqlite3.Connection] = {}  # by the file's device and inode
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 BUSY_SECONDS = 60
@@ -79,10 +79,13 @@ def foreign(path: Path) -> Unusable:
 
 
 def keep_unchanged(path: Path) -> None:
-    with suppress(sqlite3.Error):
-        reader = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, check_same_thread=False)
-        _last_connections.append(reader)
-        reader.execute("PRAGMA user_version")
+    """One connection a file is enough, however often a fleet tries it again."""
+    with suppress(sqlite3.Error, OSError):
+        status = path.stat()
+        if (file := (status.st_dev, status.st_ino)) not in _last_connections:
+            address = f"{path.absolute().as_uri()}?mode=ro"
+            _last_connections[file] = sqlite3.connect(address, uri=True, check_same_thread=False)
+        _last_connections[file].execute("PRAGMA user_version")
 
 
 class _Lease:
