@@ -1,14 +1,18 @@
 """What one repository must not do to the others on its box: hold their workers, take their state, or slow them."""
 
 import os
+import select
+import socket
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from squid_bot.clock import HOUR
+from squid_bot.errors import ServiceError
 from squid_bot.fleet.loop_locks import PROMOTER, holding
 from squid_bot.fleet.shares import USUAL
 from squid_bot.fleet.watching import Watched
@@ -169,3 +173,23 @@ def test_trying_a_damaged_database_again_and_again_uses_up_no_descriptors(repo):
     path.write_bytes(b"rubbish" * 1000)
     counts = [open_files_after_a_try() for _ in range(20)]
     assert counts[-1] <= counts[1]
+
+
+def test_a_server_that_does_not_answer_delays_no_repository_on_another(repo, github, clock, monkeypatch):
+    def ask_in_vain():
+        with suppress(ServiceError):
+            return stuck.base_branch
+
+    github.start()
+    sound = repo.project(clock).forge
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setenv("GITHUB_API_URL", f"http://127.0.0.1:{server.getsockname()[1]}")
+        stuck = repo.project(clock).forge
+        asking = threading.Thread(target=ask_in_vain)
+        asking.start()
+        with server.accept()[0] as connection:
+            hang_ups = select.poll()
+            hang_ups.register(connection, select.POLLRDHUP)
+            base, has_given_up = sound.base_branch, bool(hang_ups.poll(0))
+    asking.join()
+    assert (base, has_given_up) == ("main", False)

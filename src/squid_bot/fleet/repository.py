@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,7 @@ from squid_bot.jobs.bell import Bell
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.handed_over import HandedOver
 from squid_bot.jobs.sandbox.policy import Sandbox
+from squid_bot.lazy import cached_property
 from squid_bot.store.states import Cause
 from squid_bot.store.store import Store
 from squid_bot.text import one_line

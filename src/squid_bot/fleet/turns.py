@@ -1,7 +1,6 @@
 """One repository's subjects: what each does in its turn, and whom that wakes."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property
 
 from squid_bot.clock import MINUTE
 from squid_bot.errors import ServiceError
@@ -15,6 +14,7 @@ from squid_bot.fleet.scheduler import Scheduler
 from squid_bot.fleet.setbacks import Setbacks
 from squid_bot.fleet.watching import Watched
 from squid_bot.forge.model import Reading
+from squid_bot.lazy import cached_property
 from squid_bot.outlook import Outlook
 from squid_bot.store.ledger import Event
 from squid_bot.store.states import IssueState

@@ -1,13 +1,13 @@
 """Triage, loaded at the first failure. Its patterns are slow to compile, and `status` seldom needs them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.forge.model import Base, CommitChecks, PullRequest
 from squid_bot.forge.protocol import Forge
+from squid_bot.lazy import cached_property
 from squid_bot.store.store import Store
 from squid_bot.triage.model import Digest
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from squid_bot.forge.lookups import comments_on
 from squid_bot.forge.model import PullRequest
 from squid_bot.forge.protocol import Forge
 from squid_bot.git.clone import Clone
+from squid_bot.lazy import cached_property
 from squid_bot.redaction import for_strangers
 from squid_bot.store.receipts import EvidenceFinding, Receipt, TestCounts
 from squid_bot.store.store import Store

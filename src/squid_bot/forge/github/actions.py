@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from squid_bot.clock import Clock
 from squid_bot.errors import NotFound, Refused
@@ -17,6 +17,7 @@ from squid_bot.forge.github.tracker import login_of
 from squid_bot.forge.github.workflows import Workflows
 from squid_bot.forge.model import DISPATCH_EVENT, Annotation, Check, CommitChecks, JobDetails, JobStep, WorkflowRun
 from squid_bot.forge.protocol import Denied, ForgeOverview, MergedPull, OverBudget, PastRun, Stale
+from squid_bot.lazy import cached_property
 
 LIST_CAP = 1000  # GitHub returns no more runs than this for one filter
 _RUN_LIST = {"exclude_pull_requests": "true"}

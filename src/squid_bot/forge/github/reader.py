@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from operator import getitem
 from typing import Literal
 
@@ -30,6 +30,7 @@ from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.github.workflows import PUSHED, UNREADABLE, Workflow
 from squid_bot.forge.model import Base, BranchCommit, Comment, CommitChecks, Issue, Label, PullRequest, Snapshot
 from squid_bot.forge.protocol import Denied
+from squid_bot.lazy import cached_property
 
 # The last resort leaves the checks out. They are then read through REST, at three requests a commit.
 PAGES = [

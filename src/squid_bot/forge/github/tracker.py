@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
-from functools import cached_property
 
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.errors import NotFound, Refused
@@ -14,6 +13,7 @@ from squid_bot.forge.github.replies import Answer, Json, instant
 from squid_bot.forge.labels import APPEARANCE, PREFIX
 from squid_bot.forge.model import Comment, Issue, IssueHandles, ItemState, Label, Reference
 from squid_bot.forge.protocol import Denied
+from squid_bot.lazy import cached_property
 
 ISSUE_PAGES = [{"size": size} for size in (24, 6, 1)]
 HIDDEN_BLOCKER = "an issue in a private repository"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -28,6 +28,7 @@ from squid_bot.forge.references import closed_by
 from squid_bot.git.checkout import Checkout
 from squid_bot.git.clone import Clone, lock_of
 from squid_bot.git.command import GitError
+from squid_bot.lazy import cached_property
 from squid_bot.store.database import Database
 from squid_bot.text import listing
 
