@@ -13,7 +13,9 @@ import pytest
 
 from squid_bot.clock import HOUR
 from squid_bot.errors import ServiceError
-from squid_bot.fleet.loop_locks import PROMOTER, holding
+from squid_bot.fleet.daemon import FAREWELL_SECONDS
+from squid_bot.fleet.loop_locks import PROMOTER, holding, running_loops
+from squid_bot.fleet.registry import Registry
 from squid_bot.fleet.shares import USUAL
 from squid_bot.fleet.watching import Watched
 from squid_bot.jobs.job import Job
@@ -193,3 +195,21 @@ def test_a_server_that_does_not_answer_delays_no_repository_on_another(repo, git
             base, has_given_up = sound.base_branch, bool(hang_ups.poll(0))
     asking.join()
     assert (base, has_given_up) == ("main", False)
+
+
+def test_a_removed_repository_is_not_free_for_another_daemon_until_its_turns_have_ended(tmp_path, github, monkeypatch):
+    monkeypatch.delenv("SQUID_BOT_REPO")
+    api = registered(tmp_path, "api", checks="", more=f"[repository]\nslug = '{github.slug}'")
+    github.host(api, {"test": "true"})
+    paths, asked, may_answer = api.project().paths, threading.Event(), threading.Event()
+    github.before("POST /graphql Pass", lambda: (asked.set(), may_answer.wait()))
+    with running(Repository(Path.home()), "up", "--all") as output:
+        try:
+            eventually(asked.is_set)
+            Registry().remove("api")
+            eventually(lambda: "has left the fleet" in output())
+            time.sleep(FAREWELL_SECONDS + 2)
+            assert running_loops(paths)
+        finally:
+            may_answer.set()
+        eventually(lambda: not running_loops(paths))

@@ -61,7 +61,7 @@ class _Keeper(threading.Thread):
             self._stopped.wait(RETRY_SECONDS)
 
     def _serve(self) -> None:
-        self.member = member = Member(self._open(), self._show)
+        self.member = member = Member(self._open(), self._show, shares_the_process=True)
         member.stopping, member.idle_poll_seconds = self._stopped.is_set(), self.idle_poll_seconds
         member.serve(self._until_idle, self._on_first_contact)
 

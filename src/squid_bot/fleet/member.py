@@ -1,5 +1,6 @@
 """Keeps one repository's daemon running, through changes of its config."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,13 +15,14 @@ from squid_bot.store.ledger import Event
 
 
 class Member:
-    def __init__(self, repository: Repository, show: Callable[[Event], None]) -> None:
+    def __init__(self, repository: Repository, show: Callable[[Event], None], shares_the_process: bool = False) -> None:
         check_this_box(repository)
         self.watched = Watched(repository)
         self.daemon: Daemon | None = None
         self.stopping = False
         self.idle_poll_seconds: float | None = None  # set where another thread listens for the bell, and stirs it
         self._show = show
+        self._shares_the_process = shares_the_process
 
     def stop(self) -> None:
         self.stopping = True
@@ -39,6 +41,8 @@ class Member:
                 try:
                     daemon.run(until_idle, partial(on_first_contact, repository), lambda: self.idle_poll_seconds)
                 finally:
+                    if self._shares_the_process:  # no exit ends its turns, so the locks must outlast them
+                        daemon.turns.scheduler.let_turns_end(math.inf)
                     daemon.turns.news.show()
             if self.watched.repository is repository:
                 return
