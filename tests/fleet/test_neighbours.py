@@ -21,7 +21,7 @@ from squid_bot.fleet.watching import Watched
 from squid_bot.jobs.job import Job
 from squid_bot.store.database import Unusable
 from squid_bot.store.launching import AgentStanding
-from tests.support.fleet import runs, tick
+from tests.support.fleet import runs, settle, tick
 from tests.support.repository import SCRIPTED_EDITOR, Repository
 from tests.support.several import anywhere, registered, running, write_fleet_file
 from tests.support.waiting import eventually
@@ -213,3 +213,18 @@ def test_a_removed_repository_is_not_free_for_another_daemon_until_its_turns_hav
         finally:
             may_answer.set()
         eventually(lambda: not running_loops(paths))
+
+
+def test_a_repository_with_a_state_path_keeps_its_own_state_when_a_copy_of_it_is_missing(tmp_path):
+    copy = registered(tmp_path, "copy")
+    settle(copy)
+    copy.git("clone", "--quiet", ".", str(tmp_path / "api"))
+    api = Repository(tmp_path / "api")
+    api.configure(more=f"[shepherd]\nstate_path = '{tmp_path}/api.db'")
+    api.queue("touch new.txt")
+    settle(api)
+    (tmp_path / "copy").rename(tmp_path / "away")
+    paths = api.project().paths
+
+    assert api.squid("repo", "add") == "Added api.\n"
+    assert (api.project().paths.root, paths.clone.is_dir()) == (paths.root, True)
