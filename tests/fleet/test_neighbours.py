@@ -228,3 +228,9 @@ def test_a_repository_with_a_state_path_keeps_its_own_state_when_a_copy_of_it_is
 
     assert api.squid("repo", "add") == "Added api.\n"
     assert (api.project().paths.root, paths.clone.is_dir()) == (paths.root, True)
+
+
+def test_a_name_before_one_number_does_not_carry_a_bare_number_to_that_repository(tmp_path):
+    api, _ = (registered(tmp_path, name) for name in ("api", "web"))
+    result = api.run("integrase-bot", "add", 5, "--after", "web/3")
+    assert (result.returncode, "before every number, or before none" in result.stderr) == (2, True), result.stderr

@@ -55,6 +55,8 @@ class Number(click.ParamType):  # type: ignore[type-arg]
         digits = digits.removeprefix("#")
         if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
             self.fail(f"{value!r} is not a number such as 12.", param, ctx)
+        if ctx and ctx.meta.setdefault("numbers_are_named", bool(name)) != bool(name):
+            self.fail("write the repository's name before every number, or before none.", param, ctx)
         if name:
             choose_repository(name)
         return int(digits)
