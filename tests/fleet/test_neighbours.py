@@ -16,8 +16,10 @@ from squid_bot.errors import ServiceError
 from squid_bot.fleet.daemon import FAREWELL_SECONDS
 from squid_bot.fleet.loop_locks import PROMOTER, holding, running_loops
 from squid_bot.fleet.registry import Registry
+from squid_bot.fleet.repository import open_registered
 from squid_bot.fleet.shares import USUAL
 from squid_bot.fleet.watching import Watched
+from squid_bot.forge.github.accounts import Accounts
 from squid_bot.jobs.job import Job
 from squid_bot.store.database import Unusable
 from squid_bot.store.launching import AgentStanding
@@ -234,3 +236,25 @@ def test_a_name_before_one_number_does_not_carry_a_bare_number_to_that_repositor
     api, _ = (registered(tmp_path, name) for name in ("api", "web"))
     result = api.run("integrase-bot", "add", 5, "--after", "web/3")
     assert (result.returncode, "before every number, or before none" in result.stderr) == (2, True), result.stderr
+
+
+def test_two_repositories_on_one_account_share_its_quota_and_its_pages(tmp_path, github, monkeypatch):
+    monkeypatch.delenv("SQUID_BOT_REPO")
+    github.start()
+    for name in ("widgets", "gadgets"):
+        registered(tmp_path, name, checks="", more=f"[repository]\nslug = 'acme/{name}'")
+    accounts = Accounts()
+    gadgets, widgets = (open_registered(entry, accounts).forge for entry in Registry().all())
+    issue = github.open_issue()
+    reference = f"{github.slug}#{issue.number}"
+
+    assert (widgets.state_elsewhere(reference), github.not_modified) == ("open", 0)
+    assert (gadgets.state_elsewhere(reference), github.not_modified) == ("open", 1)
+
+    github.leave_quota("core", 0)
+    with pytest.raises(ServiceError, match="used up"):
+        widgets.create_issue("Edit", "", [])
+    sent = github.count()
+    with pytest.raises(ServiceError, match="used up"):
+        gadgets.create_issue("Edit", "", [])
+    assert github.count() == sent
