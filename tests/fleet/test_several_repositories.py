@@ -277,3 +277,20 @@ def test_another_repository_does_not_get_the_state_of_one_that_is_missing(pair, 
     settle(pair[0])
     shutil.rmtree(pair[0].path)
     assert registered(tmp_path, "fresh").json("issue", "list") == []
+
+
+def test_init_takes_no_state_by_itself_and_an_unused_repository_keeps_its_name_when_moved(repo, tmp_path):
+    repo.squid("repo", "add", "--name", "shop")
+    moved = Repository(repo.path.rename(tmp_path / "moved"))
+    assert "`squid-bot repo add` gives it" in moved.squid("init")
+    moved.squid("repo", "add")
+    assert [(it["name"], it["missing"]) for it in json_from_anywhere("repo", "list")] == [("shop", False)]
+
+
+def test_without_shared_caps_a_neighbours_launch_delays_nobody(pair):
+    api, web = pair
+    web.write({"squid-bot.toml": web.show("squid-bot.toml").replace("ramp_seconds = 0", "ramp_seconds = 3600")})
+    for repo in pair:
+        repo.queue("true")
+        tick(repo.project())
+    assert (len(runs(api)), len(runs(web))) == (1, 1)

@@ -186,7 +186,7 @@ class Launcher:
             control=control,
             box=box,
             running=len(going),
-            last_launch_at=max(self._last_launch_at, others.last_launch_at),
+            last_launch_at=self._sharing.ramp_starts_at(self._last_launch_at, others),
             stop_file=next((str(path) for path in self._stop_files if path.exists()), None),
             purse=treasurer.tightest if lacks_money else None,
             no_agent=usable if isinstance(usable, Gate) and permit is None else None,

@@ -31,7 +31,7 @@ class _Orphan(NamedTuple):
 
 
 def add(folder: Path, chosen: str | None = None, insists: bool = True) -> Added:
-    """Unless it `insists`, one that is there already stays as it is, and a name that is taken gets a number."""
+    """Unless it `insists`, one that is there stays as it is, a taken name gets a number, and no state is adopted."""
     require_no_overrides("a repository cannot be registered")
     if not folder.is_dir():
         raise UsageError(f"there is no folder {folder}")
@@ -43,6 +43,8 @@ def add(folder: Path, chosen: str | None = None, insists: bool = True) -> Added:
     name = chosen or usual_name(repository.root)
     with registry.changing():
         orphan = _own_orphan(repository, name, registry.all())
+        if orphan and not insists:  # it may be a fork, beside an original whose disk is not mounted
+            raise UsageError(f"it may be {orphan.was_at}, moved. If so, `squid-bot repo add` gives it that one's queue")
         others = [it for it in registry.all() if not _is_outdated(it, repository, orphan)]
         if same := next((it for it in others if it.identity == repository.identity), None):
             if not insists:
@@ -51,6 +53,7 @@ def add(folder: Path, chosen: str | None = None, insists: bool = True) -> Added:
         former = next((it.name for it in registry.all() if it not in others), None)
         name = _unless_taken(chosen or former or name, others, insists)
         state = _adopt(orphan, repository) if orphan else repository.paths
+        state.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # by which it is found if it moves
         commit = repository.checkout.git.maybe("rev-parse", "--verify", "-q", "HEAD") if repository.checkout else None
         entry = Registration(name, str(repository.root), repository.identity, state.root.name, commit or "")
         registry.keep([*others, entry])

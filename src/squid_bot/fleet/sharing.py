@@ -51,6 +51,10 @@ class Sharing:
         is_urgent = item.tier == 0 and len(self._config.promoter.tiers) > 1
         return REPAIR if item.role == "repair" else URGENT if is_urgent else USUAL
 
+    def ramp_starts_at(self, last_launch_at: float, others: Others) -> float:
+        """Where nobody takes turns, a busy neighbour could put it off for ever."""
+        return max(last_launch_at, others.last_launch_at) if self.shares.caps.are_contested else last_launch_at
+
     def yields_to(
         self, ready: Sequence[IssueRecord], is_a_review: bool, last_launch_at: float, others: Others
     ) -> str | None:

@@ -49,7 +49,7 @@ def settings_of(root: Path) -> dict[str, str]:
     return _settings(root, (*map(read_if_there, files), int(time.monotonic() - _STARTED_AT) // 60))
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _settings(root: Path, _as_of: object) -> dict[str, str]:
     entries = (entry.partition("\n") for entry in Git(root).entries("config", "--list", "-z"))
     return {name: value if has_value else "true" for name, has_value, value in entries if value != HOOKS_OFF}
