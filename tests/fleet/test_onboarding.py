@@ -97,7 +97,7 @@ def test_doctor_exits_1_on_a_bad_token_and_every_finding_has_a_fix(repo, github,
 
 def test_the_unit_survives_an_awkward_path(tmp_path):
     repo = Repository.create(tmp_path / '100% "my" $project')
-    output = repo.squid("service", "install")
+    output = repo.squid("service", "install", "--role", "merger")
     (unit,) = (Path.home() / ".config/systemd/user").iterdir()
     lines = unit.read_text().splitlines()
     assert f'WorkingDirectory={tmp_path}/100%% "my" $project' in lines

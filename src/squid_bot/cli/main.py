@@ -41,7 +41,7 @@ GROUPS = {
         "init": "setup:init_command",
         "repo": "repo",
         "doctor": "setup:doctor_command",
-        "service": "setup:service_command",
+        "service": "service",
         "completion": "completion",
         "rules": "memory:rules_command",
         "recover": "setup:recover_command",

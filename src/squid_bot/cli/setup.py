@@ -1,4 +1,4 @@
-"""The commands that get a repository ready, or mend one: `init`, `doctor`, `service`, `recover` and `demo`."""
+"""The commands that get a repository ready, or mend one: `init`, `doctor`, `recover` and `demo`."""
 
 import shlex
 import shutil
@@ -10,7 +10,7 @@ from textwrap import indent
 import click
 
 from squid_bot.api.operator import Operator
-from squid_bot.cli.common import Command, Group, dry_run_option, json_option, open_repository
+from squid_bot.cli.common import Command, dry_run_option, json_option, open_repository
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.cli.up import run_fleet
@@ -21,7 +21,6 @@ from squid_bot.fleet import registering
 from squid_bot.fleet.repository import Repository
 from squid_bot.setup.demo import BUGS, CODEMOD, ISSUES, build_sample, queue_issues
 from squid_bot.setup.doctor.examine import examine
-from squid_bot.setup.onboarding import service
 from squid_bot.setup.onboarding.init import draft_config, write_config
 from squid_bot.setup.recovery import recover
 from squid_bot.text import counted
@@ -76,41 +75,6 @@ def _say(finding: Finding) -> None:
     say(f"{finding.status:<8} {finding.subject}: {finding.detail}", _COLOURS[finding.status])
     if finding.fix:
         say(f"{'':<8} fix: {finding.fix}")
-
-
-@click.group("service", cls=Group)
-def service_command() -> None:
-    """Keep squid-bot running, with systemd."""
-
-
-@service_command.command()
-@click.option(
-    "--role",
-    "roles",
-    type=click.Choice(list(service.ROLES), case_sensitive=False),
-    multiple=True,
-    default=["fleet"],
-    help="What it runs: fleet `up` (the default), merger `integrase-bot run`, worker `worker`, phone `comms-bot run`.",
-)
-@dry_run_option
-def install(roles: tuple[str, ...], dry_run: bool) -> None:
-    """Write systemd user units for this repository. It does not start them."""
-    repository = open_repository()
-    for path, text in (service.unit_for(repository, role) for role in roles):
-        if dry_run:
-            say(f"# {path}\n{text}")
-            continue
-        checked = service.install(path, text)
-        say(f"Wrote {path}" + (", which systemd-analyze accepts." if checked else "."), bold=True)
-        steps = [
-            (f"systemctl --user daemon-reload && systemctl --user enable --now {path.name}", "# start it"),
-            ("loginctl enable-linger", "# keep it running after you log out"),
-            (f"journalctl --user --follow --unit {path.name}", "# watch it"),
-        ]
-        say_table(steps, indent="  ")
-        recorded, names = service.record_for_jobs(repository)
-        say(f"Recorded {', '.join(names) or 'no further variable'} in {recorded}.")
-        say(f"Other tokens and keys that it needs go in {service.environment_file()}, with mode 0600.")
 
 
 @click.command("recover", cls=Command)

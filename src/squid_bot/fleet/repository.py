@@ -52,6 +52,8 @@ if TYPE_CHECKING:
     from squid_bot.promoter.turn import Promoter
     from squid_bot.triage.flakes import FlakeHistory
 
+_OVERRIDES = ("SQUID_BOT_REPO", "SQUID_BOT_STATE")
+
 
 class NoRepository(UsageError):
     pass
@@ -265,9 +267,13 @@ def open_registered(entry: Registration, accounts: Accounts | None = None) -> Re
     return repository
 
 
+def has_overrides() -> bool:
+    return from_environment(*_OVERRIDES) is not None
+
+
 def require_no_overrides(consequence: str) -> None:
     """Those would make one repository of them all."""
-    if found := from_environment("SQUID_BOT_REPO", "SQUID_BOT_STATE"):
+    if found := from_environment(*_OVERRIDES):
         raise UsageError(f"{consequence} while {found[0]} is set; put that in the repository's squid-bot.toml instead")
 
 
