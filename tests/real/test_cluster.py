@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 from collections import Counter
@@ -6,7 +7,9 @@ import psutil
 import pytest
 
 from tests.conftest import jobs_under
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, free_port
+from tests.support.repository import Repository
+from tests.support.several import registered
 from tests.support.waiting import eventually
 
 
@@ -120,6 +123,49 @@ def test_a_broken_box_does_not_spend_all_of_a_runs_attempts(cluster, repo):
     eventually(lambda: cluster.log("broken").count("#1 ") >= 6)
     cluster.start_worker("sound")
     assert (up.wait(), repo.show("new.txt"), cluster.log("broken").count("failed here: ")) == (0, "sound", 1)
+
+
+def test_one_worker_serves_two_repositories_with_one_capacity_and_names_a_third(cluster, tmp_path):
+    box = {"SQUID_BOT_HOME": str(tmp_path / "box-state")}
+
+    def on_the_box(*arguments):
+        result = Repository(tmp_path).run(*arguments, env=os.environ | box)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def shared(name, section):
+        repo = registered(tmp_path, name, more=section)
+        repo.git("clone", "--quiet", "--bare", ".", f"{tmp_path}/{name}.git")
+        repo.git("remote", "add", "origin", f"{tmp_path}/{name}.git")
+        on_the_box("repo", "add", repo.path)
+        return repo
+
+    cluster.start_server()
+    served = {name: shared(name, cluster.section) for name in ("api", "web")}
+    shared("lost", cluster.section.replace(str(cluster.port), str(free_port()))).squid("repo", "remove", "lost")
+    shared("plain", "")
+    assert on_the_box("--repo", "web", "worker", "--dry-run").count("would take") == 1
+    spans = tmp_path / "spans"
+    for repo in served.values():
+        wait = f"until [ -f {tmp_path}/go ]; do sleep 0.2; done"
+        repo.queue(f"echo start >> {spans}; {wait}; cp name.txt new.txt; echo end >> {spans}")
+
+    worker = cluster.start_worker_for_all("box", box)
+    eventually(lambda: cluster.log("box").count("works for") == 2)
+    up = cluster.start_coordinator("--all")
+
+    def is_one_kept_waiting():
+        capacities = [host["capacity"] for repo in served.values() for host in repo.json("status")["hosts"]]
+        return 0 in capacities
+
+    eventually(lambda: spans.exists() and (is_one_kept_waiting() or spans.read_text().count("start") > 1))
+    (tmp_path / "go").touch()
+    assert up.wait() == 0
+    assert spans.read_text().split() == ["start", "end", "start", "end"]
+    assert [repo.show("new.txt") for repo in served.values()] == ["api", "web"]
+    eventually(lambda: "lost: is left out: cannot use the Temporal server" in cluster.log("box"))
+    worker.terminate()
+    assert (worker.wait(), "plain" in cluster.log("box")) == (0, False)
 
 
 def test_with_no_server_the_work_waits(cluster, repo):

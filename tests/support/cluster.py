@@ -102,8 +102,11 @@ class Cluster:
         env = {"HOME": str(self.folder / name), "SQUID_BOT_HOME": str(self.folder / name / "state"), "BOX": name}
         return self._start(name, [*program, "worker", "--name", name, "--runs", "1"], self.box(name).path, env)
 
-    def start_coordinator(self):
-        return self._start("up", ["squid-bot", "up", "--until-idle"], self.repo.path, {})
+    def start_coordinator(self, *flags):
+        return self._start("up", ["squid-bot", "up", "--until-idle", *flags], self.repo.path, {})
+
+    def start_worker_for_all(self, name, environment):
+        return self._start(name, ["squid-bot", "worker", "--name", name, "--runs", "1"], self.folder, environment)
 
     def kill(self, name):
         self.processes[name].kill()

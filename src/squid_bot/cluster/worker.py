@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import signal
 import threading
 import time
 from collections.abc import Callable
@@ -32,10 +31,11 @@ from temporalio.worker import (
 from squid_bot import __version__
 from squid_bot.cluster import connection
 from squid_bot.cluster.connection import connect, unreachable
+from squid_bot.cluster.room import Room
 from squid_bot.cluster.wire import ATTEMPT_ACTIVITY, HANDED_BACK, RUN_WORKFLOW, Names, Order, Result
 from squid_bot.cluster.worker_box import Attempt, WorkerBox
 from squid_bot.config.schema import Temporal
-from squid_bot.errors import ServiceError, SquidError
+from squid_bot.errors import ServiceError, SquidError, UsageError
 from squid_bot.store.launching import Host
 
 MOST_FAILURES = 5
@@ -83,12 +83,12 @@ async def _attempt(order: str, attempt: int, heartbeat_seconds: float) -> str:
 class GreenSlots(CustomSlotSupplier):
     """Lets a worker ask for work only while it has room and its box is GREEN.
 
-    A slot is reserved before the poll that fills it, so the attempt looks at the box again.
+    A slot is reserved before the poll that fills it, so the attempt looks at the box and its room again.
     """
 
-    def __init__(self, capacity: int, is_green: Callable[[], bool]) -> None:
+    def __init__(self, capacity: int, may_ask: Callable[[], bool]) -> None:
         self._free = threading.Semaphore(capacity)  # Temporal gives slots back from its own threads
-        self._is_green = is_green
+        self._may_ask = may_ask
 
     async def reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit:
         while not (permit := self.try_reserve_slot(ctx)):
@@ -96,7 +96,7 @@ class GreenSlots(CustomSlotSupplier):
         return permit
 
     def try_reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit | None:
-        return SlotPermit() if self._is_green() and self._free.acquire(blocking=False) else None
+        return SlotPermit() if self._may_ask() and self._free.acquire(blocking=False) else None
 
     def mark_slot_used(self, ctx: SlotMarkUsedContext) -> None:
         """Reserved and used are the same here."""
@@ -107,10 +107,13 @@ class GreenSlots(CustomSlotSupplier):
 
 @dataclass
 class FleetWorker:
+    """Works for one repository."""
+
     settings: Temporal
     names: Names
     box: WorkerBox
-    capacity: int
+    capacity: int  # the most of the room that this repository may take
+    room: Room
     say: Callable[[str], None]
 
     def __post_init__(self) -> None:
@@ -119,21 +122,33 @@ class FleetWorker:
         self._failed_at: dict[int, float] = {}  # by issue
         self._threads = ThreadPoolExecutor(self.capacity)  # its own, or runs would crowd out its signs of life
 
-    async def serve(self) -> None:
-        stopped = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    async def serve(self, stopped: asyncio.Event) -> None:
+        fleet = (self.settings.address, self.settings.namespace, self.names.fleet)
+        if fleet in self.room.fleets:  # each would take the other's runs
+            raise UsageError(f"another repository's fleet is called {self.names.fleet} too; set [temporal] fleet")
+        self.room.fleets.add(fleet)
+        try:
+            with self.box.alone():
+                await self._work(stopped)
+        finally:
+            self.room.fleets.remove(fleet)
+
+    async def _work(self, stopped: asyncio.Event) -> None:
         client = await connect(self.settings, self.box.host)
+        self.room.capacity = max(self.room.capacity, self.capacity)
         self.say(f"{self.box.host} works for {self.names.fleet}: {self.capacity} at once, while this box is GREEN")
         async with self._worker(client):
             present = asyncio.create_task(self._stay_present(client))
-            await stopped.wait()
-            present.cancel()
+            try:
+                await stopped.wait()
+            finally:
+                present.cancel()
         with suppress(RPCError):
             await connection.announce(client, self.names, Host(self.box.host, __version__, "GONE"), 1)
 
     def _worker(self, client: Client) -> Worker:
-        slots, few = GreenSlots(self.capacity, lambda: self.box.status.verdict == "GREEN"), FixedSizeSlotSupplier(4)
+        slots = GreenSlots(self.capacity, lambda: self.room.free > 0 and self.box.status.verdict == "GREEN")
+        few = FixedSizeSlotSupplier(4)
         return Worker(
             client,
             task_queue=self.names.run_queue(),
@@ -162,6 +177,7 @@ class FleetWorker:
         self.say(f"#{run.issue} run {run.id}, attempt {number}: {run.agent} started")
         attempt = self.box.attempt(order, number)
         self._attempts[run.issue] = (attempt, asyncio.wrap_future(self._threads.submit(attempt.run)))
+        self.room.running += 1
         try:
             result = await self._see_through(*self._attempts[run.issue])
         except (SquidError, OSError) as error:
@@ -170,6 +186,7 @@ class FleetWorker:
             raise ApplicationError(f"on {self.box.host}: {error}") from None
         finally:
             del self._attempts[run.issue]
+            self.room.running -= 1
         self.say(f"#{run.issue} run {run.id} ended: {result.report.outcome.kind}")
         return msgspec.json.encode(result).decode()
 
@@ -181,6 +198,8 @@ class FleetWorker:
             return "it has just failed here"
         if order.run.agent not in self.box.agents:
             return f"this box's config names no agent {order.run.agent!r}"
+        if self.room.free <= 0:
+            return "this box is busy with another repository's runs"
         status = self.box.look()
         return None if status.verdict == "GREEN" else f"this box is {status.verdict}: {'; '.join(status.reasons)}"
 
@@ -202,7 +221,8 @@ class FleetWorker:
         lasts, announced, announced_at = self.settings.heartbeat_timeout_seconds, None, 0.0
         while True:
             status = await asyncio.to_thread(self.box.look)
-            host = Host(self.box.host, __version__, status.verdict, self.capacity, len(self._attempts), self.box.agents)
+            capacity = min(self.capacity, len(self._attempts) + self.room.free)  # less what the others have taken
+            host = Host(self.box.host, __version__, status.verdict, capacity, len(self._attempts), self.box.agents)
             if host != announced or time.monotonic() >= announced_at + lasts / 3:
                 try:
                     await connection.announce(client, self.names, host, lasts)

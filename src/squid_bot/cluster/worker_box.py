@@ -3,12 +3,12 @@
 An attempt uses the same agent code as on one machine, with checkpoints to the remote.
 """
 
+import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from dataclasses import replace as with_changes
-from pathlib import Path
 from threading import Event
 
 import msgspec
@@ -26,8 +26,8 @@ from squid_bot.cluster.wire import PAPERS, Beat, CheckpointNotes, Order, Result,
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.config.supervisor import load_host_settings
-from squid_bot.errors import SquidError, UsageError
-from squid_bot.files import remove_tree
+from squid_bot.errors import Refused, SquidError, UsageError
+from squid_bot.files import is_locked, locked, remove_tree
 from squid_bot.git.clone import Clone
 from squid_bot.jobs.environment import JobEnvironment
 from squid_bot.jobs.job import Job
@@ -131,15 +131,24 @@ class WorkerBox:
     paths: StatePaths
     clone: Clone
     environment: JobEnvironment
-    lifeline: Path  # a lock that this process holds; its agents end when it is gone
 
     def __post_init__(self) -> None:
+        self.lifeline = self.paths.root / f"lifeline-{os.getpid()}.lock"  # its agents end when nobody holds this
         self.agents = tuple(
             dict.fromkeys([*self.config.agent_names, *self.config.reviewer_names, *self.config.agents, SCRIBE])
         )
         self._host_settings = load_host_settings(self.config_path)
         self.status = read_box(self._host_settings, [self.paths.root])
         self._last_run = max((int(folder.name) for folder in self.paths.runs.glob("[0-9]*")), default=0)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        for earlier in self.paths.root.glob("lifeline-*.lock"):
+            if is_locked(earlier):
+                raise Refused(f"a worker called {self.host} is already running here; give this one another --name")
+            earlier.unlink()
+        with locked(self.lifeline):
+            yield
 
     def look(self) -> BoxStatus:
         """The thresholds are read anew, so that the box's owner can take it back without ending its runs."""

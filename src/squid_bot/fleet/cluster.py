@@ -1,16 +1,16 @@
 """Wires a workspace to Temporal, as a fleet's coordinator or as one of its workers."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from squid_bot import __version__
 from squid_bot.agents.runner import Runner
+from squid_bot.cluster.room import Room
 from squid_bot.cluster.wire import Names, SharedRefs
 from squid_bot.config.paths import StatePaths
-from squid_bot.errors import Refused, UsageError
-from squid_bot.files import is_locked, locked
+from squid_bot.errors import UsageError
 from squid_bot.fleet.gate import Box
 from squid_bot.fleet.repository import Repository
 from squid_bot.git.clone import Clone, Remote
@@ -19,6 +19,11 @@ from squid_bot.store.launching import Host, Hosts
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import LIVE
 from squid_bot.text import listing
+
+if TYPE_CHECKING:
+    from squid_bot.cluster.worker import FleetWorker
+
+NO_ADDRESS = 'set [temporal] address = "HOST:7233" in squid-bot.toml, to say which fleet this box joins'
 
 
 def coordinate(repository: Repository) -> tuple[Runner, Callable[[], Box]]:
@@ -51,24 +56,18 @@ def _check_shared_remote(repository: Repository) -> None:
         raise UsageError(f"the boxes' shared remote cannot be read; correct [temporal] remote. {error}") from None
 
 
-def serve_as_worker(repository: Repository, host: str, capacity: int, say: Callable[[str], None]) -> None:
-    import asyncio
-
+def worker_for(
+    repository: Repository, host: str, capacity: int, room: Room, say: Callable[[str], None]
+) -> "FleetWorker":
     from squid_bot.cluster.worker import FleetWorker
     from squid_bot.cluster.worker_box import WorkerBox
 
     # Apart from the coordinator's folder, which may be on the same box.
     paths = StatePaths.for_repository(f"worker-{host}", repository.identity)
     clone = _shared_clone(repository, paths)
-    lifeline = paths.root / f"lifeline-{os.getpid()}.lock"
-    for earlier in paths.root.glob("lifeline-*.lock"):
-        if is_locked(earlier):
-            raise Refused(f"a worker called {host} is already running here; give this one another --name")
-        earlier.unlink()
-    with locked(lifeline):
-        config_path = str(repository.config_path) if repository.config_path else None
-        station = WorkerBox(host, repository.config, config_path, paths, clone, repository.environment, lifeline)
-        asyncio.run(FleetWorker(repository.config.temporal, _names(repository), station, capacity, say).serve())
+    config_path = str(repository.config_path) if repository.config_path else None
+    box = WorkerBox(host, repository.config, config_path, paths, clone, repository.environment)
+    return FleetWorker(repository.config.temporal, _names(repository), box, capacity, room, say)
 
 
 def room_among(hosts: Sequence[Host], agents: Sequence[str], running: int) -> Box:
@@ -91,7 +90,7 @@ def _flaw(host: Host, agents: Sequence[str]) -> str | None:
 
 def _require_temporal(repository: Repository) -> None:
     if repository.config.temporal.address is None:
-        raise UsageError('set [temporal] address = "HOST:7233" in squid-bot.toml, to say which fleet this box joins')
+        raise UsageError(NO_ADDRESS)
     if find_spec("temporalio") is None:
         raise UsageError("[temporal] needs squid-bot's `temporal` extra, on Python 3.11 or later; install that")
 
