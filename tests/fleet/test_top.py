@@ -2,11 +2,13 @@ import asyncio
 import html
 import json
 import re
+import threading
 
 from msgspec.structs import replace
 from rich.console import Console
 
 from squid_bot.agents.run_folder import RunFolder
+from squid_bot.api.everywhere import Everywhere
 from squid_bot.api.operator import Operator
 from squid_bot.api.views import Entry, Worker
 from squid_bot.files import locked
@@ -15,10 +17,12 @@ from squid_bot.store.pulls import PullRecord
 from squid_bot.store.questions import Choice
 from squid_bot.store.work import IssueRecord, Run, Start, Task
 from squid_bot.top.app import Top
+from squid_bot.top.fleet_source import FleetSource
 from squid_bot.top.rows import rows
 from squid_bot.top.source import Source, View
 from tests.promoter.test_steering import in_mid_run
 from tests.promoter.test_undo import merged
+from tests.support.several import registered, write_fleet_file
 
 CHOICES = (Choice("retry", "Retry", "try again"), Choice("drop", "Drop", "drop [/it]"))
 
@@ -45,8 +49,12 @@ def watch(project, story):
 
 
 def watch_without_up(project, story):
+    watch_source(Source(Operator(project)), story)
+
+
+def watch_source(source, story):
     async def run():
-        async with Top(Source(Operator(project))).run_test(size=(80, 24), notifications=True) as pilot:
+        async with Top(source).run_test(size=(80, 24), notifications=True) as pilot:
             await story(Terminal(pilot))
 
     asyncio.run(run())
@@ -199,3 +207,62 @@ def test_without_the_fleet_top_asks_github_only_once_a_minute(repo, clock, githu
 def test_without_a_terminal_top_points_to_status(repo):
     result = repo.run("top")
     assert (result.returncode, "squid-bot status" in result.stderr) == (2, True)
+
+
+def test_on_the_board_of_all_each_key_acts_on_the_chosen_rows_repository(tmp_path):
+    write_fleet_file("[promoter]\nmax_workers = 3\nmax_day_usd = 40")
+    repos = [registered(tmp_path, name) for name in ("api", "web")]
+    api, web = (repo.project().store for repo in repos)
+    for repo, store in zip(repos, (api, web), strict=True):
+        repo.queue("true", "Tidy up")
+        store.questions.ask("promoter:1", "What now?", CHOICES)
+
+    def paused():
+        return [bool(store.controls.get().paused) for store in (api, web)]
+
+    async def story(terminal):
+        await terminal.shows("api/1 What now?", "web/1 What now?", "0 of 3 running, $0.00 of $40", "Queue 2")
+        await terminal.press("p")
+        await terminal.shows("Pause which repository?")
+        await terminal.press("down", "enter")
+        await terminal.shows("web: Paused.")
+        assert paused() == [False, True]
+        await terminal.press("end", "r")
+        await terminal.shows("web: Resumed.")
+        await terminal.press("s", *"Hi", "enter")
+        while not web.requests.all():
+            await asyncio.sleep(0.05)
+        await terminal.press("a")
+        await terminal.shows("web/1: What now?")
+        await terminal.press("escape", "home", "down", "enter", "down", "enter")
+        await terminal.shows("Questions 1")
+        await terminal.press("p")  # the chosen row has gone, and no other takes its place
+        await terminal.shows("Pause which repository?")
+
+    watch_source(FleetSource(Everywhere()), story)
+    assert (paused(), api.requests.all(), web.requests.all()[0].text) == ([False, False], [], "Hi")
+    assert (api.questions.get(1).answer, web.questions.get(1).answer.key) == (None, "drop")
+
+
+def test_a_repository_that_is_broken_or_hangs_delays_no_other_on_the_board(tmp_path):
+    broken, _, sound = (registered(tmp_path, name) for name in ("broken", "hanging", "sound"))
+    broken.write({"squid-bot.toml": "["})
+    released = threading.Event()
+
+    class WithAHang(Everywhere):
+        def open(self, entry):
+            if entry.name == "hanging":
+                released.wait()
+            return super().open(entry)
+
+    async def story(terminal):
+        await terminal.shows("Cannot be read 2", "Repositories 1")
+        await terminal.press("home", "p")
+        await terminal.shows("not valid TOML", "broken cannot be read")
+        sound.queue("true", "Came later")
+        await terminal.shows("Came later")
+        released.set()
+        broken.git("checkout", "squid-bot.toml")
+        await terminal.shows("Repositories 3")
+
+    watch_source(FleetSource(WithAHang()), story)

@@ -17,13 +17,15 @@ from squid_bot.config.source import home
 from squid_bot.errors import NotFound, SquidError, UsageError
 from squid_bot.files import is_locked, read_if_there
 from squid_bot.fleet.loop_locks import running_loops
-from squid_bot.fleet.registry import Registration, Registry
+from squid_bot.fleet.registry import Registration as Registration
+from squid_bot.fleet.registry import Registry
 from squid_bot.fleet.repository import open_registered, require_no_overrides
 from squid_bot.forge.github.accounts import Accounts
 from squid_bot.text import decoded, listing, one_line
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 10
+TOO_SLOW = f"it has not answered in {PATIENCE_SECONDS} s; its forge may be down"
 MOST_AT_ONCE = 3  # more only fight over the interpreter. One that is slow stops counting
 SLOW_SECONDS = 0.5
 
@@ -55,10 +57,7 @@ class Everywhere:
         known, answers, room = self.registered(), dict[str, Answer[T]](), threading.Semaphore(MOST_AT_ONCE)
 
         def answer(entry: Registration) -> None:
-            try:
-                answers[entry.name] = Answer(entry.name, query(entry))
-            except Exception as fault:
-                answers[entry.name] = Answer(entry.name, error=_explained(fault, entry))
+            answers[entry.name] = answer_of(entry, query)
             room.release()
 
         threads = [threading.Thread(target=answer, args=(entry,), daemon=True) for entry in known]
@@ -68,8 +67,7 @@ class Everywhere:
         deadline = time.monotonic() + PATIENCE_SECONDS
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
-        too_slow = f"it has not answered in {PATIENCE_SECONDS} s; its forge may be down"
-        return [answers.get(entry.name) or Answer(entry.name, error=too_slow) for entry in known]
+        return [answers.get(entry.name) or Answer(entry.name, error=TOO_SLOW) for entry in known]
 
     def usage(self) -> FleetUsage:
         return usage_of_the_box(load_fleet_config().promoter, Clock())
@@ -85,6 +83,13 @@ class Everywhere:
         choices = listing((f"{name}/{question_id}" for name in names), 30)
         unread = "".join(f"\n{it.name} cannot be read: {it.error}" for it in answers if it.error)
         raise UsageError(f"which question {question_id}? Write {choices}{unread}")
+
+
+def answer_of(entry: Registration, query: Callable[[Registration], T]) -> Answer[T]:
+    try:
+        return Answer(entry.name, query(entry))
+    except Exception as fault:
+        return Answer(entry.name, error=_explained(fault, entry))
 
 
 def _explained(fault: Exception, entry: Registration) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from squid_bot.cli.common import Command, Text, json_option, open_operator
+from squid_bot.cli.common import Command, Text, all_option, everywhere, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import UsageError
 
@@ -99,15 +99,20 @@ def _describe(report: "Report", days: int, web_address: str | None, branch: str 
 
 
 @click.command("top", cls=Command)
-def top_command() -> int | None:
+@all_option
+def top_command(of_all: bool) -> int | None:
     """Watch the fleet live. Keys open logs and digests, answer questions, pause and resume."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("top needs a terminal; `squid-bot status` prints the same once, and has --json")
     from squid_bot.top.app import Top  # Textual is slow to import
+    from squid_bot.top.fleet_source import FleetSource
     from squid_bot.top.source import Source
 
-    operator = open_operator()
-    operator.inbox.open()  # a damaged store is an error here, before the screen is taken
-    app = Top(Source(operator))
+    if of_all:
+        app = Top(FleetSource(everywhere()))
+    else:
+        operator = open_operator()
+        operator.inbox.open()  # a damaged store is an error here, before the screen is taken
+        app = Top(Source(operator))
     app.run()
     return app.return_code

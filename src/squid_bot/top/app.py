@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual import on, work
@@ -15,12 +15,21 @@ from textual.widgets.option_list import Option
 from squid_bot.clock import MINUTE
 from squid_bot.errors import ServiceError, SquidError
 from squid_bot.text import one_line
-from squid_bot.top import rows
-from squid_bot.top.screens import Answering, Confirming, Prompt, RecapScreen, TextScreen
+from squid_bot.top import fleet_rows, rows
+from squid_bot.top.fleet_source import FleetSource, FleetView
+from squid_bot.top.screens import Answering, Choosing, Confirming, Prompt, RecapScreen, TextScreen
 from squid_bot.top.source import Source, View
 
 REFRESH_SECONDS = 2
 TAKING = "Its agent is stopped, and its work becomes a branch in a worktree of yours. `g` gives it back."
+
+
+class Target(NamedTuple):
+    """What a key acts on. It is fixed when the key is pressed, since the board goes on changing."""
+
+    source: Source
+    number: int
+    row: rows.Row
 
 
 class Board(Screen[None]):
@@ -36,13 +45,15 @@ class Board(Screen[None]):
         ("p", "pause", "Pause"),
         ("r", "resume", "Resume"),
         ("q", "app.quit", "Quit"),
+        Binding("escape", "choose_nothing", show=False),
     ]
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source | FleetSource) -> None:
         super().__init__()
         self._source = source
+        self._is_of_all = isinstance(source, FleetSource)
         self._rows: list[rows.Row] = []
-        self._refused_notes: dict[int, str] = {}  # so that they need not be typed again
+        self._refused_notes: dict[str, str] = {}  # so that they need not be typed again
         self._summary = Static("Reading…", id="summary", classes="bar")
         self._fault = Static(id="fault")
         self._list = OptionList(id="rows")
@@ -70,10 +81,15 @@ class Board(Screen[None]):
         self._fault.update(Text(one_line(f"Not up to date: {error}")))
         self._fault.display = True
 
-    def _show(self, view: View) -> None:
+    def _show(self, view: View | FleetView) -> None:
         self._fault.display = False
-        self._summary.update(rows.summary(view))
-        chosen, before, self._rows = self._chosen, self._rows, list(rows.rows(view, self.app.size.width))
+        chosen, before, width = self._chosen, self._rows, self.app.size.width
+        if isinstance(view, FleetView):
+            self._summary.update(fleet_rows.summary(view))
+            self._rows = list(fleet_rows.all_rows(view, width))
+        else:
+            self._summary.update(rows.summary(view))
+            self._rows = list(rows.rows(view, width))
         if [row.key for row in before] == [row.key for row in self._rows]:  # in place, which keeps the scrolling
             for position, (old, new) in enumerate(zip(before, self._rows, strict=True)):
                 if old.line != new.line:
@@ -81,7 +97,9 @@ class Board(Screen[None]):
         else:
             self._list.clear_options().add_options([Option(row.line, disabled=not row.detail) for row in self._rows])
             positions = {row.key: position for position, row in enumerate(self._rows) if row.detail}
-            self._list.highlighted = positions.get(chosen.key if chosen else "", min(positions.values(), default=None))
+            # Among several, the next key must not meet a repository that the owner did not choose.
+            fallback = None if self._is_of_all else min(positions.values(), default=None)
+            self._list.highlighted = positions.get(chosen.key if chosen else "", fallback)
         self._show_detail()
 
     @property
@@ -91,7 +109,13 @@ class Board(Screen[None]):
     @on(OptionList.OptionHighlighted)
     def _show_detail(self) -> None:
         nothing = "Nothing is queued. Add work with `squid-bot issue add TITLE`."
-        self._detail.update(Text(self._chosen.detail if self._chosen else nothing))
+        hint = "Choose a row with the arrows. A key acts on that row's repository." if self._is_of_all else nothing
+        self._detail.update(Text(self._chosen.detail if self._chosen else hint))
+
+    def action_choose_nothing(self) -> None:
+        if self._is_of_all:
+            self._list.highlighted = None
+            self._show_detail()
 
     @on(OptionList.OptionSelected)
     def _open(self) -> None:
@@ -102,84 +126,115 @@ class Board(Screen[None]):
         else:
             self.action_log()
 
+    def _source_of(self, repository: str) -> Source | None:
+        source = self._source.of(repository) if isinstance(self._source, FleetSource) else self._source
+        if source is None:
+            self.notify(f"{repository} cannot be read.", severity="error", markup=False)
+        return source
+
+    def _target(self) -> Target | None:
+        row = self._chosen
+        if row is None or not row.number:
+            self.notify("Choose an issue or a pull request first.")
+            return None
+        source = self._source_of(row.repository)
+        return Target(source, row.number, row) if source else None
+
+    def _with_a_repository(self, verb: str, action: Callable[[Source, str], object]) -> None:
+        """The chosen row's. Without one, the owner is asked which."""
+
+        def go_on(repository: str | None) -> None:
+            if repository is not None and (source := self._source_of(repository)):
+                action(source, repository)
+
+        if isinstance(self._source, FleetSource) and self._chosen is None:
+            self.app.push_screen(Choosing(f"{verb} which repository?", self._source.names()), go_on)
+        else:
+            go_on(self._chosen.repository if self._chosen else "")
+
     def action_log(self) -> None:
-        self._open_reader("Log", self._source.log, follow=True)
+        self._open_reader("Log", Source.log, follow=True)
 
     def action_digest(self) -> None:
-        self._open_reader("Digest", self._source.digest)
+        self._open_reader("Digest", Source.digest)
 
     def action_diff(self) -> None:
-        self._open_reader("Diff", self._source.diff)
+        self._open_reader("Diff", Source.diff)
 
     def action_recap(self) -> None:
-        self.app.push_screen(RecapScreen(self._source))
+        self._with_a_repository("Recap", lambda source, name: self.app.push_screen(RecapScreen(source, name)))
 
-    def _open_reader(self, name: str, read: Callable[[int], str], follow: bool = False) -> None:
-        if number := self._chosen_number():
-            self.app.push_screen(TextScreen(f"{name} of #{number}", partial(read, number), follow))
-
-    def _chosen_number(self) -> int | None:
-        number = self._chosen.number if self._chosen else None
-        if not number:
-            self.notify("Choose an issue or a pull request first.")
-        return number
+    def _open_reader(self, name: str, read: Callable[[Source, int], str], follow: bool = False) -> None:
+        if target := self._target():
+            source, number, row = target
+            self.app.push_screen(TextScreen(f"{name} of {row.subject}", partial(read, source, number), follow))
 
     def action_steer(self) -> None:
-        if not (number := self._chosen_number()) or self._chosen is None:
+        if not (target := self._target()):
             return
+        source, number, row = target
 
         def steer(note: str) -> str:
-            self._refused_notes[number] = note
-            promise = self._source.steer(number, note)
-            self._refused_notes.pop(number, None)
+            self._refused_notes[row.subject] = note
+            promise = source.steer(number, note)
+            self._refused_notes.pop(row.subject, None)
             return promise
 
         def send(note: str | None) -> None:
             if note:
-                self._act(partial(steer, note))
+                self._act(partial(steer, note), row.repository)
 
-        hint, draft = "A note for its agent. Enter sends it.", self._refused_notes.get(number, "")
-        self.app.push_screen(Prompt(f"Steer #{number}", self._chosen.detail, hint, draft), send)
+        hint, draft = "A note for its agent. Enter sends it.", self._refused_notes.get(row.subject, "")
+        self.app.push_screen(Prompt(f"Steer {row.subject}", row.detail, hint, draft), send)
 
     def action_take(self) -> None:
-        if not (number := self._chosen_number()):
+        if not (target := self._target()):
             return
+        source, number, row = target
 
         def take(consent: str | None) -> None:
             if consent is not None:
-                self.app.push_screen(TextScreen(f"Taking #{number}", partial(self._source.take, number)))
+                self.app.push_screen(TextScreen(f"Taking {row.subject}", partial(source.take, number)))
 
-        self.app.push_screen(Confirming(f"Take #{number} over?", TAKING), take)
+        self.app.push_screen(Confirming(f"Take {row.subject} over?", TAKING), take)
 
     def action_give(self) -> None:
-        if number := self._chosen_number():
-            self._act(partial(self._source.give, number))
+        if target := self._target():
+            self._act(partial(target.source.give, target.number), target.row.repository)
 
     def action_answer(self) -> None:
-        """The chosen question, or else the oldest."""
-        question = next((row.question for row in (self._chosen, *self._rows) if row and row.question), None)
-        if question is None:
-            self.notify("There is no open question.")
+        """The chosen question, or else the oldest in the chosen row's repository."""
+        chosen = self._chosen
+        candidates = (
+            [chosen, *(it for it in self._rows if it.repository == chosen.repository)] if chosen else self._rows
+        )
+        row = next((it for it in candidates if it.question), None)
+        if row is None or row.question is None:
+            place = f" in {chosen.repository}" if chosen and chosen.repository else ""
+            self.notify(f"There is no open question{place}.", markup=False)
             return
+        question, source = row.question, self._source_of(row.repository)
 
         def send(reply: tuple[str, str] | None) -> None:
-            if reply:
-                self._act(partial(self._source.answer, question.id, *reply))
+            if reply and source:
+                self._act(partial(source.answer, question.id, *reply), row.repository)
 
-        self.app.push_screen(Answering(question), send)
+        if source:
+            self.app.push_screen(Answering(question, row.repository), send)
 
     def action_pause(self) -> None:
-        self._act(self._source.pause)
+        self._with_a_repository("Pause", lambda source, name: self._act(source.pause, name))
 
     def action_resume(self) -> None:
-        self._act(self._source.resume)
+        self._with_a_repository("Resume", lambda source, name: self._act(source.resume, name))
 
     @work(thread=True)
-    def _act(self, action: Callable[[], str]) -> None:
+    def _act(self, action: Callable[[], str], repository: str) -> None:
+        prefix = repository and f"{repository}: "
         try:
-            self.notify(one_line(action()), markup=False)
+            self.notify(prefix + one_line(action()), markup=False)
         except (SquidError, OSError) as error:
-            self.notify(one_line(str(error)), severity="error", markup=False)
+            self.notify(prefix + one_line(str(error)), severity="error", markup=False)
         self.app.call_from_thread(self._read, keep_on=False)
 
 
@@ -191,7 +246,7 @@ class Top(App[None]):
     #summary, #rows { text-wrap: nowrap; text-overflow: ellipsis; }
     #fault { display: none; color: $text-error; padding: 0 1; max-height: 2; }
     #rows { height: 1fr; max-height: 100%; border: none; background: $background; background-tint: transparent; }
-    #recap { height: 1fr; max-height: 100%; border: none; }
+    #recap, #names { height: 1fr; max-height: 100%; border: none; }
     #rows > .option-list--option-disabled, #recap > .option-list--option-disabled { color: $foreground; }
     #rows > .option-list--option-highlighted { background: $primary 40%; text-style: none; }
     #detail { height: 4; padding: 0 1; border-top: solid $panel; }
@@ -199,7 +254,7 @@ class Top(App[None]):
     VerticalScroll { padding: 0 1; }
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source | FleetSource) -> None:
         super().__init__()
         self._source = source
 

@@ -17,6 +17,7 @@ _STATES: dict[str, str] = {PullState.NEEDS_FIX: BAD, PullState.MERGING: GOOD}
 _STATES |= dict.fromkeys((IssueState.ASKING, PullState.BLOCKED, PullState.WAITING_ON_MAIN), WARNING)
 _STATES |= {IssueState.SPLIT: ACCENT, IssueState.TAKEN: YOURS, IssueState.UNDONE: BAD}
 _RECAP_SECTIONS = {"Worth a look": WARNING, "Undone": _STATES[IssueState.UNDONE]}
+_SHOWN_WHEN_EMPTY = ("Workers", "Pull requests", "Queue")
 MOST_SLOTS_DRAWN = 12
 
 
@@ -26,6 +27,11 @@ class Row(NamedTuple):
     detail: str = ""  # empty for a row that cannot be chosen
     number: int | None = None
     question: OpenQuestion | None = None
+    repository: str = ""  # its name, on a board of several
+
+    @property
+    def subject(self) -> str:
+        return f"{self.repository} #{self.number}".lstrip()
 
 
 def summary(view: View) -> Text:
@@ -33,15 +39,23 @@ def summary(view: View) -> Text:
     state = ("running", GOOD) if status.running else ("not running", WARNING)
     work = f"  workers {len(status.workers)}/{view.max_workers}  today ${view.spent_today:.2f}"
     lines = [Text.assemble((one_line(status.repository.rpartition("/")[2], 30), "bold"), "  ", state, work)]
-    lines.append(_box(status.box))
-    if (reasons := status.box["reasons"]) and isinstance(reasons, list):
-        lines.append(Text(one_line("; ".join(reasons)), QUIET))
+    return Text("\n").join([*lines, *box_lines(status.box), *warnings(view)])
+
+
+def warnings(view: View) -> list[Text]:
+    status = view.status
+    lines = [Text(one_line(status.complaint), BAD)] if status.complaint else []
     if status.silent_since:
         lines.append(Text(f"the daemon has not been heard from for {duration(view.now - status.silent_since)}", BAD))
     lines += [Text(one_line(str(trouble)), WARNING) for trouble in status.setbacks[:2]]
     if status.paused:
         lines.append(Text(one_line(str(status.paused)), WARNING))
-    return Text("\n").join(lines)
+    return lines
+
+
+def box_lines(box: dict[str, Any]) -> list[Text]:
+    reasons = [Text(one_line("; ".join(box["reasons"])), QUIET)] if box["reasons"] else []
+    return [_box(box), *reasons]
 
 
 def _box(box: dict[str, Any]) -> Text:
@@ -55,19 +69,26 @@ def _box(box: dict[str, Any]) -> Text:
 
 
 def rows(view: View, width: int) -> Iterator[Row]:
+    return under_headings(sections(view, width))
+
+
+def sections(view: View, width: int) -> dict[str, list[Row]]:
     """What needs the owner comes first, and the queue, which can be long, last."""
     status = view.status
     shown_elsewhere = {worker.number for worker in status.workers}
     queue = [entry for entry in status.queue if entry.number not in shown_elsewhere]
-    sections = {
+    return {
         "Questions": [_question(question) for question in status.questions],
         "Hosts": [_host(host, view.now, width) for host in status.hosts],
         "Workers": [_worker(worker, view, width) for worker in status.workers],
         "Pull requests": _entries("pr", status.prs, width),
         "Queue": _entries("issue", queue, width),
     }
-    for name, section in sections.items():
-        if section or name not in ("Questions", "Hosts"):
+
+
+def under_headings(by_heading: dict[str, list[Row]]) -> Iterator[Row]:
+    for name, section in by_heading.items():
+        if section or name in _SHOWN_WHEN_EMPTY:
             yield Row(name, Text.assemble((name, f"bold {ACCENT}"), (f" {len(section)}", QUIET)))
             yield from section
 

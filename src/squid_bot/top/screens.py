@@ -65,8 +65,9 @@ class Answering(Screen[tuple[str, str] | None]):
     BINDINGS: ClassVar[list[BindingType]] = [BACK]
     AUTO_FOCUS = "OptionList"
 
-    def __init__(self, question: OpenQuestion) -> None:
+    def __init__(self, question: OpenQuestion, repository: str) -> None:
         super().__init__()
+        self._prefix = repository and f"{repository}/{question.id}: "
         self._question = question
 
     def compose(self) -> ComposeResult:
@@ -75,7 +76,7 @@ class Answering(Screen[tuple[str, str] | None]):
             Option(Text.assemble((one_line(key), "bold"), f": {one_line(effect)}"), key)
             for key, effect in question.effects.items()
         )
-        yield Static(Text(printable(question.question)), classes="bar")
+        yield Static(Text(self._prefix + printable(question.question)), classes="bar")
         yield VerticalScroll(Static(Text(printable(question.context))))
         yield OptionList(*choices, id="choices")
         yield Input(placeholder="Enter answers. Tab first, to add a note for the agent.", max_length=LONGEST_NOTE)
@@ -87,6 +88,27 @@ class Answering(Screen[tuple[str, str] | None]):
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         event.stop()
         self.dismiss((str(event.option_id), self.query_one(Input).value.strip()))
+
+
+class Choosing(Screen[str | None]):
+    """Ends with one of the names, or with nothing."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [BACK]
+    AUTO_FOCUS = "OptionList"
+
+    def __init__(self, question: str, names: list[str]) -> None:
+        super().__init__()
+        self._question = question
+        self._names = names
+
+    def compose(self) -> ComposeResult:
+        yield Static(Text(self._question), classes="bar")
+        yield OptionList(*(Option(Text(name), name) for name in self._names), id="names")
+        yield Footer()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        event.stop()
+        self.dismiss(event.option_id)
 
 
 class Prompt(Screen[str | None]):
@@ -143,8 +165,9 @@ class Confirming(Screen[str | None]):
 class RecapScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [("f", "diff", "Diff"), ("u", "undo", "Undo"), BACK]
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, repository: str) -> None:
         super().__init__()
+        self._prefix = repository and f"{repository}: "
         self._source = source
         self._rows: list[rows.Row] = []
         self._headline = Static("Reading…", classes="bar")
@@ -165,7 +188,7 @@ class RecapScreen(Screen[None]):
 
     def _show(self, page: RecapPage) -> None:
         self._rows = list(rows.recap_rows(page))
-        self._headline.update(Text.assemble((page.headline, "bold"), ("  in the last 24 h", rows.QUIET)))
+        self._headline.update(Text.assemble((self._prefix + page.headline, "bold"), ("  in the last 24 h", rows.QUIET)))
         self._list.add_options([Option(row.line, disabled=not row.detail) for row in self._rows])
         self._list.highlighted = next((position for position, row in enumerate(self._rows) if row.detail), None)
 
@@ -177,7 +200,7 @@ class RecapScreen(Screen[None]):
 
     def action_diff(self) -> None:
         if number := self._chosen_merge():
-            self.app.push_screen(TextScreen(f"Diff of #{number}", partial(self._source.diff, number)))
+            self.app.push_screen(TextScreen(f"{self._prefix}Diff of #{number}", partial(self._source.diff, number)))
 
     def action_undo(self) -> None:
         if number := self._chosen_merge():
@@ -193,7 +216,8 @@ class RecapScreen(Screen[None]):
     def _confirm_undo(self, number: int, plan: str) -> None:
         def undo(reason: str | None) -> None:
             if reason is not None:
-                self.app.push_screen(TextScreen(f"Undo of PR #{number}", partial(self._source.undo, number, reason)))
+                heading = f"{self._prefix}Undo of PR #{number}"
+                self.app.push_screen(TextScreen(heading, partial(self._source.undo, number, reason)))
 
         if self.is_active:  # else the owner has moved on, and their next key is meant for something else
-            self.app.push_screen(Confirming(f"Undo PR #{number}?", plan, takes_a_reason=True), undo)
+            self.app.push_screen(Confirming(f"{self._prefix}Undo PR #{number}?", plan, takes_a_reason=True), undo)

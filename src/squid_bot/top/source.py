@@ -40,7 +40,6 @@ class Source:
         self._operator = operator
         self._status: tuple[float, Status] | None = None
         self._costs: dict[int, tuple[float, Cost | None]] = {}
-        self.digest = operator.pulls.report
 
     def view(self) -> View:
         queries, status, now = self._operator.status, self._read_status(), self._operator.clock.now()
@@ -51,7 +50,7 @@ class Source:
     def _read_status(self) -> Status:
         last, now = self._status, self._operator.clock.awake()
         if last is None or now - last[0] >= FORGE_SECONDS or not self._operator.status.costs_requests:
-            last = self._status = (now, self._operator.status.now())
+            last = self._status = (now, self._operator.status.now(with_the_box=False))
         return last[1]
 
     def _cost(self, run_id: int, now: float) -> tuple[float, Cost | None]:
@@ -61,6 +60,9 @@ class Source:
     def log(self, number: int) -> str:
         run = self._operator.runs.of(number)[-1]
         return "\n".join([heading(run), *deque(self._operator.runs.transcript(run), LOG_LINES)])
+
+    def digest(self, number: int) -> str:
+        return self._operator.pulls.report(number)
 
     def diff(self, number: int) -> str:
         lines = decoded(self._operator.steering.diff(number)).splitlines()
