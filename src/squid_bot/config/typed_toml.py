@@ -1,6 +1,7 @@
 """Reads a TOML file into a msgspec type, forgiving case and stray spaces, with errors that name the line."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -27,9 +28,20 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_typed(path: Path, shape: type[T], aliases: Mapping[str, str] | None = None) -> T:
     """`aliases` maps other names of top-level tables to their real ones."""
-    reader = _Reader(path, inspect.type_info(shape), aliases or {})
+    reader = _Reader(path, _described(shape), aliases or {})
     document = parse_toml(reader.text, str(path))
     return msgspec.convert(reader.tidy(document, reader.shape, ()), shape)
+
+
+@cache
+def _described(shape: type) -> inspect.Type:
+    """It takes far longer than reading a file, of which a fleet has one for each repository."""
+    return inspect.type_info(shape)
+
+
+@cache
+def _field_types(table: type[Struct]) -> dict[str, object]:
+    return {field.encode_name: field.type for field in msgspec.structs.fields(table)}
 
 
 class _Reader:
@@ -65,7 +77,7 @@ class _Reader:
 
     def _tidy_table(self, table: dict[str, object], shape: inspect.StructType, at: KeyPath) -> dict[str, object]:
         fields = {field.encode_name: field for field in shape.fields}
-        types = {field.encode_name: field.type for field in msgspec.structs.fields(shape.cls)}
+        types = _field_types(shape.cls)
         tidied: dict[str, object] = {}
         for key, value in table.items():
             name, here = plain(key), (*at, key)

@@ -86,7 +86,7 @@ class Shares:
     def others(self) -> Others:
         now = self._clock.now()
         files = (path for path in self._paths.shares.glob("[!.]*") if path != self._own)
-        shares = [_as_it_stands(_read(path), StatePaths(Path(home(), path.name)), now) for path in files]
+        shares = [_as_it_stands(_read(path), path.name, now) for path in files]
         standings = sorted((pair for it in shares for pair in it.agents.items()), key=lambda pair: pair[1].as_of)
         return Others(
             spent=sum(it.spent for it in shares),
@@ -125,13 +125,16 @@ def _read(path: Path) -> Share:
     return Share()
 
 
-def _as_it_stands(share: Share, paths: StatePaths, now: float) -> Share:
+def _as_it_stands(share: Share, state: str, now: float) -> Share:
     """Runs outlive their daemon. One that has ended frees its worker, and costs its budget until it is collected."""
     is_old = share.day != start_of_day(now)
     if is_old:
         share = msgspec.structs.replace(share, spent=0, overshoot=0)
     is_starting = share.claim is not None and share.claim.rank == STARTING and now < share.claimed_until
-    if not (share.runs or share.claim or share.kept) or is_heard_from(paths, PROMOTER):
+    if not (share.runs or share.claim or share.kept):
+        return share
+    paths = StatePaths(Path(home(), state))
+    if is_heard_from(paths, PROMOTER):
         return share
     alive = sum(Job(folder).is_alive() for folder in paths.runs.glob("*")) if share.runs else 0
     if not alive and (is_old or not is_starting):  # nobody is about to collect them, so nobody should wait for that

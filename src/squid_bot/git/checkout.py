@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from squid_bot.config.schema import PullRequestStyle
 from squid_bot.errors import UsageError
 from squid_bot.files import read_if_there
-from squid_bot.git.command import HOOKS_OFF, Git
+from squid_bot.git.command import HOOKS_OFF, Git, GitError
 from squid_bot.text import clean
 
 _STARTED_AT = time.monotonic()
@@ -49,10 +50,21 @@ def settings_of(root: Path) -> dict[str, str]:
     return _settings(root, (*map(read_if_there, files), int(time.monotonic() - _STARTED_AT) // 60))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256)  # enough for all of a fleet's repositories
 def _settings(root: Path, _as_of: object) -> dict[str, str]:
     entries = (entry.partition("\n") for entry in Git(root).entries("config", "--list", "-z"))
     return {name: value if has_value else "true" for name, has_value, value in entries if value != HOOKS_OFF}
+
+
+def _is_a_plain_root(folder: Path) -> bool:
+    """The usual case, known from the settings, which are needed anyway. git lists a repository's only if it trusts it."""
+    git_dir = folder / ".git"
+    with suppress(OSError, GitError):
+        is_whole = all((git_dir / name).is_dir() for name in ("objects", "refs"))
+        is_own = not (git_dir.is_symlink() or (git_dir / "commondir").exists())
+        if is_whole and is_own and read_if_there(git_dir / "HEAD").startswith(b"ref: refs/"):
+            return "core.repositoryformatversion" in settings_of(folder)
+    return False
 
 
 class Checkout:
@@ -64,6 +76,8 @@ class Checkout:
     @classmethod
     def containing(cls, folder: Path) -> "Checkout | None":
         """The repository around `folder`. From a linked worktree, that is the main one."""
+        if _is_a_plain_root(root := folder.resolve()):
+            return cls(root)
         result = Git(folder).attempt("worktree", "list", "--porcelain", "-z")
         if result.returncode == 0:
             return cls(Path(result.stdout.split("\0")[0].removeprefix("worktree ")).resolve())
