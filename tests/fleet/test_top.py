@@ -256,7 +256,7 @@ def test_a_repository_that_is_broken_or_hangs_delays_no_other_on_the_board(tmp_p
             return super().open(entry)
 
     async def story(terminal):
-        await terminal.shows("Cannot be read 2", "Repositories 1")
+        await terminal.shows("Cannot be read 2", "it has not answered", "Repositories 1")
         await terminal.press("home", "p")
         await terminal.shows("not valid TOML", "broken cannot be read")
         sound.queue("true", "Came later")
@@ -264,5 +264,6 @@ def test_a_repository_that_is_broken_or_hangs_delays_no_other_on_the_board(tmp_p
         released.set()
         broken.git("checkout", "squid-bot.toml")
         await terminal.shows("Repositories 3")
+        assert "Cannot be read" not in terminal.text()
 
     watch_source(FleetSource(WithAHang()), story)

@@ -14,7 +14,7 @@ _HEADINGS = ("Cannot be read", "Questions", "Hosts", "Workers", "Pull requests",
 
 
 def summary(fleet: FleetView) -> Text:
-    count = len(fleet.views) + len(fleet.errors)
+    count = len(fleet.views) + len(fleet.errors) + len(fleet.awaited)
     lines = [Text.assemble((f"{count} {'repository' if count == 1 else 'repositories'}", "bold"), f"  {fleet.usage}")]
     if troubled := sum(bool(rows.warnings(view)) for view in fleet.views.values()):
         lines[0].append(f"  {counted(troubled, 'warning')}", WARNING)
@@ -25,7 +25,7 @@ def summary(fleet: FleetView) -> Text:
 
 def all_rows(fleet: FleetView, width: int) -> Iterator[Row]:
     """Names are never cut short, as two could then look alike."""
-    name_width = max(map(len, [*fleet.views, *fleet.errors]))
+    name_width = max(map(len, [*fleet.views, *fleet.errors, *fleet.awaited]))
     sections: dict[str, list[Row]] = {heading: [] for heading in _HEADINGS}
     for name, error in fleet.errors.items():
         row = Row("repository", Text(f" {one_line(error)}", BAD), one_line(error))
@@ -34,6 +34,8 @@ def all_rows(fleet: FleetView, width: int) -> Iterator[Row]:
         own = rows.sections(view, width - name_width) | {"Repositories": [_repository(view)]}
         for heading, section in own.items():
             sections[heading] += [_named(row, name, name_width) for row in section]
+    for name in fleet.awaited:
+        sections["Repositories"].append(_named(Row("repository", Text(" reading…", QUIET)), name, name_width))
     return rows.under_headings(sections)
 
 

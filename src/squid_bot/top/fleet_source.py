@@ -17,6 +17,7 @@ class FleetView:
     usage: FleetUsage
     views: dict[str, View]  # by name
     errors: dict[str, str]  # of those that cannot be read
+    awaited: list[str]  # those whose first reading is going
 
 
 class _Reader:
@@ -24,7 +25,7 @@ class _Reader:
         self.source: Source | None = None
         self._entry = entry
         self._fleet = fleet
-        self._answer = Answer[View](entry.name, error="it is still being read")
+        self._answer = Answer[View](entry.name)
         self._thread: threading.Thread | None = None
         self._began_at = self._not_before = 0.0
 
@@ -71,7 +72,8 @@ class FleetSource:
                 reader.begin()
             answers = [reader.latest(deadline) for reader in self._readers.values()]
         views = {it.name: it.value for it in answers if it.value}
-        return FleetView(self._fleet.usage(), views, {it.name: it.error for it in answers if it.error})
+        errors = {it.name: it.error for it in answers if it.error}
+        return FleetView(self._fleet.usage(), views, errors, [it.name for it in answers if not (it.value or it.error)])
 
     def names(self) -> list[str]:
         return [entry.name for entry in self._readers]
