@@ -90,7 +90,8 @@ def sample_view():
     ]
     effects = {"keep": "keep the old names working", "break": "remove the old names"}
     question = OpenQuestion(7, "#209: should the old config names keep working?", list(effects), effects, "", 209)
-    status = Status("acme/widgets", ["promoter", "integrase"], box, None, workers, queue, prs, [question], (), [], None)
+    loops = ["promoter", "integrase"]
+    status = Status("acme/widgets", loops, box, None, workers, queue, prs, [question], (), [], None, "", None, None)
     costs = {run: Cost(usd, estimated=True) for run, usd in ((1, 0.41), (2, 1.87), (3, 0.06))}
     return View(status, 0, WORKERS, 18.4, costs)
 
