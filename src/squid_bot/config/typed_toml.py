@@ -1,6 +1,6 @@
 """Reads a TOML file into a msgspec type, forgiving case and stray spaces, with errors that name the line."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -20,6 +20,8 @@ PositiveAmount = Annotated[float, Meta(gt=0)]
 Command = Name | Annotated[tuple[str, ...], Meta(min_length=1)]
 
 T = TypeVar("T")
+# It takes far longer than reading a file, of which a fleet has one for each repository.
+_described: Callable[[type], inspect.Type] = cache(inspect.type_info)
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,12 +33,6 @@ def read_typed(path: Path, shape: type[T], aliases: Mapping[str, str] | None = N
     reader = _Reader(path, _described(shape), aliases or {})
     document = parse_toml(reader.text, str(path))
     return msgspec.convert(reader.tidy(document, reader.shape, ()), shape)
-
-
-@cache
-def _described(shape: type) -> inspect.Type:
-    """It takes far longer than reading a file, of which a fleet has one for each repository."""
-    return inspect.type_info(shape)
 
 
 @cache

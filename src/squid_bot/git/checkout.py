@@ -57,7 +57,7 @@ def _settings(root: Path, _as_of: object) -> dict[str, str]:
 
 
 def _is_a_plain_root(folder: Path) -> bool:
-    """The usual case, known from the settings, which are needed anyway. git lists a repository's only if it trusts it."""
+    """Known from its settings, which are needed anyway, and which git lists only if it accepts the repository."""
     git_dir = folder / ".git"
     with suppress(OSError, GitError):
         is_whole = all((git_dir / name).is_dir() for name in ("objects", "refs"))
