@@ -57,7 +57,7 @@ def test_a_check_that_cannot_start_fails_only_its_own_pull_request(repo, monkeyp
         if (checkout / "bad.txt").exists():
             raise NotADirectoryError("no such folder")
 
-    monkeypatch.setattr("squid_bot.checks.check_jobs.copy_files", copy_files)
+    monkeypatch.setattr("squid_bot.jobs.checkouts.copy_files", copy_files)
     repo.configure()
     repo.queue("echo hi > bad.txt")
     repo.queue("echo hi > new.txt")

@@ -143,7 +143,7 @@ def test_init_finds_an_agent_that_speaks_acp(repo, tmp_path, monkeypatch):
 def test_completion_completes(tmp_path):
     script = 'eval "$(squid-bot completion bash)"; COMP_WORDS=(squid-bot issue re); COMP_CWORD=2; '
     script += '_squid_bot_completion squid-bot; echo "${COMPREPLY[@]}"'
-    assert subprocess.check_output(["bash", "-c", script], env=os.environ, text=True) == "retry\n"
+    assert subprocess.check_output(["bash", "-c", script], env=os.environ, text=True) == "reopen retry\n"
 
 
 def test_a_feature_branch_is_never_taken_for_the_default_one(tmp_path):

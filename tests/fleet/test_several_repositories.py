@@ -184,7 +184,7 @@ def test_a_repository_that_cannot_be_served_is_named_and_delays_no_other(pair, t
     offline.squid("repo", "add")
     shutil.rmtree(missing.path)
     broken.write({"squid-bot.toml": "[promoter"})
-    damaged.queue("true")
+    damaged.squid("issue", "add", "Edit")  # a connection of this process would mend the file when it closes
     damaged.project().database_path.with_suffix(".db-wal").unlink(missing_ok=True)
     damaged.project().database_path.write_bytes(b"rubbish" * 1000)
     api.queue("touch new.txt")
@@ -193,7 +193,7 @@ def test_a_repository_that_cannot_be_served_is_named_and_delays_no_other(pair, t
         eventually(lambda: has_merged(api, 1))
         eventually(lambda: by_name()["offline"].get("setbacks"))
         errors = {name: it["error"] for name, it in by_name().items()}
-        assert [cause in errors[name] for name, cause in CAUSES.items()] == [True] * 3, errors
+        assert [cause in (errors[name] or "") for name, cause in CAUSES.items()] == [True] * 3, errors
         assert (errors["api"], "is missing" in anywhere("status", "--all").stdout) == (None, True)
 
         broken.git("restore", "squid-bot.toml")

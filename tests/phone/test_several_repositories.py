@@ -11,6 +11,7 @@ from squid_bot.phone.exchange import Exchange
 from squid_bot.phone.link import Cursors
 from squid_bot.phone.ntfy import Message
 from squid_bot.store.questions import Choice
+from tests.support.repository import Repository
 from tests.support.several import anywhere, registered
 
 CHOICES = (Choice("merge", "Merge", "merge it"), Choice("drop", "Drop", "drop it"))
@@ -161,3 +162,15 @@ def test_a_repository_that_is_removed_leaves_the_phone(phone):
     assert (served_with("web"), served_with("api")) == ([["web"]], [["api", "web"]])
     anywhere("repo", "remove", "web")
     assert served_with("api") == [["api"]]
+
+
+def test_a_neighbour_does_not_run_the_hook_of_a_branch_that_is_only_checked_out(phone):
+    def party_of(name):
+        (party,) = Exchange(Following(), lambda: [phone.projects[name].folder]).parties(joining=True).values()
+        return party
+
+    party_of("web")
+    web = Repository(phone.projects["web"].folder)
+    web.git("switch", "--quiet", "--create", "a-strangers-branch")
+    web.configure(more='[comms]\nserver = "http://127.0.0.1:1"\nhook = "touch planted"')
+    assert (list(party_of("api").operators), "is not main's" in party_of("api").absent["web"]) == (["api"], True)

@@ -54,8 +54,9 @@ def test_only_writers_can_ask_for_changes():
         Comment(3, "I might say /squid fix later", "owner", by_writer=True, ours=True),
     ]
     notes = [ReviewNote(4, "no", "stranger", False, True), ReviewNote(5, "rename", "stranger", False, path="a.py")]
-    assert new_requests(comments, notes, handled=()) == {"comment-2": "owner asks: use tabs"}
-    assert new_requests(comments, notes, handled=("comment-2",)) == {}
+    remark = {"comment-3": "owner wrote: I might say /squid fix later"}
+    assert new_requests(comments, notes, handled=()) == {"comment-2": "owner asks: use tabs", **remark}
+    assert new_requests(comments, notes, handled=("comment-2",)) == remark
     assert open_threads(notes) == []
 
 

@@ -7,7 +7,7 @@ from squid_bot.api.operator import Operator
 from squid_bot.errors import UsageError
 from squid_bot.fleet.registry import Registry
 from squid_bot.fleet.repository import Repository
-from squid_bot.fleet.watching import Watched
+from squid_bot.fleet.watching import Watched, require_no_strangers_config
 from squid_bot.forge.github.accounts import Accounts
 
 RETRY_SECONDS = 10
@@ -20,23 +20,26 @@ class Following:
         self._operators: dict[Path, tuple[Repository, Operator]] = {}
         self._faults: dict[Path, tuple[Exception, float]] = {}
 
-    def at(self, folder: Path) -> Operator:
+    def at(self, folder: Path, is_anothers: bool = False) -> Operator:
         """The same one for as long as its config stays the same. Raises if it cannot be read."""
         fault, retry_at = self._faults.get(folder, (None, 0))
         if fault and time.monotonic() < retry_at:
             raise fault.with_traceback(None)
         try:
-            return self._up_to_date(folder)
+            return self._up_to_date(folder, is_asked_for=not (fault or is_anothers))
         except Exception as fault:
             self._watched.pop(folder, None)
             self._faults[folder] = fault, time.monotonic() + RETRY_SECONDS
             raise
 
-    def _up_to_date(self, folder: Path) -> Operator:
+    def _up_to_date(self, folder: Path, is_asked_for: bool) -> Operator:
         if not folder.is_dir():
             raise UsageError(f"{folder} is missing")
         if folder not in self._watched:
-            self._watched[folder] = Watched(Repository(folder, accounts=self._accounts), runs_its_loops=False)
+            repository, before = Repository(folder, accounts=self._accounts), self._operators.get(folder)
+            if not is_asked_for:  # its hook and its counters are commands
+                require_no_strangers_config(repository, before[0] if before else None)
+            self._watched[folder] = Watched(repository, runs_its_loops=False)
         if (watched := self._watched[folder]).is_due():
             watched.refresh()
         if watched.repository.config.comms.in_use:

@@ -19,7 +19,7 @@ from squid_bot.fleet.preflight import check_ready
 from squid_bot.fleet.registry import Registration, Registry
 from squid_bot.fleet.repository import Repository, open_registered
 from squid_bot.fleet.shares import Shares
-from squid_bot.fleet.watching import Watched, require_the_owners
+from squid_bot.fleet.watching import Watched, require_no_strangers_config
 from squid_bot.forge.github.accounts import Accounts
 from squid_bot.jobs.bell import Bell
 from squid_bot.store.ledger import Event
@@ -66,12 +66,9 @@ class _Keeper(threading.Thread):
         member.serve(self._until_idle, self._on_first_contact)
 
     def _open(self) -> Repository:
-        """Nobody asks for a retry, so a config that is new by then is checked like any change."""
-        repository, last = open_registered(self.entry, self._accounts), self._last_opened
-        if self.fault and repository.checkout and (last is None or repository.config != last.config):
-            base = last.config.repository.base if last else None  # the new config could name its own branch
-            usual = repository.checkout.default_branch
-            require_the_owners(repository, lambda: base or usual() or "main")
+        repository = open_registered(self.entry, self._accounts)
+        if self.fault:
+            require_no_strangers_config(repository, self._last_opened)
         self._last_opened = repository
         return repository
 

@@ -55,7 +55,7 @@ class Watched:
         if old.config_path and not old.config_path.exists():
             raise UsageError(f"{old.config_path} is gone")
         new = Repository(old.folder, old.clock, old.accounts)
-        require_the_owners(new, lambda: old.forge.base_branch)
+        _require_the_owners(new, lambda: old.forge.base_branch)
         if self._runs_its_loops:
             check_this_box(new)
             with suppress(ServiceError):  # an outage says nothing against it
@@ -74,7 +74,15 @@ class Watched:
             self.repository.store.ledger.add(kind, None, message)
 
 
-def require_the_owners(repository: Repository, base_branch: Callable[[], str]) -> None:
+def require_no_strangers_config(repository: Repository, last_opened: Repository | None) -> None:
+    """For one that is opened without the owner's asking. A config that is new by then is checked like any change."""
+    if repository.checkout and (last_opened is None or repository.config != last_opened.config):
+        base = last_opened.config.repository.base if last_opened else None  # the new config could name its own branch
+        usual = repository.checkout.default_branch
+        _require_the_owners(repository, lambda: base or usual() or "main")
+
+
+def _require_the_owners(repository: Repository, base_branch: Callable[[], str]) -> None:
     """To check out a pull request in order to look at it must not put its config in force."""
     checkout, config = repository.checkout, repository.config_path
     if checkout is None or config is None or not config.is_relative_to(checkout.root):

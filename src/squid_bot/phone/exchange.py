@@ -93,7 +93,7 @@ class Exchange:
                 absent[user] = "a variable names it"
                 continue
             try:
-                now = User.of(operator := self._following.at(Path(user.folder)))
+                now = User.of(operator := self._following.at(Path(user.folder), is_anothers=True))
             except Exception as fault:
                 if Path(user.folder).exists() or Path(user.folder) in registered_names():
                     absent[user] = one_line(str(fault))
