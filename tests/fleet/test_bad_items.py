@@ -54,7 +54,7 @@ def test_a_file_where_copy_files_needs_a_folder_stops_no_check(repo):
 
 def test_a_check_that_cannot_start_fails_only_its_own_pull_request(repo, monkeypatch):
     def copy_files(_settings, _root, checkout):
-        if (checkout / "bad.txt").exists():
+        if (checkout / "bad.txt").exists() and checkout.name.startswith("checks-"):
             raise NotADirectoryError("no such folder")
 
     monkeypatch.setattr("squid_bot.jobs.checkouts.copy_files", copy_files)
@@ -62,7 +62,8 @@ def test_a_check_that_cannot_start_fails_only_its_own_pull_request(repo, monkeyp
     repo.queue("echo hi > bad.txt")
     repo.queue("echo hi > new.txt")
     settle(repo)
-    assert ("new.txt" in files_on(repo), "could not be prepared" in only_question(repo).context) == (True, True)
+    context = only_question(repo).context
+    assert ("new.txt" in files_on(repo), "could not be prepared" in context) == (True, True), context
 
 
 def test_an_emptied_spec_loses_no_result(repo):

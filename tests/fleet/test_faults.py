@@ -19,8 +19,7 @@ from tests.support.tools import put_on_path
 from tests.support.waiting import eventually
 
 OUTSIDE = {
-    LocalForge: "state_of issue pull_request find_pull_request open_draft add_label remove_label comments review_notes "
-    "set_draft snapshot merge",
+    LocalForge: "issue pull_request find_pull_request open_draft add_label comments set_draft snapshot merge",
     Clone: "fetch remote_tip push delete_remote_branch",
     LocalRunner: "start state collect",
 }

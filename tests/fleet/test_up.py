@@ -189,7 +189,8 @@ def test_up_serves_metrics(repo):
     up = repo.start("up", "--metrics-port", str(port))
     try:
         assert any(line.startswith("caps") for line in iter(up.stdout.readline, ""))
-        assert "squid_bot_workers_max 2" in httpx.get(f"http://127.0.0.1:{port}/metrics", timeout=None).text
+        series = httpx.get(f"http://127.0.0.1:{port}/metrics", timeout=None).text
+        assert 'squid_bot_workers_max{repo="my-project"} 2' in series
     finally:
         up.terminate()
         up.communicate()

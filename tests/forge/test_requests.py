@@ -112,7 +112,7 @@ class TestWhatComesWithAReading:
         for text in (*["Hmm"] * 10, "/squid fix the name"):
             pr.comment(text)
         requests, _ = lookups.requests_on(forge, forge.pull_request(pr.number), ())
-        assert list(requests.values()) == ["owner asks: the name"]
+        assert list(requests.values()) == [*["owner wrote: Hmm"] * 10, "owner asks: the name"]
 
     def test_a_strangers_command_counts_for_nothing(self, github, forge):
         github.open_pr(branch=OWN_BRANCH).comment("/squid fix the name", by="stranger")

@@ -158,7 +158,7 @@ class Repository(RuleBasedStateMachine):
             if next(left, None) is None:
                 raise Crash
 
-        self.bot.forge._client._http.event_hooks = {"response": [count_down]}
+        self.bot.forge._client._account.http.event_hooks = {"response": [count_down]}
         with suppress(Crash):
             self.tick()
         self.bot.restart()

@@ -196,7 +196,7 @@ class Runs:
             case Queue():
                 self.items.queue(item, step)
             case Ask():
-                self.items.ask(item, step, last_words=_last_words(run))
+                self.items.ask(item, step, last_words=_last_words(run, step.reason))
 
     def _permit_to_go_on(self, item: IssueRecord, run: Run) -> Permit | None:
         """A steered run keeps its worker, and what is left of its budget, so it need not wait at the gate."""
@@ -280,9 +280,10 @@ class Runs:
         return run
 
 
-def _last_words(run: Run) -> str:
+def _last_words(run: Run, already_told: str) -> str:
     """A model's reply begins with its point, and a program's output ends with it."""
     summary = run.handoff.summary if run.handoff and run.handoff.by_agent else ""
     reply = run.message if run.session else "\n".join(run.message.splitlines()[-5:])
     said = [one_line(words, 500) for words in dict.fromkeys([summary, reply]) if words.strip()]
+    said = [words for words in said if words not in already_told]
     return f"The agent said: {' '.join(said)}" if said and run.outcome == "done" and run.task.kind != "review" else ""
