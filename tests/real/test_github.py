@@ -136,6 +136,7 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
     seen = forge.pull_request(own.number)
     assert (list(seen.comments), seen.issue) == (forge.comments(own.number), forge.issue(issue))
     assert forge.snapshot(with_comments=True).pull_requests[-1].comments == seen.comments
+    assert (own.number, seen.comments[0].id) in [(number, it.id) for number, it in forge.recent_comments(0)]
     assert len(forge.ci.workflow_runs(0, clock.now() + 1)) == len(github.runs)
     history = history_on(github)
     assert len(history.runs(0, clock.now() + 1)) == len(github.runs)
@@ -151,7 +152,7 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
     assert len(forge.snapshot(long.number).pull_requests[0].commits) == 101
     forge._client.get(f"actions/runs/{outside.run.id}")  # otherwise only behind a hundred newer runs
 
-    assert (checked, bot.events("fault")) == ({route[:2] for route in ROUTES}, [])
+    assert (checked ^ {route[:2] for route in ROUTES}, bot.events("fault")) == (set(), [])
     assert [name for name, text in DOCUMENTS.items() if not github.count(f" {Execution(text, {}).name}$")] == []
 
 

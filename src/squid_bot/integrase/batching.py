@@ -30,7 +30,8 @@ class Batching:
             return False
         if not (record.joins_batch or record.state == PullState.RELEASED) or self._is_held_back(Kind.SCREENING):
             return False
-        others = [it for it in self._store.pulls.on(LIVE) if it.number != number]
+        pulls = self._store.pulls.on(LIVE)
+        others = [it for it in pulls if it.number != number and not self._is_held_back(Kind.PR, it.number)]
         has_company = any(it.joins_batch or it.state in (*_IN_THE_BATCH, PullState.RELEASED) for it in others)
         return has_company or not could_run_alone or bool(self._coming(MINUTE) - {number})
 
@@ -61,7 +62,8 @@ class Batching:
         return {
             item.pr
             for item in recent
-            if item.pr and item.state == IssueState.IN_PR and not self._is_held_back(Kind.ISSUE, item.issue)
+            if item.pr and item.state == IssueState.IN_PR
+            if not (self._is_held_back(Kind.ISSUE, item.issue) or self._is_held_back(Kind.PR, item.pr))
             if (record := records.get(item.pr)) is None or (record.state in _ABOUT_TO_JOIN and not record.joins_batch)
         }
 

@@ -25,7 +25,7 @@ from squid_bot.integrase.decisions import (
     Wait,
 )
 from squid_bot.integrase.facts import Facts
-from squid_bot.integrase.policy import AWAITS_APPROVAL, flaw_in_approval, joins_the_batch
+from squid_bot.integrase.policy import AWAITS_APPROVAL, NOT_LABELLED, flaw_in_approval, joins_the_batch
 from squid_bot.integrase.update_line import is_first_after
 from squid_bot.store.pulls import PullRecord, RerunRequest
 from squid_bot.store.states import PullState
@@ -89,7 +89,9 @@ class Effects:
             with self._store.transaction():
                 self._store.pulls.put(record)
                 # Every push awaits approval, before and after its checks, and its issue logs each step of that.
-                is_routine = decision.state in _UNLOGGED or record.reason == AWAITS_APPROVAL
+                # The label follows the approval, so a reading may fall between the two.
+                awaits_label = (record.state, record.reason) == (PullState.UNREVIEWED, NOT_LABELLED)
+                is_routine = decision.state in _UNLOGGED or record.reason == AWAITS_APPROVAL or awaits_label
                 if (record.state, record.reason) != (before.state, before.reason) and not is_routine:
                     self._store.ledger.add(record.state, pr.number, f"PR #{pr.number} {record.state}: {record.reason}")
         return record

@@ -19,6 +19,7 @@ from squid_bot.store.states import IssueState, PullState
 from squid_bot.text import counted, listing
 
 AWAITS_APPROVAL = "its latest push awaits its evidence and its review"
+NOT_LABELLED = f"not labelled {labels.MERGE}"
 
 REFUSAL_RETRY_SECONDS = 6 * HOUR  # if nothing that can be seen has changed
 PASSING_REFUSAL_SECONDS = 2 * MINUTE
@@ -71,7 +72,7 @@ def flaw_in_approval(pr: PullRequest, facts: Facts) -> str | None:
     if item and item.approved_head != pr.head and not (carried and item.approved_head == facts.record(pr).updated_from):
         return AWAITS_APPROVAL
     if label is None:
-        return f"not labelled {labels.MERGE}"
+        return NOT_LABELLED
     if label.by_writer is None:
         return f"cannot tell who set {labels.MERGE}; someone with write access should set it again"
     if not label.by_writer:
