@@ -51,8 +51,8 @@ class Model(BaseHTTPRequestHandler):
         made = sum(conversation.rpartition(BRIEF)[2].count(mark) for mark in TOOL_RESULTS)
         limited = self.is_limited(made > 0)
         told = {"limited": limited, "conversation": conversation, "login": self.headers["authorization"]}
-        with self.server.log.open("a") as log:
-            print(json.dumps({"at": time.time(), **told}), file=log)
+        with self.server.log.open("ab", buffering=0) as log:  # in one write, as several agents ask at once
+            log.write(json.dumps({"at": time.time(), **told}).encode() + b"\n")
         text = "It does what the issue asks.\n\nVERDICT: approve" if reviewing else "Done."
         call = self.next_call(request, reviewing, made) if request.get("tools") or "input" in request else None
         if PLAN in conversation:
