@@ -69,7 +69,7 @@ def test_a_check_that_cannot_start_fails_only_its_own_pull_request(repo, monkeyp
 def test_an_emptied_spec_loses_no_result(repo):
     repo.configure()
     project = repo.project()
-    project.local_checks.take_turn()
+    project.local_checks.take_turn(project.heads_on_the_local_forge())
     Job(project.paths.checks / "1.1").wait()
     (project.paths.checks / "1.1/spec.json").write_text("")
     repo.queue("echo hi > new.txt")

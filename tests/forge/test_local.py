@@ -94,7 +94,7 @@ def test_a_failed_setup_fails_the_checks_with_its_log(repo):
 def test_a_killed_check_is_cancelled_not_failed(repo):
     repo.configure("[checks.slow]\nrun = 'sleep 600'")
     project = repo.project()
-    project.local_checks.take_turn()
+    project.local_checks.take_turn(project.heads_on_the_local_forge())
     os.kill(eventually(Job(project.paths.checks / "1.1").progress).pid, signal.SIGKILL)
     settle(project.forge)
     assert project.forge.snapshot().base.commits[0].checks[0].state == "cancelled"

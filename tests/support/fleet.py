@@ -1,5 +1,6 @@
 """The real loops, run in the test's own process, which spares each step the start of Python."""
 
+from squid_bot.checks.heads import on_the_local_forge
 from squid_bot.errors import SquidError
 from squid_bot.fleet.daemon import Daemon
 from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER
@@ -23,7 +24,12 @@ def daemon_of(project, *loops):
 
 def finish_checks(forge):
     """Of the local forge. The stand-in for GitHub runs its own at once."""
-    eventually(lambda: (forge.poll(), not (forge.runs_checks_here and forge.ci.take_turn().busy))[1])
+
+    def are_finished():
+        forge.poll()
+        return forge.home or not forge.ci.take_turn(on_the_local_forge(forge._branches, forge._records)).busy
+
+    eventually(are_finished)
 
 
 def tick(project, *loops):

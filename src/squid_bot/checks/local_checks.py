@@ -1,6 +1,6 @@
-"""The local forge's CI: decides which runs are due, starts them in order, and records their results."""
+"""This box as a CI: decides which runs are due, starts them in order, and records their results."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -9,13 +9,14 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from squid_bot.checks.check_jobs import CheckJobs
+from squid_bot.checks.heads import Heads, PullHead
 from squid_bot.checks.results import Outcomes, TreeResults
 from squid_bot.clock import DAY, Clock
 from squid_bot.config import schema
 from squid_bot.errors import NotFound, Refused
-from squid_bot.forge.local.forge import Branches
-from squid_bot.forge.local.records import JobLog, LocalPull, LocalRecords, LocalRun
+from squid_bot.forge.local.records import JobLog, LocalRecords, LocalRun
 from squid_bot.forge.model import BASE_HISTORY, Check, CheckState, CommitChecks, JobDetails, WorkflowRun
+from squid_bot.git.clone import Clone
 from squid_bot.git.command import GitError
 from squid_bot.jobs.job import StepResult
 from squid_bot.outlook import Outlook
@@ -42,26 +43,25 @@ class Batches(Protocol):
 
     def pass_for(self, head: str, tip: str) -> SharedPass | None: ...
 
-    def is_landing(self, tip: str) -> bool:
-        """Whether a batch that has passed is about to move main on from this tip."""
-
 
 class LocalChecks:
     def __init__(
         self,
         checks: Mapping[str, schema.CheckSettings],
         records: LocalRecords,
-        branches: Branches,
+        clone: Clone,
         jobs: CheckJobs,
         results: TreeResults,
         ledger: Ledger,
         clock: Clock,
         width: int,
+        ids_above: int = 0,
     ) -> None:
         self._checks = checks
         self.required = frozenset(checks)
         self._records = records
-        self._branches = branches
+        self._clone = clone
+        self._ids_above = ids_above
         self._jobs = jobs
         self._results = results
         self._ledger = ledger
@@ -79,28 +79,29 @@ class LocalChecks:
         run = replace(runs[-1].run, changed_by_draft=runs[-1].run.on_draft and skipped_any)
         return CommitChecks(commit, checks, (run,), first_seen_at=runs[0].run.created_at)
 
-    def take_turn(self, batches: Batches | None = None) -> Outlook:
+    def take_turn(
+        self, heads: Heads, batches: Batches | None = None, is_landing: Callable[[str], bool] = lambda tip: False
+    ) -> Outlook:
+        """`is_landing` says whether a batch that has passed is about to move main on from this tip."""
         before = self._records.active_runs(), self._records.runs.keys()
-        tips = self._branches.tips()
-        pulls = [pull for pull in self._records.pulls.on("open") if pull.branch in tips]
-        pulls = [replace(pull, head=tips[pull.branch]) for pull in pulls]
-        self._advance(tips[self._branches.base], pulls, batches)
+        self._clone.bring(heads.tip)
+        self._advance(heads, batches, is_landing)
         active = self._records.active_runs()
         wake_at = self._clock.now() + WATCH_SECONDS if active else None
         return Outlook(bool(active), wake_at, has_news=before != (active, self._records.runs.keys()))
 
-    def _advance(self, base_tip: str, pulls: list[LocalPull], batches: Batches | None) -> None:
-        heads, clone = {pull.number: pull.head for pull in pulls}, self._branches.clone
+    def _advance(self, wanted: Heads, batches: Batches | None, is_landing: Callable[[str], bool]) -> None:
+        heads, base_tip, clone = {pull.number: pull.head for pull in wanted.pulls}, wanted.tip, self._clone
         for record in self._records.active_runs():
             head = heads.get(record.pr) if record.pr else base_tip
             self._follow(record, current=(record.run.head, record.recipe) == (head, self._recipe))
-        if not (batches and batches.is_landing(base_tip)):
-            self._queue_if_due(base_tip, None)
-        for pull in pulls:
+        if not is_landing(base_tip):
+            self._queue_if_due(base_tip, wanted.base, None)
+        for pull in (pull for pull in wanted.pulls if pull.may_start):
             with suppress(GitError):  # the reading shows that pull request as unreadable
                 clone.bring(pull.head)
                 if not clone.merge(base_tip, pull.head).conflicts:
-                    self._queue_if_due(pull.head, pull)
+                    self._queue_if_due(pull.head, pull.branch, pull)
         self._launch(base_tip, batches)
         if self._clock.now() >= self._prune_at:
             self._prune_at = self._clock.now() + DAY
@@ -156,7 +157,7 @@ class LocalChecks:
     def jobs(self, run_id: int) -> list[Check]:
         return list(self.run(run_id).jobs)
 
-    def _queue_if_due(self, head: str, pull: LocalPull | None) -> None:
+    def _queue_if_due(self, head: str, branch: str, pull: PullHead | None) -> None:
         """Due when a check that applies has no result and none on the way."""
         draft = bool(pull and pull.draft)
         applies = {name for name, check in self._checks.items() if check.draft or not draft}
@@ -166,21 +167,25 @@ class LocalChecks:
             return
         with self._records.transaction():
             run = WorkflowRun(
-                id=self._records.next_number("local_run", taken=lambda it: self._jobs.is_taken(f"{it}.1")),
+                id=self._next_run_id(),
                 workflow=WORKFLOW,
                 head=head,
                 created_at=self._clock.now(),
                 finished=not applies,
                 conclusion=None if applies else "skipped",
                 event="pull_request" if pull else "push",
-                branch=pull.branch if pull else self._branches.base,
+                branch=branch,
                 on_draft=draft,
             )
             jobs = tuple(self._new_job(run, name, "pending" if name in applies else "skipped") for name in self._checks)
             self._records.runs.put(LocalRun(run, pull.number if pull else None, jobs, self._recipe))
 
+    def _next_run_id(self) -> int:
+        above = self._ids_above
+        return above + self._records.next_number("local_run", taken=lambda it: self._jobs.is_taken(f"{above + it}.1"))
+
     def _new_job(self, run: WorkflowRun, name: str, state: CheckState) -> Check:
-        job_id = self._records.next_number("local_job")
+        job_id = self._ids_above + self._records.next_number("local_job")
         conclusion = None if state == "pending" else state
         return Check(name, state, conclusion, run.id, job_id, attempt=run.attempt, created_at=self._clock.now())
 
@@ -228,14 +233,14 @@ class LocalChecks:
         return True
 
     def _tree_to_test(self, record: LocalRun, base_tip: str) -> str | None:
-        clone = self._branches.clone
+        clone = self._clone
         if record.tested or record.pr is None:
             return clone.tree_of(record.tested or record.run.head)
         merged = clone.merge(base_tip, record.run.head)
         return None if merged.conflicts else merged.tree
 
     def _commit_to_test(self, record: LocalRun, base_tip: str, tree: str) -> str:
-        head, clone = record.run.head, self._branches.clone
+        head, clone = record.run.head, self._clone
         if record.pr is None or clone.is_ancestor(base_tip, head):
             return head
         commit = clone.commit(tree, (base_tip, head), f"Test merge of #{record.pr}")
@@ -279,7 +284,7 @@ class LocalChecks:
 
     def _record_results(self, record: LocalRun, outcomes: Outcomes, superseded: bool) -> None:
         judged = self._results.judge(outcomes, were_checks=True) if record.recipe == self._recipe else {}
-        tree = self._branches.clone.tree_of(record.tested or record.run.head)
+        tree = self._clone.tree_of(record.tested or record.run.head)
         jobs = [_concluded(job, outcomes.get(job.name), self._clock.now()) for job in record.jobs]
         with self._records.transaction():
             for name, result in judged.items():
@@ -301,7 +306,7 @@ class LocalChecks:
                 self._ledger.add("checked", record.pr, f"{self._subject(record)}: {verdict}{how}", run=run.id)
 
     def _subject(self, record: LocalRun) -> str:
-        return f"PR #{record.pr}" if record.pr else f"{self._branches.base} at {record.run.head[:8]}"
+        return f"PR #{record.pr}" if record.pr else f"{record.run.branch} at {record.run.head[:8]}"
 
 
 def _job_name(record: LocalRun) -> str:

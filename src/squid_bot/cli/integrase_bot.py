@@ -36,12 +36,14 @@ def run(every: float | None, once: bool, dry_run: bool) -> None:
     from squid_bot.cli.up import in_foreground  # slow to import, and `--help` needs none of these
     from squid_bot.fleet.daemon import Daemon
     from squid_bot.fleet.loop_locks import INTEGRASE
+    from squid_bot.fleet.preflight import check_posted_checks
 
     if dry_run:
         say("A dry run: nothing is changed. A pass would leave each pull request like this.")
         _say_queue(open_operator().status.prs(afresh=True))
         return
     repository = open_repository()
+    check_posted_checks(repository)
 
     def begin_to_watch() -> None:
         repository.forge.prepare()

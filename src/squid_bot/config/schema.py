@@ -23,10 +23,14 @@ PROTECTED_PATHS = (
 )
 
 
+STATUS_PREFIX = "squid/"  # begins the names of `[checks]` on a hosted forge
+
+
 class RepositorySettings(Section, frozen=True):
     slug: Annotated[str, Meta(pattern=r"^[\w.-]+/[\w.-]+$")] | None = None
     forge: Literal["local", "github"] | None = None
     base: Name | None = None
+    run_checks: bool | None = None
 
 
 class Shepherd(Section, frozen=True):

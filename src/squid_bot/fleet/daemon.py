@@ -9,7 +9,7 @@ from squid_bot.errors import NoRoom, ServiceError
 from squid_bot.files import wait_until_unlocked
 from squid_bot.fleet.loop_locks import holding
 from squid_bot.fleet.repository import Repository
-from squid_bot.fleet.turns import CHECKS, LAUNCH, READING, RepositoryTurns
+from squid_bot.fleet.turns import LAUNCH, READING, RepositoryTurns
 from squid_bot.fleet.watching import Watched
 from squid_bot.forge.protocol import Denied
 from squid_bot.git.clone import lock_of
@@ -127,7 +127,7 @@ class Daemon:
         turns.setbacks.apply_answers()
         turns.setbacks.cut_short()
         turns.reader.is_wanted, turns.reader.watches = True, False
-        for subject in (*[CHECKS] * bool(self._repository.local_checks), READING):
+        for subject in turns.first_in_a_pass:
             turns.scheduler.run_now(subject)
         turns.scheduler.run_in_order()
         return turns.scheduler.outlook()

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from squid_bot.agents.agent import Agent
 from squid_bot.agents.catalog import agents_in
 from squid_bot.config.fleet_file import FleetCaps
-from squid_bot.config.schema import Command, PromoterSettings
+from squid_bot.config.schema import STATUS_PREFIX, Command, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.fleet.cluster import check_cluster
 from squid_bot.fleet.repository import Repository
@@ -20,9 +20,10 @@ from squid_bot.text import counted, listing, one_line
 def check_this_box(repository: Repository) -> None:
     """Raises on what would make every run or check fail, and needs no forge to be found."""
     load_template(repository.config.promoter)
-    if repository.local_checks:
+    if not repository.is_hosted:
         repository.forge.prepare()
         check_local_checks(repository)
+    check_posted_checks(repository)
     if not repository.config.temporal.address:  # the agents need to be installed only where they run
         check_agents(repository)
 
@@ -31,6 +32,8 @@ def check_ready(repository: Repository) -> Base:
     """The same for the rest."""
     base = repository.forge.snapshot().base
     check_conventions(repository)
+    if repository.posts_statuses:
+        _check_the_first_script(repository)
     if repository.config.temporal.address:
         check_cluster(repository)
     else:
@@ -72,6 +75,17 @@ def check_agents_scripts(repository: Repository) -> None:
 
 
 def check_local_checks(repository: Repository) -> None:
+    _check_their_settings(repository)
+    _check_the_first_script(repository)
+
+
+def check_posted_checks(repository: Repository) -> None:
+    """As far as that needs no forge."""
+    if repository.posts_statuses:
+        _check_their_settings(repository)
+
+
+def _check_their_settings(repository: Repository) -> None:
     checks, place = repository.config.checks, repository.config_path or "squid-bot.toml"
     if not checks:
         fix = (
@@ -80,10 +94,16 @@ def check_local_checks(repository: Repository) -> None:
             else "run `squid-bot init`"
         )
         raise UsageError(f"no checks can verify an edit; {fix}")
-    if undefined := [name for name in repository.config.shepherd.required_checks if name not in checks]:
+    required = repository.config.shepherd.required_checks
+    ours = [name for name in required if name.startswith(STATUS_PREFIX) or not repository.is_hosted]
+    if undefined := [name for name in ours if name not in checks]:
         raise UsageError(f"{place}: required_checks names {listing(undefined)}, which no [checks.NAME] defines")
     for name, check in () if repository.config.promoter.setup else checks.items():
         _require_program(f"check {name}", check.run, repository)
+
+
+def _check_the_first_script(repository: Repository) -> None:
+    checks = repository.config.checks
     first = next(iter(checks))  # a later one may run what an earlier one builds
     _require_script(f"check {first}", checks[first].run, repository)
 

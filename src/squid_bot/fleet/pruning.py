@@ -6,7 +6,7 @@ from squid_bot.fleet.repository import Repository
 from squid_bot.promoter.receipts import brought_up_to_date
 from squid_bot.store import retention
 
-_TEST_MERGES = "refs/squid/tested/"  # by pull request, on the local forge
+_TEST_MERGES = "refs/squid/tested/"  # by pull request, where checks run on this box
 _FROM_OTHER_BOXES = "refs/squid/shared/issue-"  # by issue; each run's files have a ref of their own as well
 
 
@@ -25,7 +25,7 @@ def prune_runs(repository: Repository) -> int:
 
 
 def prune_test_merges(repository: Repository) -> int:
-    if repository.github or not repository.paths.checks.exists():
+    if not repository.local_checks or not repository.paths.checks.exists():
         return 0
     refs = repository.clone.git("for-each-ref", "--format=%(refname)", _TEST_MERGES).split()
     ended = [ref for ref in refs if _has_merged(repository, int(ref.removeprefix(_TEST_MERGES)))]

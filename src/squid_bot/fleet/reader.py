@@ -53,7 +53,7 @@ class ForgeReader:
 
         That pays for a lone reading, but not while issues are worked on, when one reading follows another.
         """
-        if self._repository.forge.runs_checks_here:  # its poll also takes in what happened in git
+        if self._repository.forge.home is None:  # the local forge's poll also takes in what happened in git
             return True
         return self.watches and not (is_due and self._with_issues)
 

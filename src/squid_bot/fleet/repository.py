@@ -14,13 +14,17 @@ from squid_bot.agents.local_runner import LocalRunner
 from squid_bot.box.slots import Pool
 from squid_bot.box.status import read_box
 from squid_bot.checks.check_jobs import OWN_CHECKS, CheckJobs
+from squid_bot.checks.heads import Heads, on_the_local_forge
+from squid_bot.checks.joined import IDS_ABOVE, ForkSightings, JoinedForge
 from squid_bot.checks.local_checks import LocalChecks
 from squid_bot.checks.results import TreeResults
+from squid_bot.checks.statuses import StatusPosts
 from squid_bot.checks.trials import Trials
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.config.fleet_file import fleet_file, load_fleet_config
 from squid_bot.config.load import load_config
 from squid_bot.config.paths import StatePaths
+from squid_bot.config.schema import STATUS_PREFIX
 from squid_bot.config.source import MAX_BYTES, app_key_file, find_config, from_environment, home
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.errors import UsageError, refuse_an_agent
@@ -78,6 +82,9 @@ class Repository:
         self.host = load_host_settings(str(self.config_path) if self.config_path else None)
         self._origin = self.checkout.setting("remote.origin.url") if self.checkout else None
         self.github = self._find_github()
+        if self.posts_statuses:  # one name everywhere, which no check of the forge's own can be taken for
+            checks = {STATUS_PREFIX + name: check for name, check in self.config.checks.items()}
+            self.config = replace(self.config, checks=checks)
         if self.github:  # one state for the repository, from whichever folder it is reached
             name, self.identity = self.github.slug.lower(), f"{self.github.host}/{self.github.slug}".lower()
         elif self.checkout:
@@ -114,6 +121,19 @@ class Repository:
                 "no origin remote is on GitHub; set [repository] slug, and GH_HOST for an Enterprise server"
             )
         return address
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether its forge is a server, and not the local one."""
+        return self.github is not None
+
+    @property
+    def posts_statuses(self) -> bool:
+        """Whether `[checks]` run on this box for a hosted forge."""
+        if (chosen := self.config.repository.run_checks) is not None:
+            return self.is_hosted and chosen
+        forge_has_it_on_by_default = False
+        return forge_has_it_on_by_default and bool(self.config.checks)
 
     @cached_property
     def name(self) -> str:
@@ -155,15 +175,23 @@ class Repository:
 
     @cached_property
     def forge(self) -> Forge:
-        if self.local_checks:
-            records, lock = LocalRecords(self.store.database), self.paths.root / "forge.lock"
-            return LocalForge(records, self._branches, self.local_checks, lock, self.clock)
+        if self.local_checks is None:
+            return self._hosted_forge
+        if self.status_posts:
+            parts = (self._hosted_forge, self.local_checks, self.status_posts, self.fork_sightings)
+            return JoinedForge(*parts, self.config.shepherd.verify_forks)
+        records, lock = LocalRecords(self.store.database), self.paths.root / "forge.lock"
+        return LocalForge(records, self._branches, self.local_checks, lock, self.clock)
+
+    @cached_property
+    def _hosted_forge(self) -> Forge:
         from squid_bot.forge.github.forge import GitHubForge
 
         assert self.github
         base, settings = self.config.repository.base, self.config.shepherd
         account = self.accounts.of(self.github, self.clock)
-        return GitHubForge(self.github, self.clock, base, settings.required_checks, settings.trusted_bots, account)
+        required, bots = settings.required_checks, settings.trusted_bots
+        return GitHubForge(self.github, self.clock, base, required, bots, account, self.posts_statuses)
 
     @cached_property
     def _branches(self) -> Branches:
@@ -183,12 +211,27 @@ class Repository:
 
     @cached_property
     def local_checks(self) -> LocalChecks | None:
-        """None where the forge has a CI of its own."""
-        if self.github:
+        """None where only the forge's own CI checks."""
+        if self.is_hosted and not self.posts_statuses:
             return None
         records, width = LocalRecords(self.store.database), self.environment.pool.size
-        parts = (records, self._branches, self.check_jobs, self.tree_results, self.store.ledger, self.clock)
-        return LocalChecks(self.config.checks, *parts, width)
+        parts = (records, self.clone, self.check_jobs, self.tree_results, self.store.ledger, self.clock)
+        return LocalChecks(self.config.checks, *parts, width, ids_above=IDS_ABOVE if self.is_hosted else 0)
+
+    def heads_on_the_local_forge(self) -> Heads:
+        return on_the_local_forge(self._branches, LocalRecords(self.store.database))
+
+    @cached_property
+    def status_posts(self) -> StatusPosts | None:
+        if not (self.posts_statuses and self.local_checks):
+            return None
+        if (statuses := self._hosted_forge.statuses) is None:
+            raise UsageError(f"{self._hosted_forge.name} takes no statuses; set [repository] run_checks = false")
+        return StatusPosts(statuses, self.local_checks, self.config, self.store.database, self.clock)
+
+    @cached_property
+    def fork_sightings(self) -> ForkSightings:
+        return ForkSightings(self.store.database, self.clock)
 
     def history(self, max_requests: float = math.inf) -> History:
         if self.github:

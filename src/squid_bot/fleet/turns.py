@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection
 
+from squid_bot.checks.heads import in_snapshot
+from squid_bot.checks.local_checks import LocalChecks
 from squid_bot.clock import MINUTE
 from squid_bot.errors import ServiceError
 from squid_bot.fleet.chores import Chores
@@ -23,9 +25,9 @@ from squid_bot.store.subjects import Kind, Subject
 
 READING, BASE, CHECKS, LAUNCH = map(Subject, (Kind.READING, Kind.BASE, Kind.CHECKS, Kind.LAUNCH))
 SCREENING, MAIN, QUEUE, CHORES = map(Subject, (Kind.SCREENING, Kind.MAIN, Kind.QUEUE, Kind.CHORES))
-AFTERMATH = Subject(Kind.AFTERMATH)
+AFTERMATH, STATUSES = map(Subject, (Kind.AFTERMATH, Kind.STATUSES))
 _USE_A_READING_ONCE = (Kind.ISSUE, Kind.PR, Kind.MAIN)  # as they write to the forge
-_NEED_NO_READING = (Kind.READING, Kind.CHECKS, Kind.CHORES, Kind.FLAKES, Kind.PRESSURE, Kind.CONFIG)
+_NEED_NO_READING = (Kind.READING, Kind.CHECKS, Kind.STATUSES, Kind.CHORES, Kind.FLAKES, Kind.PRESSURE, Kind.CONFIG)
 
 
 class RepositoryTurns:
@@ -99,8 +101,9 @@ class RepositoryTurns:
             case Kind.READING:
                 return self._read()
             case Kind.CHECKS if repository.local_checks:
-                is_screened = self.merges or INTEGRASE in running_loops(repository.paths)
-                return repository.local_checks.take_turn(repository.integrase.batching if is_screened else None)
+                return self._checks_turn(repository.local_checks)
+            case Kind.STATUSES:
+                return self._statuses_turn()
             case Kind.ISSUE:
                 return self._issue_turn(subject.number, reading)
             case Kind.LAUNCH:
@@ -163,6 +166,35 @@ class RepositoryTurns:
         wake(*[LAUNCH, AFTERMATH] * self.launches, *[QUEUE] * self.merges)
         self._needs = {subject: needs for subject, needs in list(self._needs.items()) if needs > reading.serial}
 
+    def _checks_turn(self, checks: LocalChecks) -> Outlook:
+        repository, reading = self.repository, self.reader.latest
+        if not repository.is_hosted:
+            heads = repository.heads_on_the_local_forge()
+        elif reading:  # however old, so that jobs are collected during an outage
+            repository.fork_sightings.note(reading.snapshot)
+            heads = in_snapshot(reading.snapshot, repository.config.shepherd.verify_forks)
+        else:
+            return Outlook(tentative=True)
+        if not (self.merges or INTEGRASE in running_loops(repository.paths)):
+            return checks.take_turn(heads)
+        outlook = checks.take_turn(heads, repository.integrase.batching, repository.integrase.is_landing)
+        if repository.status_posts:
+            if outlook.has_news:  # a status that the forge declines must not make new ones wait
+                self.setbacks.cut_short(STATUSES)
+            self.scheduler.wake(STATUSES)
+        return outlook
+
+    def _statuses_turn(self) -> Outlook:
+        posts, reading = self.repository.status_posts, self.reader.latest
+        if posts is None or reading is None:
+            return Outlook(tentative=posts is not None)
+        heads = in_snapshot(reading.snapshot, self.repository.config.shepherd.verify_forks)
+        try:
+            return posts.take_turn(heads, [commit.sha for commit in reading.snapshot.base.commits])
+        except Exception:
+            self.reader.is_wanted = True  # at the next poll, for those that were heard before the fault
+            raise
+
     def _issue_turn(self, number: int, reading: Reading | None) -> Outlook:
         promoter, permits = self.repository.promoter, self.repository.launcher.permits
         try:
@@ -204,7 +236,15 @@ class RepositoryTurns:
 
     @property
     def _runs_checks(self) -> bool:
-        return self.repository.local_checks is not None
+        """On a hosted forge only the loop that merges does, so that no status is posted twice."""
+        return self.repository.local_checks is not None and (self.merges or not self.repository.is_hosted)
+
+    @property
+    def first_in_a_pass(self) -> tuple[Subject, ...]:
+        """So that the others see the checks that have ended. A hosted forge must first be asked which heads it has."""
+        if not self._runs_checks:
+            return (READING,)
+        return (READING, CHECKS, STATUSES, READING) if self.repository.is_hosted else (CHECKS, READING)
 
     @cached_property
     def _chores(self) -> Chores:

@@ -13,6 +13,7 @@ CheckState = Literal["pending", "success", "failure", "skipped", "cancelled", "b
 ItemState = Literal["open", "closed", "merged"]
 Reference = int | str  # an issue or a pull request: its number, or for one elsewhere `owner/repo#1` or its URL
 DISPATCH_EVENT = "workflow_dispatch"
+NOT_RUN = "not_run"  # the conclusion of a check that this box will not run. Its summary says why
 BASE_HISTORY = 4  # the base's tip, and the three commits before it
 
 
@@ -167,6 +168,7 @@ class PullRequest(Struct, frozen=True):
     created_at: float = 0
     updated_at: float = 0  # moves with each comment and review, so that they are read only when there is news
     ready_at: float | None = None  # when it was last marked ready
+    forced_at: float | None = None  # its last forced push. Needed only where `checks.first_seen_at` may be unknown
     merged_at: float | None = None
     merge_commit: str | None = None
     merged_onto: str | None = None  # the base before that, where the forge says

@@ -15,6 +15,7 @@ from squid_bot.finding import Finding
 from squid_bot.forge.model import (
     Base,
     Check,
+    CheckState,
     Comment,
     CommitChecks,
     Issue,
@@ -70,6 +71,16 @@ class Ci(Protocol):
         """Each execution in each attempt. A job that a later attempt merely carried over appears once."""
 
 
+class Statuses(Protocol):
+    """Where a forge shows the results of checks that ran elsewhere."""
+
+    def post(self, commit: str, name: str, state: CheckState, description: str) -> None:
+        """Replaces the status of that name. Only `success` may be shown as a pass, whatever states the forge has.
+
+        The description is one redacted line of at most 140 characters.
+        """
+
+
 class Inspection(Protocol):
     """What `init` and `doctor` ask of a forge that others set up. It writes nothing."""
 
@@ -94,8 +105,11 @@ class Forge(Protocol):
     def inspection(self) -> Inspection | None: ...
 
     @property
+    def statuses(self) -> Statuses | None: ...
+
+    @property
     def home(self) -> str | None:
-        """The repository as `host/owner/repo`, where texts can name it so."""
+        """The repository as `host/owner/repo`, where texts can name it so. None if it lives only on this box."""
 
     @property
     def name(self) -> str:
@@ -106,7 +120,7 @@ class Forge(Protocol):
 
     @property
     def runs_checks_here(self) -> bool:
-        """Whether its CI is the config's `[checks]`, on this machine."""
+        """Whether its checks include the config's `[checks]`, on this box. A hosted forge's adapter says False."""
 
     @property
     def poll_seconds(self) -> float:

@@ -41,9 +41,6 @@ class Batching:
             return None
         return SharedPass(cleared[-1].commit, cleared[-1].tree, tuple(link.number for link in cleared))
 
-    def is_landing(self, tip: str) -> bool:
-        return bool(self._screener.cleared(tip))
-
     def traffic(self, snapshot: Snapshot, members: Sequence[PullRequest]) -> Traffic:
         commits = (*snapshot.base.commits, *(pr.checks for pr in snapshot.pull_requests))
         receipts = filter(None, (self._store.receipts.get(pr.number) for pr in members))

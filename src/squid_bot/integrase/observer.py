@@ -71,8 +71,9 @@ class PullObserver:
         screener: Screener | None,
         second_tries: SecondTries,
         clock: Clock,
+        checks_are_batched: bool,
     ) -> None:
-        self._checks_are_batched = screener is not None and config.shepherd.verify is None
+        self._checks_are_batched = checks_are_batched
         self._second_tries = second_tries
         self._screener = screener
         self._history = main_history(store)

@@ -57,9 +57,14 @@ class Integrase:
         verify, digests = verify_commands(config, forge.runs_checks_here), LazyDigests(forge, store, config, clock)
         self._trials = trials
         self.screener = Screener(verify, trials, clone, store, clock, slots) if verify else None
-        self.batching = Batching(self.screener, store, clock) if self.screener and verify is config.checks else None
+        # A status that is posted speaks of its own head, so there no batch's pass stands for a member's checks.
+        are_batched = verify is config.checks and forge.statuses is None
+        self.batching = Batching(self.screener, store, clock) if self.screener and are_batched else None
+        self._screens_with_the_checks = verify is config.checks
         self._second_tries = tries = SecondTries(config, forge.runs_checks_here, trials, clone)
-        self._observer = PullObserver(config, forge, store, clone, digests, self.screener, tries, clock)
+        self._observer = PullObserver(
+            config, forge, store, clone, digests, self.screener, tries, clock, bool(self.batching)
+        )
         reruns = MainReruns(config.shepherd, forge, store, clock)
         remedies = Remedies(config, forge, store, clone)
         finder = CulpritFinder(verify, trials, clone)
@@ -222,6 +227,10 @@ class Integrase:
         outlook = self.screener.tend(base, waiting, {pr.number: pr.head for pr in prs}, traffic)
         after = with_changes(self.screener.facts(base), tip_since=before.tip_since)
         return with_changes(outlook, has_news=after != before or self.screener.batch.suspects != batch.suspects)
+
+    def is_landing(self, tip: str) -> bool:
+        """Whether a batch that has passed the checks is about to move main on from this tip."""
+        return self.screener is not None and self._screens_with_the_checks and bool(self.screener.cleared(tip))
 
     def queue_turn(self, reading: Reading) -> Outlook:
         self._deadlines.follow_common_causes()

@@ -54,7 +54,7 @@ class Aftermath:
         if self.clock.now() < self._listen_at:
             return Outlook(wake_at=self._listen_at)
         if reading.serial != self._heard and not reading.issues_fault:
-            self._listen_at = self.clock.now() + LISTEN_SECONDS * (not self.forge.runs_checks_here)
+            self._listen_at = self.clock.now() + LISTEN_SECONDS * (self.forge.home is not None)
             self._answer_late_commands(reading)
             self._heard = reading.serial
         return Outlook()

@@ -11,6 +11,7 @@ class Kind(Word):
     READING = "reading"
     BASE = "base"
     CHECKS = "checks"
+    STATUSES = "statuses"
     ISSUE = "issue"
     LAUNCH = "launch"
     SCREENING = "screening"
@@ -28,6 +29,7 @@ _NAMES = {
     Kind.READING: "reading the forge",
     Kind.BASE: "fetching the base branch",
     Kind.CHECKS: "running checks",
+    Kind.STATUSES: "posting the results of checks",
     Kind.LAUNCH: "launching",
     Kind.MAIN: "watching the base branch",
     Kind.QUEUE: "tending the pull requests",

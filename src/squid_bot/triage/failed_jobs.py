@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from squid_bot.clock import DAY, HOUR, MINUTE, Clock
 from squid_bot.errors import NotFound
-from squid_bot.forge.model import Check, JobDetails
+from squid_bot.forge.model import NOT_RUN, Check, JobDetails
 from squid_bot.forge.protocol import Forge
 from squid_bot.programs import TooSlow
 from squid_bot.store.store import Store
@@ -111,6 +111,8 @@ def combined(check: Check, reading: JobReading) -> Findings:
 
 
 def needs_owner(check: Check, reading: JobReading) -> Verdict | None:
+    if check.conclusion == NOT_RUN:
+        return "infra", check.summary
     if check.state == "blocked":
         return "infra", "the run awaits a maintainer's approval, which no rerun can give"
     ran_nothing = reading.never_started or not reading.has_log

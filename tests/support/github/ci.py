@@ -60,6 +60,7 @@ class Report:
     state: str
     at: float
     is_status: bool = True
+    description: str = "Reported"
 
 
 @dataclass

@@ -351,6 +351,6 @@ class Graph:
             "state": report.state.upper(),
             "createdAt": stamp(report.at),
             "targetUrl": None,
-            "description": "Reported",
+            "description": report.description,
             "isRequired": False,
         }

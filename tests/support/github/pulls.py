@@ -185,8 +185,10 @@ class Pull(Issue):
             raise ApiError(405, f"{method.title()} merges are not allowed on this repository.")
         newest = {(run.workflow, run.event): run for run in self.github.runs_on[self.head]}
         running = {job.name for run in newest.values() for job in run.latest_jobs if job.conclusion is None}
+        posted = {report.name: report.state for report in self.github.reports_on[self.head]}
         for name in (*rules.checks, *rules.ruleset_checks):
-            if name in running or self.is_behind:
+            is_awaited = name.startswith("squid/") and posted.get(name) != "success"
+            if name in running or is_awaited or self.is_behind:
                 heading = "Repository rule violations found\n\n" * (name in rules.ruleset_checks)
                 raise ApiError(
                     405,

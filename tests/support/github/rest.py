@@ -224,6 +224,13 @@ class Rest:
     def list_statuses(self, sha):
         return self.paged([it for it in self.github.reports_on[sha] if it.is_status][::-1], self.shapes.status)
 
+    @route("POST", "statuses/{sha}", "statuses=write")
+    def create_status(self, sha, state, context, description):
+        if len(description) > 140 or any(ord(letter) > 0xFFFF for letter in description):
+            raise ApiError(422, "Validation Failed")
+        self.github.status(sha, context, state, description=description)
+        return Reply(201, self.shapes.status(self.github.reports_on[sha][-1]))
+
     @route("GET", "commits/{ref}/check-runs", "checks=read")
     def list_check_runs(self, sha):
         rows = [

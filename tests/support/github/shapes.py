@@ -222,7 +222,7 @@ class Shapes:
             **links(f"{self.api}/statuses/{report.sha}", "avatar"),
             "context": report.name,
             "state": report.state,
-            "description": "Reported",
+            "description": report.description,
             "target_url": None,
             "creator": self.user("service"),
             **dict.fromkeys(("created_at", "updated_at"), stamp(report.at)),

@@ -119,8 +119,8 @@ class World:
         with self.lock:
             return Run(self, self.bare.tip("main"), "main", workflow, event).report(results)
 
-    def status(self, sha, name, state, as_check_run=False):
-        self.reports_on[sha].append(Report(self.new_id(), sha, name, state, self.now(), not as_check_run))
+    def status(self, sha, name, state, as_check_run=False, description="Reported"):
+        self.reports_on[sha].append(Report(self.new_id(), sha, name, state, self.now(), not as_check_run, description))
 
     def open_issue(self, title="Do something", body="", labels=(), by="owner"):
         with self.lock:

@@ -17,6 +17,7 @@ from squid_bot.forge.github.client import Account, Client
 from squid_bot.forge.github.inspection import GitHubInspection
 from squid_bot.forge.github.reader import Reader
 from squid_bot.forge.github.replies import Json, Unavailable, instant
+from squid_bot.forge.github.statuses import GitHubStatuses
 from squid_bot.forge.github.tracker import GitHubTracker, People, about, login_of
 from squid_bot.forge.github.watch import Watch
 from squid_bot.forge.model import PullRequest, ReviewNote, Snapshot
@@ -40,13 +41,15 @@ class GitHubForge(GitHubTracker):
         required: Iterable[str] = (),
         trusted_bots: Iterable[str] = (),
         account: Account | None = None,
+        posts_statuses: bool = False,
     ) -> None:
         """Sends nothing yet. `required` names the checks to look out for, besides those that GitHub requires."""
         client = Client(address, clock, account)
         super().__init__(client, People(client, clock, trusted_bots), clock)
         self.home = f"{urlsplit(address.web).netloc}/{address.slug}"
         self.ci = Actions(client)
-        self.inspection = GitHubInspection(self, client, self._people, self.ci, clock)
+        self.inspection = GitHubInspection(self, client, self._people, self.ci, clock, posts_statuses)
+        self.statuses = GitHubStatuses(client)
         self._watch = Watch(client)
         self._reader = Reader(client, self._people, self._watch, self.ci, self._issue, base, required)
 

@@ -31,13 +31,18 @@ PERMISSIONS = (
     ("statuses", "read", "Commit statuses", "results"),
     ("workflows", "write", "Workflows", "pushing and merging changes to workflows"),
 )
+_TO_POST_STATUSES = ("statuses", "write", "Commit statuses", "posting the results of run_checks")
 _AS_AN_APP = "log the fleet in as a GitHub App, or give it an account of its own (docs/github.md)"
 _NEWER_FIELDS = {"blockedBy": "issues' “blocked by”", "allowedMergeMethods": "the merge methods that a ruleset allows"}
 Read = tuple[str, Callable[[], object] | None]  # None where the repository has no sample to try it on
 
 
 class GitHubInspection:
-    def __init__(self, forge: Forge, client: Client, people: People, actions: Actions, clock: Clock) -> None:
+    def __init__(
+        self, forge: Forge, client: Client, people: People, actions: Actions, clock: Clock, posts_statuses: bool
+    ) -> None:
+        needed = {it[0]: it for it in (*PERMISSIONS, *[_TO_POST_STATUSES] * posts_statuses)}
+        self._permissions = list(needed.values())
         self._forge = forge
         self._client = client
         self._people = people
@@ -51,7 +56,7 @@ class GitHubInspection:
         assert self._client.address.app
         installation = self._client.address.app.installation()
         granted, name = installation["permissions"], f"{installation['app_slug']}[bot]"
-        missing = [it for it in PERMISSIONS if granted.get(it[0]) not in (it[1], "write")]
+        missing = [it for it in self._permissions if granted.get(it[0]) not in (it[1], "write")]
         for _, level, title, purpose in missing:
             fix = "add it in the App's settings, then accept the change on its installation"
             yield Finding("login", "fault", f"{name} lacks the permission “{title}: {level}”, for {purpose}", fix)

@@ -192,8 +192,8 @@ class Reader:
             workflows = self._workflows_at_release(reports, timeline)
         drafts.mark_runs(reports, timeline, workflows)
         results = reports.results(self._required)
+        forced = timeline.times_of("HeadRefForcePushedEvent")
         if results.first_seen_at:  # a forced push can bring back a commit that was checked long ago
-            forced = timeline.times_of("HeadRefForcePushedEvent")
             results = replace(results, first_seen_at=max([results.first_seen_at, *forced]))
         if is_ours:
             self._watch.add(reports, self._required)
@@ -207,6 +207,7 @@ class Reader:
             goes_by_queue=node["isMergeQueueEnabled"],
             enqueued=node["isInMergeQueue"],
             ready_at=timeline.ready_at,
+            forced_at=max(forced, default=None),
             converted=timeline.conversion(lambda: self._people.me),
             awaited=tuple(
                 drafts.awaited_runs(reports, timeline, workflows, cache(self._actions.workflows.switched_off))

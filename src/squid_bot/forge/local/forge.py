@@ -100,7 +100,7 @@ class LocalForge(LocalTracker):
     name = "the local forge"
     runs_checks_here = True
     poll_seconds = 5.0
-    home = inspection = None
+    home = inspection = statuses = None
 
     def __init__(self, records: LocalRecords, branches: Branches, ci: OwnCi, lock: Path, clock: Clock) -> None:
         super().__init__(records, clock)

@@ -74,15 +74,17 @@ def checks(repository: Repository) -> Iterator[Finding]:
         yield from forge.inspection.reads(snapshot, merged)
     if forge.runs_checks_here:
         check_local_checks(repository)
-    else:
-        yield from _unknown_checks(required, [*snapshot.pull_requests, *merged])
+    own = repository.config.checks.keys() if forge.runs_checks_here else frozenset[str]()
+    yield from _unknown_checks([name for name in required if name not in own], [*snapshot.pull_requests, *merged])
+    if not own:
         yield from _weak_spots(repository.config.shepherd, required, snapshot, merged)
     if forge.inspection:
         yield from forge.inspection.set_up(snapshot.base)
     yield from _merge_method(repository.config.shepherd, snapshot.base)
     if required:
         yield Finding("checks", "ok", f"required: {', '.join(required)}")
-        yield from _replay(repository, merged, snapshot.base)
+        checked = [pr for pr in merged if not repository.posts_statuses or all(map(pr.checks.named, own))]
+        yield from _replay(repository, checked, snapshot.base)
     else:
         yield Finding("checks", "fault", "none is required, so nothing can merge", "set [shepherd] required_checks")
 
