@@ -89,11 +89,14 @@ def answer_of(entry: Registration, query: Callable[[Registration], T]) -> Answer
     try:
         return Answer(entry.name, query(entry))
     except Exception as fault:
-        return Answer(entry.name, error=_explained(fault, entry))
+        return Answer(entry.name, error=_as_the_daemon_says(explained(fault), entry))
 
 
-def _explained(fault: Exception, entry: Registration) -> str:
-    words = one_line(str(fault) if isinstance(fault, SquidError) else f"{type(fault).__name__}: {fault}")
+def explained(fault: Exception) -> str:
+    return one_line(str(fault) if isinstance(fault, SquidError) else f"{type(fault).__name__}: {fault}")
+
+
+def _as_the_daemon_says(words: str, entry: Registration) -> str:
     paths = StatePaths(Path(home(), entry.state))
     is_spoken_for = running_loops(paths) or is_locked(FleetPaths().all_lock)
     complaint = decoded(read_if_there(paths.complaint)) if is_spoken_for else ""

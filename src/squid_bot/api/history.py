@@ -27,6 +27,10 @@ class Past:
     def events(self, kind: str, since: float = 0) -> list[Event]:
         return self._repository.store.ledger.of_kind(kind, since)
 
+    def mark(self) -> tuple[int, bytes]:
+        """It changes with each event, and whenever a command or a job has done something."""
+        return self._repository.store.ledger.last_id(), self._repository.bell.last_ring()
+
     def news(self, show: Callable[[Event], None]) -> News:
         """Of the events from now on."""
         return News(self._repository.store.ledger, self._repository.clock, show)

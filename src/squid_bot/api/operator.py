@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from squid_bot.api.board import BoardQueries
 from squid_bot.api.history import Notebook, Past
 from squid_bot.api.preview import preview
 from squid_bot.api.recap import recap
@@ -13,11 +15,15 @@ from squid_bot.api.undo import UndoActions
 from squid_bot.api.views import Explanation, OpenQuestion, Preview, Recap
 from squid_bot.api.why import explain
 from squid_bot.api.work import Issues, LessonActions, Proposals, Pulls, ReceiptQueries
+from squid_bot.errors import UsageError
 from squid_bot.fleet.loop_locks import PROMOTER, running_loops
 from squid_bot.fleet.repository import Repository
-from squid_bot.store.questions import FOR_THE_RECORD, OPTION, Choice, Question
+from squid_bot.store.questions import FOR_THE_RECORD, OPTION, OWN_WORDS, Choice, Question
 from squid_bot.store.states import Cause
 from squid_bot.text import one_line
+
+if TYPE_CHECKING:
+    from squid_bot.api.stories import Stories
 
 MOST_WORKERS = 1000
 PAUSED = "Nothing more launches. Runs in progress finish, and merging goes on."
@@ -70,6 +76,8 @@ class Inbox:
 
     def answer(self, question_id: int, reply: str, note: str = "", wake: bool = True) -> Question:
         """The subject that asked applies it in its own turn."""
+        if reply == OWN_WORDS.key and not note:
+            raise UsageError("there are no words to pass on; write them in the note")
         answered = self._repository.store.questions.answer(question_id, reply, note)
         if wake:
             FleetControls(self._repository).wake()
@@ -114,12 +122,19 @@ class Operator:
         self.proposals = Proposals(repository)
         self.steering = SteeringActions(repository)
         self.undo = UndoActions(repository)
+        self.board = BoardQueries(repository, self.status)
         self.past = Past(repository)
         self.notebook = Notebook(repository)
 
     @property
     def name_in_the_fleet(self) -> str:
         return self._repository.name
+
+    @property
+    def stories(self) -> "Stories":
+        from squid_bot.api.stories import Stories  # slow to import
+
+        return Stories(self._repository, self.issues, self.pulls, self.steering)
 
     def why(self, number: int) -> Explanation:
         return explain(self._repository, self.status, number)

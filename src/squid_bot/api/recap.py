@@ -14,10 +14,11 @@ from squid_bot.store.store import Store
 from squid_bot.text import counted, first_lines, one_line
 
 
-def recap(repository: Repository, since: float) -> Recap:
+def recap(repository: Repository, since: float, with_sizes: bool = True) -> Recap:
+    """Sizes come from git, which may have to fetch. All the rest is in the store."""
     store = repository.store
-    merges = sorted(store.merges.all(), key=lambda merge: merge.at)
-    merged = [_view_of(repository, merge) for merge in merges if merge.issue and merge.at >= since]
+    merges = sorted(store.merged_or_undone(since), key=lambda merge: merge.at)
+    merged = [_view_of(repository, merge, with_sizes) for merge in merges if merge.issue and merge.at >= since]
     merged.sort(key=lambda view: not view.look)
     undone = [
         EndedView(it.issue, it.pr, it.title, it.undone_how + f": {it.undone_because}" * bool(it.undone_because))
@@ -49,12 +50,12 @@ def _bill_of(ended_runs: Iterable[Event]) -> Bill:
     return Bill(len(runs), round(sum(known), 4), len(runs) - len(known), any(run["estimated"] for run in runs))
 
 
-def headline_of_all(recaps: list[Recap]) -> str:
+def headline_of_all(recaps: list[Recap], with_questions: bool = True) -> str:
     bills = [recap.bill for recap in recaps]
     runs, usd, unknown = (sum(getattr(it, name) for it in bills) for name in ("runs", "usd", "runs_of_unknown_cost"))
     bill = Bill(runs, usd, unknown, any(it.is_estimated for it in bills))
     merged = [view for recap in recaps for view in recap.merged]
-    return _headline(merged, sum(len(recap.questions) for recap in recaps), bill)
+    return _headline(merged, sum(len(recap.questions) for recap in recaps) if with_questions else 0, bill)
 
 
 def _headline(merged: list[MergeView], questions: int, bill: Bill) -> str:
@@ -64,8 +65,9 @@ def _headline(merged: list[MergeView], questions: int, bill: Bill) -> str:
     return " ".join(filter(None, [*parts, f"Answer {questions}." * bool(questions)]))
 
 
-def _view_of(repository: Repository, merge: Merge) -> MergeView:
-    receipt, size = repository.store.receipts.get(merge.pr), _size_of(repository, merge)
+def _view_of(repository: Repository, merge: Merge, with_its_size: bool) -> MergeView:
+    receipt = repository.store.receipts.get(merge.pr)
+    size = _size_of(repository, merge) if with_its_size else None
     verdict = receipt.verdict if receipt else "unproven"
     doubts = [verdict] * (verdict != "proven") + [f"its reviewer's doubt: {merge.doubt}"] * bool(merge.doubt)
     return MergeView(

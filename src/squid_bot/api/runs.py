@@ -47,6 +47,10 @@ class RunQueries:
         so_far = Ended(0, folder.output, folder.errors, self._repository.clock.now())
         return agent_of(run, self._repository).outcome(so_far).cost if run and folder.output.exists() else None
 
+    def written(self, run: Run) -> int:
+        """How many bytes its logs have, which tells cheaply whether the transcript has changed."""
+        return sum(log.stat().st_size for log in RunFolder.of(self._repository.paths, run.id).path.glob("*.log"))
+
     def transcript(self, run: Run, follow: bool = False) -> Iterator[str]:
         return _transcript(self._repository, run, follow)
 

@@ -31,6 +31,10 @@ class StatusQueries:
         return running_loops(self._repository.paths)
 
     @property
+    def is_all_stored(self) -> bool:
+        return self.running() == [PROMOTER, INTEGRASE]
+
+    @property
     def costs_requests(self) -> bool:
         """Without its loops the status comes from the forge, and on GitHub that spends the hourly quota."""
         return bool(self._repository.github) and self.running() != [PROMOTER, INTEGRASE]
@@ -43,7 +47,7 @@ class StatusQueries:
             running=self.running(),
             box=read_box(repository.host).as_dict(),
             paused=Paused(gate.reason, gate.until) if gate.paused else None,
-            workers=[worker for item in items if (worker := self._worker(item))],
+            workers=[worker for item in items if (worker := self.worker_on(item))],
             queue=self.entries(items, gate),
             prs=self.prs(),
             questions=[OpenQuestion.of(question) for question in store.questions.open()],
@@ -51,11 +55,11 @@ class StatusQueries:
             setbacks=self.troubles(),
             silent_since=silent_since(repository.paths),
             sandbox=repository.sandbox.described(),
-            fleet=self._fleet_usage() if with_the_box else None,
+            fleet=self.fleet_usage() if with_the_box else None,
             complaint=self.complaint(),
         )
 
-    def _fleet_usage(self) -> FleetUsage | None:
+    def fleet_usage(self) -> FleetUsage | None:
         repository, others = self._repository, self._repository.shares.others()
         is_alone = not (repository.fleet.promoter.are_contested or others.spent or others.runs)
         return None if is_alone else usage_of_the_box(repository.fleet.promoter, repository.clock)
@@ -135,7 +139,7 @@ class StatusQueries:
         job = RunFolder.of(self._repository.paths, item.run or 0).job
         return item.state == IssueState.RUNNING and job.state() in ("finished", "lost")
 
-    def _worker(self, item: IssueRecord) -> Worker | None:
+    def worker_on(self, item: IssueRecord) -> Worker | None:
         runs = self._repository.store.runs.on(str(item.issue)) if item.state == IssueState.RUNNING else ()
         run = next((run for run in runs if run.id == item.run), None)
         if run is None or self._has_ended(item):

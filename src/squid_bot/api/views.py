@@ -7,7 +7,7 @@ from squid_bot.forge.remarks import without_markers
 from squid_bot.store.launching import AgentStanding, Control, Gate, Host
 from squid_bot.store.ledger import Event
 from squid_bot.store.merges import Proposal
-from squid_bot.store.questions import Question
+from squid_bot.store.questions import GRAVE, OWN_WORDS, Question
 from squid_bot.store.receipts import Receipt, WorkKind
 from squid_bot.store.scorecard import Scorecard
 from squid_bot.store.states import Cause, IssueState, PullState
@@ -57,11 +57,24 @@ class OpenQuestion(Struct, frozen=True):
     effects: dict[str, str]
     context: str
     number: int | None
+    labels: dict[str, str] = {}  # for buttons, by choice
+    grave: tuple[str, ...] = ()  # the choices that deserve a second thought
+    own_words: str | None = None  # the choice that passes a note on as the answer, where there is one
 
     @classmethod
     def of(cls, question: Question) -> "OpenQuestion":
         effects = {choice.key: choice.effect for choice in question.choices}
-        return cls(question.id, question.question, list(effects), effects, question.context, question.number)
+        return cls(
+            id=question.id,
+            question=question.question,
+            choices=list(effects),
+            effects=effects,
+            context=question.context,
+            number=question.number,
+            labels={choice.key: choice.label for choice in question.choices},
+            grave=tuple(key for key in effects if key in GRAVE),
+            own_words=OWN_WORDS.key if question.choice_for_own_words == OWN_WORDS else None,
+        )
 
 
 class Trouble(Struct, frozen=True):
@@ -168,6 +181,15 @@ class IssueView(Struct, frozen=True):
     pr: int | None
     parent: int | None
     parts: list[int]
+
+
+class LabelChoices(Struct, frozen=True):
+    """The labels that mean something on a new issue."""
+
+    tiers: tuple[str, ...]  # the most urgent first
+    kinds: dict[str, str]
+    agents: dict[str, str]
+    plan: str
 
 
 class CheckView(Struct, frozen=True):

@@ -4,11 +4,14 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import asdict
+
 from squid_bot.agents.catalog import flaw_in_name
 from squid_bot.api.views import (
     CheckView,
     CommentView,
     IssueView,
+    LabelChoices,
     MergedPullView,
     Proposal,
     PullView,
@@ -48,6 +51,17 @@ class Issues:
         number = self._repository.forge.create_issue(title, body, names if has_a_tier else (*names, self._tiers[-1]))
         self._repository.bell.ring()
         return number
+
+    def choices(self) -> LabelChoices:
+        config = self._repository.config
+        by_kind = asdict(config.evidence.labels)
+        agents = dict.fromkeys((*config.agent_names, *config.agents))
+        return LabelChoices(
+            tiers=self._tiers,
+            kinds={kind: names[0] for kind, names in by_kind.items() if names},
+            agents={name: f"{labels.AGENT}{name}" for name in agents},
+            plan=labels.PLAN,
+        )
 
     def _check(self, label: str) -> None:
         labels.check_spelling(label, self._tiers)
@@ -198,6 +212,17 @@ class Pulls:
         forge.pull_request(number)
         (forge.remove_label if remove else forge.add_label)(number, name)
         self._repository.bell.ring()
+
+    def hold(self, number: int, release: bool = False) -> None:
+        self.label(number, labels.HOLD, remove=release)
+
+    def approve(self, number: int, head: str) -> None:
+        """A person's pull request, as it was when the owner looked at it. The fleet's own are approved by an answer."""
+        if self._repository.store.item_for(number):
+            raise Refused(f"PR #{number} is the fleet's; it asks you when it needs an approval")
+        if self._repository.forge.pull_request(number).head != head:
+            raise Refused(f"PR #{number} has a new commit since you looked; read its changes again")
+        self.add_to_queue([number], after=())
 
     def comment(self, number: int, text: str) -> None:
         self._repository.forge.pull_request(number)

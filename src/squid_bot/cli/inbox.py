@@ -5,6 +5,7 @@ from textwrap import indent
 import click
 from msgspec.structs import asdict
 
+from squid_bot.api import limits
 from squid_bot.api.views import Explanation, OpenQuestion, state_in_words
 from squid_bot.cli.common import (
     NUMBER,
@@ -55,7 +56,7 @@ def say_question(question: OpenQuestion, repository: str = "") -> None:
 @click.command("answer", cls=Command)
 @click.argument("question_id", metavar="ID", type=NUMBER)
 @click.argument("choice", nargs=-1, required=True)
-@click.option("--note", default="", type=Text(4000, required=False), help="Words for the agent's next brief.")
+@click.option("--note", default="", type=Text(limits.NOTE, required=False), help="Words for the agent's next brief.")
 def answer_command(question_id: int, choice: tuple[str, ...], note: str) -> None:
     """Answer a question from the inbox. An agent's question also takes your own words as CHOICE."""
     try:

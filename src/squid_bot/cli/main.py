@@ -17,6 +17,7 @@ GROUPS = {
         "recap": "recap:recap_command",
         "inbox": "inbox:inbox_command",
         "answer": "inbox:answer_command",
+        "web": "web",
         "top": "report:top_command",
     },
     "Looking closer": {

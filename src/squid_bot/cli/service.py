@@ -24,7 +24,7 @@ def command() -> None:
     type=click.Choice(list(service.ROLES), case_sensitive=False),
     multiple=True,
     default=["fleet"],
-    help="What it runs: fleet `up` (the default), merger `integrase-bot run`, worker `worker`, phone `comms-bot run`.",
+    help="What it runs: fleet `up` (the default), merger `integrase-bot run`, phone `comms-bot run`, worker, or web.",
 )
 @dry_run_option
 def install(roles: tuple[str, ...], dry_run: bool) -> None:

@@ -4,12 +4,14 @@ import shlex
 import shutil
 import sysconfig
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from textwrap import indent
 
 import click
 
 from squid_bot.api.operator import Operator
+from squid_bot.cli import web
 from squid_bot.cli.common import Command, dry_run_option, json_option, open_repository
 from squid_bot.cli.inbox import say_question
 from squid_bot.cli.output import say, say_json, say_table
@@ -88,19 +90,30 @@ def recover_command() -> None:
 @click.command("demo", cls=Command)
 @click.option("--agent", default=CODEMOD, show_default=True, help="The agent.")
 @click.option("--dir", "folder", type=click.Path(path_type=Path), help="A new or empty folder for the sample.")
-def demo_command(agent: str, folder: Path | None) -> None:
+@click.option("--web", "with_the_page", is_flag=True, help="Show it live on the web page, and stay up afterwards.")
+def demo_command(agent: str, folder: Path | None, with_the_page: bool) -> None:
     """Build a sample repository and run the real loop on it."""
     folder = (folder or Path(tempfile.mkdtemp(prefix="squid-bot-demo-"))).resolve()
     repository = build_sample(folder, agent)
     queue_issues(repository)
+    with web.page(repository) if with_the_page else nullcontext():
+        was_stopped = _play(repository, folder, agent)
+        if with_the_page and not was_stopped:
+            say("\nThe page stays up, and the fleet acts on what you do there. Ctrl-C stops both.\n", bold=True)
+            run_fleet(repository, until_idle=False)
+
+
+def _play(repository: Repository, folder: Path, agent: str) -> bool:
+    """Whether it was stopped before its end."""
     say(f"Built a sample project in {folder} and queued its issues.", bold=True)
     if agent == CODEMOD:
         say("So that the demo needs no account, its agent is not a model but a script. It runs `ruff check --fix`")
         say("for six issues, and has two edits written out: an honest fix, and a cheat that keeps the tests green.")
         say("The worktrees, checks, evidence, conflicts and merges are real.")
     say()
-    run_fleet(repository, until_idle=True)
+    was_stopped = run_fleet(repository, until_idle=True)
     _close(repository, folder)
+    return was_stopped
 
 
 def _close(repository: Repository, folder: Path) -> None:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
+from squid_bot.api import limits
 from squid_bot.cli.common import NUMBER, Command, Text, dry_run_option, json_option, open_operator
 from squid_bot.cli.output import say, say_json, say_patch
 
 
 @click.command("steer", cls=Command)
 @click.argument("number", type=NUMBER)
-@click.argument("text", type=Text(4000))
+@click.argument("text", type=Text(limits.NOTE))
 def steer_command(number: int, text: str) -> None:
     """Tell an issue's agent something now. The issue may be queued, running or in a pull request."""
     say(open_operator().steering.steer(number, text))
@@ -57,7 +58,9 @@ def give_command(number: int) -> None:
 
 @click.command("undo", cls=Command)
 @click.argument("number", type=NUMBER)
-@click.option("--reason", default="", type=Text(2000, required=False), help="Why, for its next brief and the lessons.")
+@click.option(
+    "--reason", default="", type=Text(limits.REASON, required=False), help="Why, for its next brief and the lessons."
+)
 @dry_run_option
 @json_option
 def undo_command(number: int, reason: str, dry_run: bool, as_json: bool) -> None:

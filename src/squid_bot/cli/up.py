@@ -10,6 +10,7 @@ import click
 from squid_bot.api.following import Following, registered_names
 from squid_bot.api.operator import Operator
 from squid_bot.api.views import Preview
+from squid_bot.cli import web
 from squid_bot.cli.common import Command, all_option, dry_run_option, everywhere, open_repository
 from squid_bot.cli.output import say, say_each, say_event, say_table
 from squid_bot.cli.preview import say_preview
@@ -29,18 +30,32 @@ from squid_bot.text import counted, listing
 @click.option("--until-idle", is_flag=True, help="Exit once nothing can move without a person.")
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Serve Prometheus metrics on this port.")
 @click.option("--metrics-host", default="127.0.0.1", show_default=True, help="The address to serve them on.")
+@click.option("--web", "with_the_page", is_flag=True, help="Also serve the web page.")
+@click.option("--web-port", type=web.PORT, help="As `squid-bot web --port`.")
+@click.option("--web-host", metavar="ADDRESS", help="As `squid-bot web --host`.")
 @all_option
 @dry_run_option
-def command(until_idle: bool, metrics_port: int | None, metrics_host: str, of_all: bool, dry_run: bool) -> None:
+def command(
+    until_idle: bool,
+    metrics_port: int | None,
+    metrics_host: str,
+    with_the_page: bool,
+    web_port: int | None,
+    web_host: str | None,
+    of_all: bool,
+    dry_run: bool,
+) -> None:
     """Run the whole fleet. It launches agents, screens their edits, and merges."""
-    if of_all and dry_run:
-        _preview_all()
-    elif of_all:
-        _run_all(until_idle, metrics_port, metrics_host)
-    elif dry_run:
-        _preview(open_repository())
-    else:
-        run_fleet(open_repository(), until_idle, metrics_port, metrics_host)
+    repository = None if of_all else open_repository()
+    if dry_run:
+        _preview(repository) if repository else _preview_all()
+        return
+    with_the_page = with_the_page or web_port is not None or web_host is not None
+    with web.page(repository, web_host or web.LOOPBACK, web_port) if with_the_page else nullcontext():
+        if repository:
+            run_fleet(repository, until_idle, metrics_port, metrics_host)
+        else:
+            _run_all(until_idle, metrics_port, metrics_host)
 
 
 def _preview(repository: Repository) -> None:
@@ -122,7 +137,8 @@ def _run_all(until_idle: bool, metrics_port: int | None, metrics_host: str) -> N
 
 def run_fleet(
     repository: Repository, until_idle: bool, metrics_port: int | None = None, metrics_host: str = ""
-) -> None:
+) -> bool:
+    """Whether it was stopped, as by Ctrl-C."""
     member, phone = Member(repository, say_event), Exchange(Following(repository), lambda: [repository.folder])
     _stop_on_signals(member.stop, lambda: member.daemon is not None and member.daemon.is_scheduling)
     with (
@@ -132,7 +148,7 @@ def run_fleet(
         member.serve(until_idle, partial(introduce, preparing=True))
     if member.stopping:
         say("Stopped. Runs and checks in progress go on, and the next `squid-bot up` takes them over.")
-        return
+        return True
     operator = Operator(member.watched.repository)
     status = operator.status.now()
     say()
@@ -140,3 +156,4 @@ def run_fleet(
     say_work(status)
     if status.questions:
         say(f"{counted(len(status.questions), 'question')} for you: squid-bot inbox")
+    return False

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import click
 from msgspec.structs import asdict
 
+from squid_bot.api import limits
 from squid_bot.api.runs import heading
 from squid_bot.api.views import CommentView, IssueState, IssueView, PullView, Run, state_in_words, without_markers
 from squid_bot.cli.common import NUMBER, Command, Group, Text, json_option, open_operator
@@ -14,8 +15,7 @@ from squid_bot.clock import local_time
 from squid_bot.errors import UsageError
 from squid_bot.text import decoded, one_line
 
-LONGEST_BODY = 65_536
-BODY = Text(LONGEST_BODY, required=False)
+BODY = Text(limits.BODY, required=False)
 MOST_MERGED = 50
 
 
@@ -34,19 +34,19 @@ def _body_from(body: str | None, file: BinaryIO | None) -> str | None:
         return body
     if body is not None:
         raise UsageError("give --body or --body-file, not both")
-    content = file.read(4 * LONGEST_BODY + 1)
+    content = file.read(4 * limits.BODY + 1)
     if b"\0" in content:
         raise UsageError(f"{file.name} is not UTF-8 text; save it as that")
     text = decoded(content).replace("\r\n", "\n").strip()
-    if len(text) > LONGEST_BODY or len(content) > 4 * LONGEST_BODY:
-        raise UsageError(f"{file.name} has more than the {LONGEST_BODY:,} characters that a body may have")
+    if len(text) > limits.BODY or len(content) > 4 * limits.BODY:
+        raise UsageError(f"{file.name} has more than the {limits.BODY:,} characters that a body may have")
     return text
 
 
 @issue_command.command()
-@click.argument("title", type=Text(256))
+@click.argument("title", type=Text(limits.TITLE))
 @_body_options
-@click.option("--label", "labels", multiple=True, type=Text(50), help="A label; a tier's sets the urgency.")
+@click.option("--label", "labels", multiple=True, type=Text(limits.LABEL), help="A label; a tier's sets the urgency.")
 def add(title: str, body: str | None, body_file: BinaryIO | None, labels: tuple[str, ...]) -> None:
     """Queue an issue, and print its number."""
     text = _body_from(body, body_file) or ""
@@ -55,7 +55,7 @@ def add(title: str, body: str | None, body_file: BinaryIO | None, labels: tuple[
 
 @issue_command.command()
 @click.argument("number", type=NUMBER)
-@click.option("--title", type=Text(256), help="The new title.")
+@click.option("--title", type=Text(limits.TITLE), help="The new title.")
 @_body_options
 def edit(number: int, title: str | None, body: str | None, body_file: BinaryIO | None) -> None:
     """Change an issue's text. An agent that is at work on it is told."""
@@ -66,7 +66,7 @@ def edit(number: int, title: str | None, body: str | None, body_file: BinaryIO |
 
 @issue_command.command("comment")
 @click.argument("number", type=NUMBER)
-@click.argument("text", type=Text(LONGEST_BODY))
+@click.argument("text", type=Text(limits.BODY))
 def comment_on_issue(number: int, text: str) -> None:
     """Comment on an issue. Its agent is told."""
     operator = open_operator()
@@ -76,7 +76,7 @@ def comment_on_issue(number: int, text: str) -> None:
 
 @issue_command.command("label")
 @click.argument("number", type=NUMBER)
-@click.argument("name", metavar="LABEL", type=Text(50))
+@click.argument("name", metavar="LABEL", type=Text(limits.LABEL))
 @click.option("--remove", is_flag=True, help="Take the label off.")
 def label_issue(number: int, name: str, remove: bool) -> None:
     """Set a label, such as a tier, squid:plan or squid:agent:NAME."""
@@ -232,7 +232,7 @@ def close_pr(number: int) -> None:
 
 @pr_command.command()
 @click.argument("number", type=NUMBER)
-@click.argument("name", metavar="LABEL", type=Text(50))
+@click.argument("name", metavar="LABEL", type=Text(limits.LABEL))
 @click.option("--remove", is_flag=True, help="Take the label off.")
 def label(number: int, name: str, remove: bool) -> None:
     """Set a label, such as shepherd:hold."""
@@ -242,7 +242,7 @@ def label(number: int, name: str, remove: bool) -> None:
 
 @pr_command.command()
 @click.argument("number", type=NUMBER)
-@click.argument("text", type=Text(65_536))
+@click.argument("text", type=Text(limits.BODY))
 def comment(number: int, text: str) -> None:
     """Comment on a pull request. If it is the fleet's, its agent is told."""
     operator = open_operator()

@@ -26,6 +26,7 @@ class SecretPaths(NamedTuple):
 class Comms(Section, frozen=True):
     server: Url | None = None  # no default, so that nothing is ever sent to a public server
     phone_url: Url | None = None
+    web_url: Url | None = None  # the web page, as the phone reaches it
     alerts_topic: Topic = "squid-alerts"
     commands_topic: Topic = "squid-commands"
     answers_topic: Topic = "squid-answers"
@@ -50,6 +51,12 @@ class Comms(Section, frozen=True):
     @property
     def in_use(self) -> bool:
         return bool(self.server or self.hook)
+
+    def page_of(self, repository: str, number: int | None) -> str | None:
+        """Never with the token, which the ntfy server must not learn."""
+        if self.web_url is None:
+            return None
+        return f"{self.web_url.rstrip('/')}/r/{repository}/" + (f"issues/{number}" if number else "")
 
     def zone(self) -> ZoneInfo | None:
         """None is this machine's."""

@@ -33,12 +33,10 @@ class FleetConfig(Section, frozen=True):
     comms: Comms = field(default_factory=Comms)
 
     def comms_for(self, own: Comms) -> Comms:
-        """The fleet's phone serves every repository, and each keeps its own hook and counters."""
-        if self.comms.server is None and own.in_use:
-            return replace(own, hook=own.hook or self.comms.hook)
-        return (
-            replace(self.comms, hook=own.hook or self.comms.hook, counters=own.counters) if self.comms.in_use else own
-        )
+        """The fleet's phone serves every repository, and each keeps its own hook, counters and page."""
+        web_url, hook = own.web_url or self.comms.web_url, own.hook or self.comms.hook
+        is_the_fleets = self.comms.server is not None or (self.comms.in_use and not own.in_use)
+        return replace(self.comms if is_the_fleets else own, hook=hook, counters=own.counters, web_url=web_url)
 
 
 def fleet_file() -> Path:

@@ -61,6 +61,7 @@ class FleetPaths:
         self.shares = root / "shares"
         self.phones = root / "phones"
         self.launch_lock = root / "launch.lock"
+        self.web_token = root / "web.token"
         self.all_lock = root / "up.lock"
         self.launch_bell = root / "bell"  # a share, or the list of repositories, has changed
         self.any_bell = root.parent / ANY_BELL

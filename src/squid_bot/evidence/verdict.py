@@ -45,6 +45,7 @@ def receipt_for(case: Case, base: str, head: str) -> Receipt:
         verdict=verdict,
         findings=findings,
         tests=_counts(found) if found and THE_COMMAND not in found.before else _counts_in_the_text(case.changes),
+        unreached=proof.unreached_lines(case),
         command=case.changes.edit.command or None,
         seconds=round(found.seconds, 2) if found else 0,
         suite_seconds=round(found.suite_seconds, 2) if found else 0,

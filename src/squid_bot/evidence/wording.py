@@ -29,6 +29,10 @@ def _lines_of(finding: EvidenceFinding) -> str:
 
 
 def _facts(receipt: Receipt) -> str:
+    return "\n".join(f"{name:<18}{value}" for name, value in facts_of(receipt).items())
+
+
+def facts_of(receipt: Receipt) -> dict[str, str]:
     cost = "cost unknown" if receipt.usd is None else f"${receipt.usd:.2f}"
     facts = {
         "kind": receipt.kind + (f", {receipt.kind_from}" if receipt.kind_from else ""),
@@ -44,4 +48,4 @@ def _facts(receipt: Receipt) -> str:
         "cost": receipt.runs and f"{counted(receipt.runs, 'run')}, {cost}",
         "merged as": receipt.commit and receipt.commit[:8],
     }
-    return "\n".join(f"{name:<18}{one_line(str(value), 1500)}" for name, value in facts.items() if value)
+    return {name: one_line(str(value), 1500) for name, value in facts.items() if value}

@@ -170,7 +170,7 @@ def _publish(link: Link, desk: Desk, envelope: Envelope) -> None:
     if age >= LATE_SECONDS:
         letter = replace(letter, message=f"(From {duration(age)} ago.) {letter.message}")
     try:
-        link.server.publish(letter)
+        link.server.publish(letter, desk.page_for(letter))
     except (Refused, ServiceError) as fault:
         if isinstance(fault, ServiceError) and link.trusted:
             link.fail(fault)

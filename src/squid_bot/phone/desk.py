@@ -39,6 +39,10 @@ class Desk:
         title = letter.title if is_named else f"{self.name}: {letter.title}"
         return replace(letter, title=title, thread=letter.thread and f"{letter.thread}-{own}")
 
+    def page_for(self, letter: Letter) -> str | None:
+        settings = self.operator.config.comms
+        return settings.web_url if letter.is_about_all else settings.page_of(self.name, letter.number)
+
     def write_notes(self) -> None:
         if self._notes:
             self._notes.follow()
@@ -58,4 +62,5 @@ class Desk:
     def _as_json(self, envelope: Envelope) -> bytes:
         letter, at = envelope.letter, datetime.fromtimestamp(int(envelope.written_at), timezone.utc)
         fields = {"id": envelope.id, "repository": self.operator.name, "at": at, "kind": letter.kind}
-        return msgspec.json.encode({**fields, "title": letter.title, "message": letter.message}) + b"\n"
+        link = {"url": page} if (page := self.page_for(letter)) else {}
+        return msgspec.json.encode({**fields, "title": letter.title, "message": letter.message, **link}) + b"\n"

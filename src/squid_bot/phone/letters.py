@@ -45,6 +45,7 @@ class Letter(Struct, frozen=True):
     thread: str = ""  # a letter takes the place of an earlier one of its thread, here and on the phone
     buttons: tuple[Button, ...] = ()
     is_about_all: bool = False  # and not about the repository whose outbox it is in
+    number: int | None = None  # of the issue or pull request whose page a tap opens
 
 
 class Envelope(Struct, frozen=True):

@@ -91,9 +91,9 @@ class Ntfy:
         # Without the environment, no proxy sees a token and no .netrc logs the anonymous probe in.
         self._http = httpx.Client(timeout=TIMEOUT, trust_env=False, verify=ssl.create_default_context())
 
-    def publish(self, letter: Letter) -> None:
+    def publish(self, letter: Letter, page: str | None = None) -> None:
         """Raises Refused if the fault is this letter's."""
-        with self._request("box", "POST", "", content=self._encoded(letter)) as response:
+        with self._request("box", "POST", "", content=self._encoded(letter, page)) as response:
             if response.status_code in (400, 413):
                 raise Refused(f"{self.url} refused a message: {_described(response)}")
             self._require_success(response)
@@ -151,7 +151,7 @@ class Ntfy:
         if not response.is_success:
             raise ServiceError(f"{self.url} answered {_described(response)}")
 
-    def _encoded(self, letter: Letter) -> bytes:
+    def _encoded(self, letter: Letter, page: str | None) -> bytes:
         """As JSON, where a title may hold what a header cannot."""
         envelope = {
             "topic": self.settings.alerts_topic,
@@ -159,6 +159,7 @@ class Ntfy:
             "priority": letter.priority,
             "sequence_id": letter.thread,
             "actions": [self._action(button) for button in letter.buttons],
+            **({"click": page} if page else {}),
         }
         limits = range(MESSAGE_BYTES, 100, -200)
         drafts = (msgspec.json.encode({**envelope, "message": within(letter.message, limit)}) for limit in limits)

@@ -169,7 +169,8 @@ def _asking(question: Question, sent: _Sent, prefix: str) -> Letter:
         parts = (*parts[:-1], f"{parts[-1]}, or {name} {pairs[-1][0].key}")
     buttons = tuple(Button(choice.label, f"{question.id} {nonce}") for choice, nonce in pairs[:MOST_BUTTONS])
     title = one_line(heading, TITLE_CHARACTERS)
-    return Letter("question", title, "\n\n".join(filter(None, parts)), LOUD, _thread(question), buttons)
+    message = "\n\n".join(filter(None, parts))
+    return Letter("question", title, message, LOUD, _thread(question), buttons, number=question.number)
 
 
 def _ending(question: Question, priority: int, prefix: str) -> Letter:
@@ -182,7 +183,8 @@ def _ending(question: Question, priority: int, prefix: str) -> Letter:
     else:
         title = f"“{label}” was not applied" if label else "no answer is needed"
         message = f"It no longer stands: {question.outcome}"
-    return Letter(REPLY, f"Question {prefix}{question.id}: {title}", message, priority, _thread(question))
+    title = f"Question {prefix}{question.id}: {title}"
+    return Letter(REPLY, title, message, priority, _thread(question), number=question.number)
 
 
 class _Note(Struct, frozen=True):

@@ -73,9 +73,8 @@ class Receipts:
         known = self.store.receipts.get(item.pr or 0)
         if known and known.head != item.seen_head and item.seen_head:
             trees = {"head": item.seen_head, "head_tree": self.clone.tree_of(item.seen_head), "subject": ""}
-            self.store.receipts.put(
-                replace(known, **trees, verdict="unproven", findings=(_UNMEASURED,), tests=TestCounts())
-            )
+            nothing = {"findings": (_UNMEASURED,), "tests": TestCounts(), "unreached": {}}
+            self.store.receipts.put(replace(known, **trees, **nothing, verdict="unproven"))
 
     def measure_again(self, item: IssueRecord) -> None:
         if known := self.store.receipts.get(item.pr or 0):

@@ -1,4 +1,4 @@
-"""`dashboard.svg`: headlines and panels on a page, 900 pixels wide. Only this module imports matplotlib.
+"""`dashboard.svg`: headlines and panels on a page, or each panel alone. Only this module imports matplotlib.
 
 All measures are pixels from the page's top left. The picture is drawn light, and carries a style sheet that turns it
 dark for a reader who prefers that. The series' colours are from Okabe and Ito's palette for colour-blind readers. Red
@@ -8,9 +8,11 @@ is never set against green.
 import io
 import math
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 import matplotlib.style
@@ -83,9 +85,11 @@ MOST_DAYS_WITH_GAPS = 100  # beyond this, the gaps between bars would be all the
 
 WIDTH, MARGIN, SCALE_WIDTH = 900, 24, 52
 TITLE_HEIGHT, HEADLINES_HEIGHT, PANEL_HEADING, PANEL_FOOT, NOTE_HEIGHT = 76, 84, 32, 26, 18
+SMALL_WIDTH, SMALL_HEIGHT = 360, 200  # of a panel alone
 MOST_DATES = 10
 TIME_UNITS = ((HOUR, " h"), (MINUTE, " min"), (1, " s"))
 POINTS_AN_INCH = 72  # so that a point is a pixel
+_DRAWING = threading.Lock()  # matplotlib's style is the whole process's
 
 
 def dark_style_sheet() -> str:
@@ -258,20 +262,41 @@ PANELS = (
 
 def draw(metrics: Metrics, dates: Sequence[date]) -> bytes:
     """The last of the dates is today."""
-    span, svg = Span(metrics, dates), io.StringIO()
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+    return _svg(lambda: Page(metrics, Span(metrics, dates)).figure, f"Dashboard of {metrics.repo}")
+
+
+def draw_each(span: Span) -> dict[str, bytes]:
+    """By their titles, the panels that have data, each narrow enough for a phone."""
+    return {it.title: _svg(partial(_alone, it, span), it.title) for it in PANELS if it.has_data(span)}
+
+
+def _svg(make: Callable[[], Figure], title: str) -> bytes:
+    svg = io.StringIO()
+    with _DRAWING, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's own fonts draw the text
-        about = {"Title": _plain(f"Dashboard of {metrics.repo}"), "Date": None, "Creator": None}
-        Page(metrics, span).figure.savefig(svg, format="svg", metadata=about)
+        make().savefig(svg, format="svg", metadata={"Title": _plain(title), "Date": None, "Creator": None})
     text = re.sub(r'width="([\d.]+)pt" height="([\d.]+)pt"', r'width="\1" height="\2"', svg.getvalue(), count=1)
     return text.replace("</style>", f"{dark_style_sheet()}</style>", 1).encode()
+
+
+def _alone(panel: Panel, span: Span) -> Figure:
+    inches = SMALL_WIDTH / POINTS_AN_INCH, SMALL_HEIGHT / POINTS_AN_INCH
+    figure = Figure(inches, dpi=POINTS_AN_INCH, facecolor="none", layout="tight")
+    axes = figure.add_subplot()
+    panel.draw(axes, span)
+    _add_scale(axes, panel._replace(height=SMALL_HEIGHT // 2))
+    _add_dates(axes, span.dates, MOST_DATES // 2)
+    handles, names = axes.get_legend_handles_labels()
+    if names:
+        axes.legend(handles, map(_plain, names), loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return figure
 
 
 class Page:
     def __init__(self, metrics: Metrics, span: Span) -> None:
         self._span = span
         rows = [row for row in (forge_headlines(span), fleet_headlines(span)) if row]
-        panels, notes = [panel for panel in PANELS if panel.has_data(span)], _notes(span)
+        panels, notes = [panel for panel in PANELS if panel.has_data(span)], notes_on(span)
         heights = [PANEL_HEADING + panel.height + PANEL_FOOT for panel in panels]
         self._height = TITLE_HEIGHT + HEADLINES_HEIGHT * len(rows) + sum(heights) + NOTE_HEIGHT * len(notes) + MARGIN
         self.figure = Figure((WIDTH / POINTS_AN_INCH, self._height / POINTS_AN_INCH), dpi=POINTS_AN_INCH)
@@ -314,7 +339,7 @@ class Page:
         axes = self.figure.add_axes(box)
         panel.draw(axes, self._span)
         _add_scale(axes, panel)
-        _add_dates(axes, self._span.dates)
+        _add_dates(axes, self._span.dates, MOST_DATES)
         handles, names = axes.get_legend_handles_labels()
         if names:
             axes.legend(handles, map(_plain, names), loc="lower right", bbox_to_anchor=(1, 1), ncols=len(names))
@@ -333,16 +358,16 @@ def _add_scale(axes: Axes, panel: Panel) -> None:
     axes.set_ylim(0, top)
 
 
-def _add_dates(axes: Axes, dates: Sequence[date]) -> None:
+def _add_dates(axes: Axes, dates: Sequence[date], most: int) -> None:
     today = len(dates) - 1
-    step = next(step for step in (1, 2, 3, 7, 14, 28, 56) if len(dates) <= step * MOST_DATES)
+    step = next(step for step in (1, 2, 3, 7, 14, 28, 56, 91) if len(dates) <= step * most)
     ticks = range(today, -1, -step)
     axes.set_xticks(ticks, ["today*" if day == today else short(dates[day]) for day in ticks])
     axes.set_xlim(-0.6, today + 0.6)
     axes.axvspan(today - 0.5, today + 0.5, color=SHADE, linewidth=0, zorder=0)
 
 
-def _notes(span: Span) -> list[str]:
+def notes_on(span: Span) -> list[str]:
     notes = ["* Today is incomplete."]
     if span.sampled:
         notes[0] += " Counts are exact. Waits and runner minutes are sampled: ranges and whiskers are 95% intervals."

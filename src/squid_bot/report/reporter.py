@@ -56,6 +56,14 @@ class Reporter:
         if find_spec("matplotlib") is None:
             raise UsageError("the dashboard is drawn with matplotlib; install squid-bot with its `report` extra")
         self._refuse_to_overwrite(DASHBOARD, *[WEEKLY] * self._weekly)
+        branch = self._request.branch
+        metrics, cut_short = self.measure(track)
+        files = branch.publish(metrics, self._files) if branch else self._files(metrics)
+        paths = [self._write(name, content) for name, content in files.items()]
+        return Report(metrics, self._window[-1], paths, cut_short)
+
+    def measure(self, track: Track = lambda days, _: days) -> tuple[Metrics, ServiceError | None]:
+        """Brings metrics.json up to date. Also returns the limit on requests that cut it short, if one did."""
         branch, overview = self._request.branch, self._history.overview()
         if branch and branch.name == overview.default_branch:
             raise UsageError(f"{branch.name} is the default branch; publish to one of its own, such as dashboard")
@@ -64,12 +72,9 @@ class Reporter:
         metrics.updated, metrics.open_prs = moment(self._now), overview.open_prs
         add_fleet_days(metrics, self._past, self._window, self._now)
         try:
-            cut_short = self._collect(metrics, track)
+            return metrics, self._collect(metrics, track)
         finally:  # whatever stopped it, the next report goes on from here
             self._write(METRICS, archive.encode(metrics))
-        files = branch.publish(metrics, self._files) if branch else self._files(metrics)
-        paths = [self._write(name, content) for name, content in files.items()]
-        return Report(metrics, self._window[-1], paths, cut_short)
 
     def _refuse_to_overwrite(self, *names: str) -> None:
         for path in (self._request.out / name for name in names):

@@ -30,6 +30,7 @@ OWN_WORDS = Choice(f"{OPTION}own", "In my own words", "pass your words on")
 DROP = Choice("drop", "Drop", "save the work, close the PR and unqueue the issue")
 DROP_UNPUSHED = Choice(DROP.key, DROP.label, "keep any work, and unqueue the issue")
 APPROVAL = "approve"  # the key of the one choice that lets a pull request merge
+GRAVE = (DROP.key, "close", "waive")  # the keys of choices that end work, or overrule the evidence
 FOR_THE_RECORD = "record:"  # topics that no loop acts on, so an answer closes them
 
 
@@ -139,6 +140,8 @@ def _fate(question: Question) -> str:
 def _understood(question: Question, reply: str) -> tuple[Choice, str]:
     """The choice, and the owner's words that go with it."""
     names = _names_of(question.choices)
+    if reply == OWN_WORDS.key and question.choice_for_own_words:  # a button's, with the words as the note
+        return question.choice_for_own_words, ""
     for name, _, words in ((reply, "", ""), reply.partition(":")):
         if choice := names.get(plain(name)):
             return choice, words.strip()

@@ -38,6 +38,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     verdict: EvidenceVerdict
     findings: tuple[EvidenceFinding, ...] = ()
     tests: TestCounts = TestCounts()
+    unreached: dict[str, tuple[int, ...]] = {}  # the changed lines that no test ran, by file, as the head has them
     command: str | None = None
     seconds: float = 0  # of all trials
     suite_seconds: float = 0  # of the one that ran every test

@@ -17,6 +17,10 @@ from squid_bot.store.work import IssueRecord, Parentage, Run
 
 REVERTED = "reverted"  # the ledger's event
 LIVE, ENDED = "live", "ended"
+_RECENT_MERGES = """
+SELECT key FROM records INDEXED BY merges_by_time WHERE kind = 'merge' AND json_valid(body)
+AND coalesce(json_extract(body, '$.undone_at'), json_extract(body, '$.at')) >= ?
+"""
 
 
 class Store:
@@ -49,6 +53,9 @@ class Store:
         merge = self.merges.get(number)
         item = self.items.get(merge.issue if merge and merge.issue else number)
         return item or next((item for item in self.items.all() if item.pr == number), None)
+
+    def merged_or_undone(self, since: float) -> list[Merge]:
+        return self.merges.among(_RECENT_MERGES, since)
 
     def ancestors_of(self, item: IssueRecord) -> list[IssueRecord]:
         """The issues of which it is a part, the whole first."""

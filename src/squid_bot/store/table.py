@@ -46,6 +46,9 @@ class Table(Generic[T]):
         """Those whose key is this one or a later one."""
         return self._select("AND key >= ?", key)
 
+    def among(self, query_for_keys: str, *parameters: object) -> list[T]:
+        return self._select(f"AND key IN ({query_for_keys})", *parameters)
+
     def keys(self, shelf: str | None = None) -> set[Key]:
         condition, parameters = ("", ()) if shelf is None else ("AND shelf = ?", (shelf,))
         rows = self._database.execute(f"SELECT key FROM records WHERE kind = ? {condition}", self._kind, *parameters)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Container
 
 from squid_bot.evidence.edit import Role
 from squid_bot.evidence.marks import Mark, marks_for
@@ -12,7 +13,7 @@ from squid_bot.evidence.reading.written_tests import WrittenTest
 from squid_bot.evidence.rules.case import Case, agreeing, failed, passed, unknown
 from squid_bot.evidence.workbench import THE_COMMAND
 from squid_bot.store.receipts import EvidenceFinding
-from squid_bot.text import counted, decoded
+from squid_bot.text import clean, counted, decoded
 
 # What a test says of code that is merely not there yet.
 _ABSENCE = re.compile(
@@ -153,28 +154,43 @@ def lines_run(case: Case) -> EvidenceFinding | None:
     rule, found = "lines-run", case.measured
     if not case.needs_proof or found is None:
         return None
-    marks = {
-        n: mark
-        for n, mark in enumerate(marks_for(case.changes.sources))
-        if syntax.language_of(mark.path) in found.languages
-    }
+    marks = _measurable_marks(case, found)
     if not marks and not _has_unmarked_code(case, found):
         return None
-    # A test depends on the change, and its file was never heard to load.
-    is_unheard = "javascript" in found.languages and found.deciding and not found.reached and not is_weak(found)
-    if not marks or found.reached is None or is_unheard:
+    if not marks or (reached := _reached(found)) is None:
         return unknown(rule, "which lines run cannot be measured with this runner", "lines not measured")
-    reached = found.reached
     unentered = [mark for n, mark in marks.items() if mark.function and n not in reached and _needs_a_test(mark, case)]
     if unentered:
         heading = f"no test enters {counted(len(unentered), 'changed function')}"
         return failed(rule, heading, (f"{mark.path}:{mark.line} {mark.function}" for mark in unentered))
     lines = {(mark.path, mark.line) for mark in marks.values() if mark.is_changed}
-    missed = {(mark.path, mark.line) for n, mark in marks.items() if mark.is_changed and n not in reached}
-    gist = (
-        f"{len(lines - missed)} of {counted(len(lines), 'changed line')} run" if lines else "the changed functions run"
-    )
-    return passed(rule, gist, _by_file(missed), gist)
+    missed = unreached_lines(case)
+    run = len(lines) - sum(map(len, missed.values()))
+    gist = f"{run} of {counted(len(lines), 'changed line')} run" if lines else "the changed functions run"
+    points = (f"not reached: {path}:{','.join(map(str, numbers))}" for path, numbers in missed.items())
+    return passed(rule, gist, points, gist)
+
+
+def unreached_lines(case: Case) -> dict[str, tuple[int, ...]]:
+    """The changed lines that no test ran, by file. Empty where that was not measured."""
+    found, missed = case.measured, defaultdict(set)
+    if not case.needs_proof or found is None or (reached := _reached(found)) is None:
+        return {}
+    for n, mark in _measurable_marks(case, found).items():
+        if mark.is_changed and n not in reached:
+            missed[mark.path].add(mark.line)
+    return {clean(path): tuple(sorted(missed[path])) for path in sorted(missed)}
+
+
+def _measurable_marks(case: Case, found: Measurements) -> dict[int, Mark]:
+    marks = enumerate(marks_for(case.changes.sources))
+    return {n: mark for n, mark in marks if syntax.language_of(mark.path) in found.languages}
+
+
+def _reached(found: Measurements) -> Container[int] | None:
+    # A test depends on the change, and its file was never heard to load.
+    is_unheard = "javascript" in found.languages and found.deciding and not found.reached and not is_weak(found)
+    return None if is_unheard else found.reached
 
 
 def _has_unmarked_code(case: Case, found: Measurements) -> bool:
@@ -203,13 +219,6 @@ def _needs_a_test(entry: Mark, case: Case) -> bool:
         "pragma: no cover" in heading and heading in decoded(edit.old(entry.path) or b""),
     )
     return not any(exemptions)
-
-
-def _by_file(lines: set[tuple[str, int]]) -> list[str]:
-    numbers = defaultdict(list)
-    for path, line in sorted(lines):
-        numbers[path].append(str(line))
-    return [f"not reached: {path}:{','.join(found)}" for path, found in numbers.items()]
 
 
 def mutants_caught(case: Case) -> EvidenceFinding | None:

@@ -19,9 +19,9 @@ from squid_bot.programs import run_program
 from squid_bot.text import decoded, printable
 
 # The role, and the squid-bot command that it runs.
-ROLES = {"fleet": "up", "merger": "run", "worker": "worker", "phone": "comms-bot run"}
+ROLES = {"fleet": "up", "merger": "run", "worker": "worker", "phone": "comms-bot run", "web": "web"}
 # The same, for the roles in which one unit serves all of the box's repositories.
-ROLES_FOR_ALL = {"fleet": "up --all", "worker": "worker", "phone": "comms-bot run --all"}
+ROLES_FOR_ALL = {"fleet": "up --all", "worker": "worker", "phone": "comms-bot run --all", "web": "web --all"}
 # So that the service finds the same programs, server, state and slots as the shell that installed it.
 RECORDED = (
     *("PATH", "VIRTUAL_ENV", "XDG_CONFIG_HOME", "GH_HOST", "GITHUB_API_URL", "GITHUB_GRAPHQL_URL", "SQUID_BOT_REPO"),

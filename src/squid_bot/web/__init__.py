@@ -1,0 +1,1 @@
+"""The web page: a front end on `api`, with no rule of its own."""
