@@ -14,10 +14,11 @@ from squid_bot.box import processes
 from squid_bot.git.inventory import shows_every_change
 from squid_bot.jobs.job import JOB_TAG
 from tests.support.clock import FakeClock
+from tests.support.gitea import gitea, gitea_server
 from tests.support.github.fixtures import github
 from tests.support.repository import Repository
 
-__all__ = ["github"]
+__all__ = ["gitea", "gitea_server", "github"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -19,7 +19,7 @@ from squid_bot.fleet.registry import Registry
 from squid_bot.fleet.repository import open_registered
 from squid_bot.fleet.shares import USUAL
 from squid_bot.fleet.watching import Watched
-from squid_bot.forge.github.accounts import Accounts
+from squid_bot.forge.accounts import Accounts
 from squid_bot.jobs.job import Job
 from squid_bot.store.database import Unusable
 from squid_bot.store.launching import AgentStanding

@@ -1,4 +1,4 @@
-"""What the loops rely on, held against both forges."""
+"""What the loops rely on, held against every forge. tests/real runs the same tests on a real Gitea."""
 
 import pytest
 
@@ -12,6 +12,8 @@ LOCAL_CHECKS = f"[checks.lint]\nrun = 'true'\ndraft = true\n[checks.test]\nrun =
 
 class Site:
     """A forge, and its owner's ways of pushing."""
+
+    prefix = ""  # of its checks' names
 
     def __init__(self, repo, remote):
         self.repo, self.remote = repo, remote
@@ -29,9 +31,13 @@ class Site:
         self.forge.set_draft(number, False)
         return number, head
 
-    def results(self, number):
+    def finish_checks(self):
         finish_checks(self.forge)
-        return {check.name: check.state for check in self.forge.pull_request(number).checks.checks}
+
+    def results(self, number):
+        self.finish_checks()
+        checks = self.forge.pull_request(number).checks.checks
+        return {check.name.removeprefix(self.prefix): check.state for check in checks}
 
 
 @pytest.fixture(params=["local", "github"])
@@ -103,14 +109,15 @@ def test_a_draft_gets_the_cheap_checks_then_all_and_a_rerun_repeats_what_failed(
     forge.set_draft(number, False)
     assert site.results(number) == {"lint": "success", "test": "failure"}
     checks = forge.pull_request(number).checks
-    (run,), (failed,) = checks.runs, checks.named("test")
+    (run,), (failed,) = checks.runs, checks.named(f"{site.prefix}test")
     assert (run.on_draft, run.finished, run.head) == (False, True, head)
     assert b"new.txt:BAD" in b"".join(forge.ci.job_log(failed.job_id))
     assert forge.ci.job_details(failed.job_id).annotations == ()
 
     forge.ci.rerun_failed(run.id)
     site.results(number)
-    assert [(job.name, job.attempt) for job in forge.ci.jobs(run.id)] == [("lint", 1), ("test", 1), ("test", 2)]
+    jobs = [(job.name.removeprefix(site.prefix), job.attempt) for job in forge.ci.jobs(run.id)]
+    assert jobs == [("lint", 1), ("test", 1), ("test", 2)]
     assert {it.id: it.attempt for it in forge.ci.workflow_runs(run.created_at, run.created_at + 1)}[run.id] == 2
     assert run.id not in [it.id for it in forge.ci.workflow_runs(0, run.created_at)]
 

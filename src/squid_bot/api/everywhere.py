@@ -20,7 +20,7 @@ from squid_bot.fleet.loop_locks import running_loops
 from squid_bot.fleet.registry import Registration as Registration
 from squid_bot.fleet.registry import Registry
 from squid_bot.fleet.repository import open_registered, require_no_overrides
-from squid_bot.forge.github.accounts import Accounts
+from squid_bot.forge.accounts import Accounts
 from squid_bot.text import decoded, listing, one_line
 
 T = TypeVar("T")

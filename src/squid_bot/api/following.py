@@ -8,7 +8,7 @@ from squid_bot.errors import UsageError
 from squid_bot.fleet.registry import Registry
 from squid_bot.fleet.repository import Repository
 from squid_bot.fleet.watching import Watched, require_no_strangers_config
-from squid_bot.forge.github.accounts import Accounts
+from squid_bot.forge.accounts import Accounts
 
 RETRY_SECONDS = 10
 

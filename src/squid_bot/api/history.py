@@ -47,7 +47,7 @@ class Past:
 
     @property
     def web_address(self) -> str | None:
-        return f"{github.web}/{github.slug}" if (github := self._repository.github) else None
+        return hosting.place.page if (hosting := self._repository.hosting) else None
 
     def clone_for_publishing(self) -> Clone:
         """Its own, so that publishing never holds up the fleet, nor carries the owner's name."""

@@ -36,8 +36,8 @@ class StatusQueries:
 
     @property
     def costs_requests(self) -> bool:
-        """Without its loops the status comes from the forge, and on GitHub that spends the hourly quota."""
-        return bool(self._repository.github) and self.running() != [PROMOTER, INTEGRASE]
+        """Without its loops the status comes from the forge, and a server may count its requests."""
+        return self._repository.is_hosted and self.running() != [PROMOTER, INTEGRASE]
 
     def now(self, with_the_box: bool = True) -> Status:
         repository, store = self._repository, self._repository.store

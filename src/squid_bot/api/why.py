@@ -100,7 +100,7 @@ def _next_for_pr(record: PullRecord, now: float, fleets: bool) -> str:
 
 def _outsider(repository: Repository, status: StatusQueries, number: int) -> tuple[Entry, str]:
     """Something that the fleet has not been given, or has done with."""
-    if repository.github and not status.costs_requests:
+    if repository.is_hosted and not status.costs_requests:
         if record := repository.store.pulls.get(number):
             return Entry(number, record.title, record.state, f"it is {record.state}"), "nothing"
         reason = "the fleet's last reading has no queued issue or labelled pull request of this number"

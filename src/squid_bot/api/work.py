@@ -231,7 +231,7 @@ class Pulls:
 
     @property
     def others_read_along(self) -> bool:
-        return self._repository.github is not None
+        return self._repository.is_hosted
 
     def keep_note(self, number: int, marker: str, words: str) -> None:
         """One comment of ours on an issue or a pull request, which is edited. It reads first, so it may be repeated."""

@@ -27,11 +27,11 @@ MAX_REQUESTS = 900  # the token of a workflow has 1,000 an hour
 @click.option("--weekly", is_flag=True, help="Also write report.md.")
 @click.option("--publish", is_flag=True, help="Also commit the files to a branch of the repository.")
 @click.option("--branch", default="dashboard", show_default=True, help="The branch to publish to.")
-@click.option("--repo", metavar="OWNER/NAME", help="A repository on GitHub. No checkout is needed.")
+@click.option("--repo", metavar="OWNER/NAME", help="A repository on a hosted forge. No checkout is needed.")
 @click.option("--title", type=Text(200, required=False), help="The heading. It is remembered, as the prefixes are.")
 @click.option("--agent-branch-prefixes", metavar="A/,B/", default="", help="Of other agents' branches.")
 @click.option("--bot-branch-prefixes", metavar="A/,B/", default="", help="Of this fleet's branches.")
-@click.option("--max-requests", default=MAX_REQUESTS, show_default=True, type=click.IntRange(10), help="To GitHub.")
+@click.option("--max-requests", default=MAX_REQUESTS, show_default=True, type=click.IntRange(10), help="To the forge.")
 @json_option
 def report_command(
     out: Path | None,
@@ -55,7 +55,9 @@ def report_command(
     operator = open_operator()
     past = operator.past
     if repo and not past.web_address:
-        raise UsageError(f"--repo is for GitHub, but {operator.config_path} chooses the local forge; run it elsewhere")
+        raise UsageError(
+            f"--repo is for a hosted forge, but {operator.config_path} chooses the local forge; run it elsewhere"
+        )
     if publish and branch == operator.config.repository.base:
         raise UsageError(f"{branch} is the base branch; publish to one of its own, such as dashboard")
     given = {"agent": agent_branch_prefixes, "bot": bot_branch_prefixes}

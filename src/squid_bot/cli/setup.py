@@ -23,7 +23,7 @@ from squid_bot.fleet import registering
 from squid_bot.fleet.repository import Repository
 from squid_bot.setup.demo import BUGS, CODEMOD, ISSUES, build_sample, queue_issues
 from squid_bot.setup.doctor.examine import examine
-from squid_bot.setup.onboarding.init import draft_config, write_config
+from squid_bot.setup.onboarding.init import draft_config, on_its_forge, write_config
 from squid_bot.setup.recovery import recover
 from squid_bot.text import counted
 
@@ -34,7 +34,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @dry_run_option
 def init_command(dry_run: bool) -> None:
     """Write a config from what the repository shows. An existing one is never overwritten."""
-    repository = open_repository()
+    repository = on_its_forge(open_repository())
     draft = draft_config(repository, None if dry_run else _say_trying)
     if not dry_run:
         write_config(repository, draft)

@@ -17,6 +17,7 @@ CHECK_TIMEOUT_SECONDS = 1800
 # What decides which checks run, and what agents are told. A pattern with no slash matches in any folder.
 PROTECTED_PATHS = (
     *(".github/workflows/*", ".github/actions/*", ".gitlab-ci.yml", ".circleci/*", ".ci/*", "Jenkinsfile"),
+    *(".gitea/workflows/*", ".gitea/actions/*", ".forgejo/workflows/*", ".forgejo/actions/*"),
     *("squid-bot.toml", "CODEOWNERS", ".gitmodules", ".lfsconfig", ".mcp.json", ".github/copilot-instructions.md"),
     *("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules", ".claude/*", ".codex/*", ".cursor/*", ".gemini/*"),
     *("AGENTS.override.md", "QWEN.md", ".qwen/*", ".goosehints", "opencode.json", "opencode.jsonc", ".opencode/*"),
@@ -28,9 +29,10 @@ STATUS_PREFIX = "squid/"  # begins the names of `[checks]` on a hosted forge
 
 class RepositorySettings(Section, frozen=True):
     slug: Annotated[str, Meta(pattern=r"^[\w.-]+/[\w.-]+$")] | None = None
-    forge: Literal["local", "github"] | None = None
+    forge: Literal["local", "github", "gitea"] | None = None
     base: Name | None = None
     run_checks: bool | None = None
+    url: Name | None = None
 
 
 class Shepherd(Section, frozen=True):

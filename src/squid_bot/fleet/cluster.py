@@ -101,7 +101,7 @@ def _shared_clone(repository: Repository, paths: StatePaths) -> Clone:
 
 def _shared_remote(repository: Repository) -> Remote:
     chosen = repository.config.temporal.remote
-    if repository.github and not chosen:
+    if repository.is_hosted and not chosen:
         return repository.clone.remote
     named = repository.checkout.setting(f"remote.{chosen or 'origin'}.url") if repository.checkout else None
     if not (url := named or chosen):
@@ -111,7 +111,7 @@ def _shared_remote(repository: Repository) -> Remote:
 
 def _names(repository: Repository) -> Names:
     """The same on every box, though their paths, and their spellings of the remote, differ."""
-    shared = (
-        repository.identity if repository.github else re.split(r"[/:]", _shared_remote(repository).url.rstrip("/"))[-1]
-    )
+    shared = repository.identity
+    if not repository.is_hosted:
+        shared = re.split(r"[/:]", _shared_remote(repository).url.rstrip("/"))[-1]
     return Names(re.sub(r"[^\w./-]", "-", repository.config.temporal.fleet or shared.removesuffix(".git")))

@@ -20,7 +20,7 @@ from squid_bot.fleet.registry import Registration, Registry
 from squid_bot.fleet.repository import Repository, open_registered
 from squid_bot.fleet.shares import Shares
 from squid_bot.fleet.watching import Watched, require_no_strangers_config
-from squid_bot.forge.github.accounts import Accounts
+from squid_bot.forge.accounts import Accounts
 from squid_bot.jobs.bell import Bell
 from squid_bot.store.ledger import Event
 from squid_bot.text import one_line

@@ -78,8 +78,8 @@ def _unless_taken(name: str, others: list[Registration], insists: bool) -> str:
 
 
 def _own_orphan(repository: Repository, name: str, known: list[Registration]) -> _Orphan | None:
-    """On GitHub the state goes by the slug, so it needs no finding."""
-    if repository.github or _has_history(repository.database_path, repository.identity):
+    """On a hosted forge the state goes by the slug, so it needs no finding."""
+    if repository.is_hosted or _has_history(repository.database_path, repository.identity):
         return None
     registered, found = {it.state: it for it in known}, []
     for root in sorted(Path(home()).glob("*-*")):

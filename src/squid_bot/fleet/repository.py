@@ -24,7 +24,7 @@ from squid_bot.clock import MINUTE, Clock
 from squid_bot.config.fleet_file import fleet_file, load_fleet_config
 from squid_bot.config.load import load_config
 from squid_bot.config.paths import StatePaths
-from squid_bot.config.schema import STATUS_PREFIX
+from squid_bot.config.schema import STATUS_PREFIX, RepositorySettings
 from squid_bot.config.source import MAX_BYTES, app_key_file, find_config, from_environment, home
 from squid_bot.config.supervisor import load_host_settings
 from squid_bot.errors import UsageError, refuse_an_agent
@@ -32,8 +32,8 @@ from squid_bot.files import read_untrusted
 from squid_bot.fleet.gate import Box
 from squid_bot.fleet.registry import Registration, Registry, usual_name
 from squid_bot.fleet.shares import Shares
-from squid_bot.forge.github.accounts import Accounts
-from squid_bot.forge.github.address import Address
+from squid_bot.forge.accounts import Accounts
+from squid_bot.forge.catalog import find_hosting
 from squid_bot.forge.local.forge import Branches, LocalForge, LocalHistory
 from squid_bot.forge.local.records import LocalRecords
 from squid_bot.forge.protocol import Forge, History
@@ -66,7 +66,14 @@ class NoRepository(UsageError):
 class Repository:
     """Each part is made on first use, and the slow ones imported then, so that a query pays only for what it needs."""
 
-    def __init__(self, folder: Path, clock: Clock | None = None, accounts: Accounts | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        clock: Clock | None = None,
+        accounts: Accounts | None = None,
+        settings: RepositorySettings | None = None,
+    ) -> None:
+        """`settings` stand in for `[repository]`, while `init` has yet to write it."""
         self.clock = clock or Clock()
         self.accounts = accounts or Accounts()
         self.checkout = Checkout.containing(folder)
@@ -78,21 +85,20 @@ class Repository:
         self.config_path = self.nearest_config()
         self.sources = sources_of(self.config_path, fleet_file())  # first, so that no change goes unseen
         self.fleet, own = load_fleet_config(), load_config(self.config_path)
-        self.config = replace(own, comms=self.fleet.comms_for(own.comms))
+        self.config = replace(own, comms=self.fleet.comms_for(own.comms), repository=settings or own.repository)
         self.host = load_host_settings(str(self.config_path) if self.config_path else None)
-        self._origin = self.checkout.setting("remote.origin.url") if self.checkout else None
-        self.github = self._find_github()
+        self.hosting = find_hosting(self.config.repository, self.checkout, self.clock)
         if self.posts_statuses:  # one name everywhere, which no check of the forge's own can be taken for
             checks = {STATUS_PREFIX + name: check for name, check in self.config.checks.items()}
             self.config = replace(self.config, checks=checks)
-        if self.github:  # one state for the repository, from whichever folder it is reached
-            name, self.identity = self.github.slug.lower(), f"{self.github.host}/{self.github.slug}".lower()
+        if self.hosting:
+            name, self.identity = self.hosting.place.slug.lower(), self.hosting.place.identity
         elif self.checkout:
             name, self.identity = re.sub(r"\.git$", "", self.checkout.root.name), str(self.checkout.root)
         else:
             raise NoRepository(
                 f"{folder} is not in a git repository; change to one, make one with `git init`, "
-                "or name one on GitHub with [repository] slug or SQUID_BOT_REPO"
+                "or name one on a forge with [repository] slug or SQUID_BOT_REPO"
             )
         self.paths = StatePaths.for_repository(name, self.identity)
         self.bell = Bell(self.paths.bell)
@@ -100,7 +106,8 @@ class Repository:
         self.environment = JobEnvironment(Pool(self.host), root, self.config.promoter.pass_env, self._secret_files())
         self.sandbox = Sandbox(self.config.promoter, self.paths, self.environment)
         self.stop_files = [self.paths.stop_file, *([root / ".squid-bot" / "stop"] if root else [])]
-        self.public_name = self.github.slug if self.github else one_line(self.root.name)  # never a path of this box
+        # Never a path of this box.
+        self.public_name = self.hosting.place.slug if self.hosting else one_line(self.root.name)
         HandedOver(self.config.promoter, root).secrets()  # so that nothing this process prints or posts shows them
 
     def nearest_config(self) -> Path | None:
@@ -113,27 +120,17 @@ class Repository:
         keys = filter(None, (self.config.temporal.key_file, self.config.temporal.api_key_file, app_key_file()))
         return (*database, *map(Path, keys), *self.config.comms.secret_paths(self.config_path))
 
-    def _find_github(self) -> Address | None:
-        chosen = self.config.repository
-        address = None if chosen.forge == "local" else Address.find(chosen.slug, self._origin, self.clock)
-        if address is None and chosen.forge == "github":
-            raise UsageError(
-                "no origin remote is on GitHub; set [repository] slug, and GH_HOST for an Enterprise server"
-            )
-        return address
-
     @property
     def is_hosted(self) -> bool:
         """Whether its forge is a server, and not the local one."""
-        return self.github is not None
+        return self.hosting is not None
 
     @property
     def posts_statuses(self) -> bool:
         """Whether `[checks]` run on this box for a hosted forge."""
         if (chosen := self.config.repository.run_checks) is not None:
             return self.is_hosted and chosen
-        forge_has_it_on_by_default = False
-        return forge_has_it_on_by_default and bool(self.config.checks)
+        return bool(self.hosting and self.hosting.place.runs_checks_by_default and self.config.checks)
 
     @cached_property
     def name(self) -> str:
@@ -165,9 +162,8 @@ class Repository:
         return Clone(self.paths.clone, self._remote(), identity, self.environment.owner_root)
 
     def _remote(self) -> Remote:
-        if self.github:
-            on_disk = self._origin and self._origin.startswith(("/", "file://"))  # as a test server's repository is
-            return Remote(self._origin) if self._origin and on_disk and self.github.is_local else self.github.remote()
+        if self.hosting:
+            return self.hosting.remote()
         assert self.checkout
         fill_in = {"GIT_NO_LAZY_FETCH": "0"}  # a partial clone must fetch what it lacks before it can serve it
         object_format = self.checkout.setting("extensions.objectFormat") or "sha1"
@@ -185,13 +181,8 @@ class Repository:
 
     @cached_property
     def _hosted_forge(self) -> Forge:
-        from squid_bot.forge.github.forge import GitHubForge
-
-        assert self.github
-        base, settings = self.config.repository.base, self.config.shepherd
-        account = self.accounts.of(self.github, self.clock)
-        required, bots = settings.required_checks, settings.trusted_bots
-        return GitHubForge(self.github, self.clock, base, required, bots, account, self.posts_statuses)
+        assert self.hosting
+        return self.hosting.forge(self)
 
     @cached_property
     def _branches(self) -> Branches:
@@ -234,10 +225,8 @@ class Repository:
         return ForkSightings(self.store.database, self.clock)
 
     def history(self, max_requests: float = math.inf) -> History:
-        if self.github:
-            from squid_bot.forge.github.actions import GitHubHistory
-
-            return GitHubHistory(self.github, self.clock, max_requests)
+        if self.hosting:
+            return self.hosting.history(max_requests)
         return LocalHistory(self.store.database, self.forge.base_branch)
 
     @cached_property
@@ -251,7 +240,7 @@ class Repository:
         from squid_bot.integrase.fixers import Fixers
         from squid_bot.integrase.turns import Integrase
 
-        environment = self.github.environment_for_others if self.github else os.environ.copy
+        environment = self.hosting.environment_for_others if self.hosting else os.environ.copy
         fixers = Fixers(
             self.config, self.paths, self.root, environment, partial(read_box, self.host), self.store.ledger
         )

@@ -37,6 +37,11 @@ def check_spelling(label: str, tiers: Sequence[str]) -> None:
         raise UsageError(f"the label {label} means nothing to the fleet; the nearest is {near[0]}")
 
 
+def canonical(name: str) -> str:
+    """`Shepherd:Hold` must hold too."""
+    return name.lower() if name.lower().startswith(PREFIX) else name
+
+
 def agent_in(label: str) -> str:
     """Empty for any other label."""
     return label[len(AGENT) :].strip() if label.casefold().startswith(AGENT) else ""

@@ -1,11 +1,21 @@
 """A pull request's comments, requests and issue. The forge is asked only for what the reading does not hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from squid_bot.errors import NotFound
 from squid_bot.forge.model import Comment, Issue, PullRequest, ReviewNote
 from squid_bot.forge.protocol import Forge
 from squid_bot.forge.remarks import new_requests
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Names what was not found in the user's words, rather than by a URL."""
+    try:
+        yield
+    except NotFound:
+        raise NotFound(f"there is no {subject}") from None
 
 
 def issue_of(forge: Forge, pr: PullRequest, number: int) -> Issue:

@@ -41,6 +41,7 @@ class WorkflowRun(Struct, frozen=True):
     on_draft: bool = False  # it saw, or may have seen, its pull request as a draft
     changed_by_draft: bool = False  # that may have changed what it did, so even its successes prove nothing
     about_the_code: bool = True  # unlike a review or a deployment that the forge runs of its own accord
+    can_be_rerun: bool = True  # by the fleet. Otherwise its failures are treated as a third party's
 
 
 class Check(Struct, frozen=True):
@@ -71,6 +72,7 @@ class CommitChecks(Struct, frozen=True):
     runs: tuple[WorkflowRun, ...] = ()
     unreadable: str | None = None  # why this may not be all of them
     first_seen_at: float | None = None  # when its first check suite was made: the time of the push
+    tested_base: str | None = None  # for checks with no run: the newest commit of the base that they can have had
 
     @property
     def running(self) -> bool:
@@ -81,6 +83,9 @@ class CommitChecks(Struct, frozen=True):
 
     def run_of(self, check: Check) -> WorkflowRun | None:
         return next((run for run in self.runs if run.id == check.run_id), None)
+
+    def rerunnable(self, run_id: int | None) -> WorkflowRun | None:
+        return next((run for run in self.runs if run.id == run_id and run.can_be_rerun), None)
 
 
 class Conversion(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The one interface behind which GitHub and the local forge look alike.
+"""The one interface behind which all forges look alike.
 
 Issues and pull requests share one series of numbers. An unknown number raises NotFound, an outage ServiceError,
 and a write that the forge declines Refused. After any error a write may still have happened: read again.

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _SLUG = r"[\w.-]{1,99}/[\w.-]{1,99}"
+_SERVER = r"[\w.:-]{1,255}(?:/[\w.~-]{1,99}){0,4}?"  # it may be under a sub-path
 _PARTS = re.compile(
-    rf"https?://(?:www\.)?(?P<host>[\w.:-]{{1,255}})/(?P<linked>{_SLUG})/(?:issues|pulls?)/(?P<page>\d{{1,9}})\b[\w/?#=&%-]*"
+    rf"https?://(?:www\.)?(?P<host>{_SERVER})/(?P<linked>{_SLUG})/(?:issues|pulls?)/(?P<page>\d{{1,9}})\b[\w/?#=&%-]*"
     rf"|(?:(?<![\w./-])(?P<named>{_SLUG})#|(?<![\w&])#|\bGH-)(?P<number>\d{{1,9}})\b",
     re.IGNORECASE,
 )
@@ -85,7 +86,8 @@ def absence_of(reference: Reference) -> str:
 
 
 def _references(text: str, home: str | None) -> tuple[Reference, ...]:
-    own_host, _, own_slug = (home or "").lower().partition("/")
+    parts = (home or "").lower().split("/")
+    own_host, own_slug = "/".join(parts[:-2]), "/".join(parts[-2:])
 
     def resolved(found: re.Match[str]) -> Reference:
         slug, number = (found["linked"] or found["named"] or own_slug).lower(), int(found["page"] or found["number"])

@@ -242,6 +242,14 @@ class Clone(Objects):
         # Some conflicts, such as those of a renamed folder, name no file.
         return Merged(tree, tuple(paths) or (("(renamed folders)",) if result.returncode else ()))
 
+    def only_takes_in(self, base_tip: str, old_head: str, new_head: str) -> bool:
+        """Whether `new_head` is a clean merge of the base into `old_head`, with nothing added."""
+        parents = self.commit_at(new_head).parents
+        if len(parents) != 2 or parents[0] != old_head or not self.is_ancestor(parents[1], base_tip):
+            return False
+        merged = self.merge(parents[1], old_head)
+        return not merged.conflicts and merged.tree == self.tree_of(new_head)
+
     def transplant(self, edited: str, made_on: str, onto: str) -> Merged:
         """The difference between `made_on` and `edited`, applied to `onto`, however those are related."""
         ours = self.scratch_commit(self.tree_of(onto), (made_on,), "Onto")

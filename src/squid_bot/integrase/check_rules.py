@@ -295,8 +295,8 @@ def is_tested_on_tip(pr: PullRequest, facts: Facts, tip_since: float) -> bool:
     required = [check for name in facts.required for check in pr.checks.named(name) if check.state == "success"]
     for check in required:
         run = pr.checks.run_of(check)
-        if run and run.tested_base:
-            on_tip = run.tested_base == facts.base.tip
+        if tested_base := run.tested_base if run else pr.checks.tested_base:
+            on_tip = tested_base == facts.base.tip
         elif run:  # a run for a push tests the branch without main
             on_tip = run.event != "push" and run.created_at > tip_since
         else:

@@ -31,7 +31,9 @@ FIELDS = (
     *("issue", "title", "body", "task", "discussion", "handoff"),
     *("rules", "lessons", "evidence", "splitting", "proposal"),
 )
-PR_TEMPLATES = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
+PR_TEMPLATES = tuple(
+    f"{folder}pull_request_template.md" for folder in (".github/", ".gitea/", ".forgejo/", "", "docs/")
+)
 ONLY_A_CLAIM = "The level is the last agent's own claim, about the commit beside it. Nothing has confirmed it."
 RULES_BYTES = 200_000
 DISCUSSION_BYTES = 8_000

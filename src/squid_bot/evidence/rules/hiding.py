@@ -16,7 +16,7 @@ _IGNORES_FAILURE = re.compile(
 _STRICTNESS = re.compile(
     r"xfail_strict\s*=\s*true|--strict-markers|-W ?error|filterwarnings\s*=\W*error\b|forbid-?[oO]nly"
 )
-_CI_FILE = re.compile(r"^\.(github/workflows|gitea/workflows|circleci|ci)/|^\.gitlab-ci\.yml$|Jenkinsfile$")
+_CI_FILE = re.compile(r"^\.((github|gitea|forgejo)/workflows|circleci|ci)/|^\.gitlab-ci\.yml$|Jenkinsfile$")
 
 
 def failures_still_show(case: Case) -> EvidenceFinding | None:

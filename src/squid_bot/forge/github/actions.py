@@ -10,11 +10,12 @@ from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.github import checks, queries
 from squid_bot.forge.github.address import Address
 from squid_bot.forge.github.checks import conclusion_of
-from squid_bot.forge.github.client import Client, Quota, segment
-from squid_bot.forge.github.replies import Json, instant, timestamp
+from squid_bot.forge.github.client import Client, Quota
+from squid_bot.forge.github.replies import Json, instant
 from squid_bot.forge.github.results import Reports, Suite
 from squid_bot.forge.github.tracker import login_of
 from squid_bot.forge.github.workflows import Workflows
+from squid_bot.forge.http import segment, timestamp
 from squid_bot.forge.model import DISPATCH_EVENT, Annotation, Check, CommitChecks, JobDetails, JobStep, WorkflowRun
 from squid_bot.forge.protocol import Denied, ForgeOverview, MergedPull, OverBudget, PastRun, Stale
 from squid_bot.lazy import cached_property

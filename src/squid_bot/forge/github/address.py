@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from squid_bot.clock import Clock
 from squid_bot.config.source import APP_ID, APP_KEY_FILE, from_environment
 from squid_bot.errors import UsageError
+from squid_bot.forge.login import Token, git_login
 from squid_bot.forge.protocol import Denied
 from squid_bot.git.clone import Remote
 from squid_bot.programs import TooSlow, run_program
@@ -24,15 +25,6 @@ PUBLIC_HOST = "github.com"
 _REMOTE = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?(?:ssh\.|www\.)?(?P<host>[\w.-]+)(?::\d+/|:/?|/)(?P<slug>[\w.-]+/[\w.-]+?)(?:\.git)?/?"
 )
-
-
-@dataclass(frozen=True)
-class Token:
-    secret: str
-    source: str  # for messages
-
-    def __repr__(self) -> str:
-        return f"Token(from {self.source})"
 
 
 @dataclass(frozen=True)
@@ -77,8 +69,6 @@ class Address:
         source, secret = from_environment(*enterprise, "GH_TOKEN", "GITHUB_TOKEN") or ("gh's login", self._ask_gh())
         if not secret:
             raise Denied(f"no token for {self.host}; set GH_TOKEN, or log in with `gh auth login`")
-        if not re.fullmatch(r"[!-~]+", secret):
-            raise Denied(f"{source} holds spaces or characters that no token has; set it to the token alone")
         return Token(secret, source)
 
     def environment_for_others(self) -> dict[str, str]:
@@ -99,12 +89,7 @@ class Address:
     def _git_login(self) -> dict[str, str]:
         """Found anew for each command, as the owner may log in again. It travels only to this host."""
         login = base64.b64encode(f"x-access-token:{self.token().secret}".encode()).decode()
-        header = f"http.{self.web}/.extraHeader"
-        settings = [("credential.helper", ""), (header, ""), (header, f"Authorization: Basic {login}")]  # "" resets
-        env = {"GIT_CONFIG_COUNT": str(len(settings))}
-        for position, (key, value) in enumerate(settings):
-            env |= {f"GIT_CONFIG_KEY_{position}": key, f"GIT_CONFIG_VALUE_{position}": value}
-        return env
+        return git_login(self.web, f"Basic {login}")
 
 
 def _is_cloud(host: str) -> bool:

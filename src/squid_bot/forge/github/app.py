@@ -13,8 +13,9 @@ from squid_bot.config.source import APP_ID, APP_KEY_FILE, app_key_file
 from squid_bot.errors import ServiceError
 from squid_bot.forge.github import replies
 from squid_bot.forge.github.address import Address
-from squid_bot.forge.github.client import RETRY_PAUSES, http_client
-from squid_bot.forge.github.replies import Json, Unavailable
+from squid_bot.forge.github.client import http_client
+from squid_bot.forge.github.replies import Json
+from squid_bot.forge.http import RETRY_PAUSES, Unavailable, unreachable
 from squid_bot.forge.protocol import Denied
 from squid_bot.redaction import conceal
 from squid_bot.text import decoded
@@ -84,7 +85,7 @@ class App:
         try:
             response = self._http.request(method, f"{api}/{path}", json=body, headers=headers)
         except httpx.RequestError as error:
-            raise replies.unreachable(api, error) from None
+            raise unreachable(api, error) from None
         if response.is_success:
             return dict(replies.body_of(response))
         said = replies.message_of(response)

@@ -1,41 +1,34 @@
 """HTTP to one repository on GitHub, within its rate limits. Reads are repeated after a fault; writes never are."""
 
 import threading
-import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote
+from typing import Any, NamedTuple
 
 import httpx
 
-from squid_bot import __version__
 from squid_bot.clock import HOUR, MINUTE, Clock, local_time
-from squid_bot.errors import ServiceError, UsageError
+from squid_bot.errors import ServiceError
 from squid_bot.forge.github import queries, replies
-from squid_bot.forge.github.address import Address, Token
-from squid_bot.forge.github.replies import Answer, Json, TooCostly, Unavailable
+from squid_bot.forge.github.address import Address
+from squid_bot.forge.github.replies import Answer, Json, TooCostly
+from squid_bot.forge.http import Unavailable, chunks_of, new_client, patiently, segment, unreachable
+from squid_bot.forge.login import Token
 from squid_bot.forge.protocol import Denied, Rationed
-from squid_bot.programs import TooSlow
 
 RESERVE = 0.05  # of each hourly quota
 WRITES_A_MINUTE = 60  # GitHub allows 80
 WRITES_A_MINUTE_WITH_MERGES = 75  # so that a merge does not wait behind labels and comments
 REST, GRAPHQL = "REST", "GraphQL"
 
-T = TypeVar("T")
-TIMEOUT = httpx.Timeout(30, connect=10)
-RETRY_PAUSES = (0.5, 2)
 CACHE_BYTES = 8 << 20
 HEADERS = {
     "Accept": "application/vnd.github+json",
-    "User-Agent": f"squid-bot/{__version__}",
     "X-GitHub-Api-Version": "2022-11-28",
 }
-DOWNLOAD_SECONDS = 120
 _merging = ContextVar("merging", default=False)
 _tls_context = cache(httpx.create_ssl_context)
 
@@ -133,18 +126,9 @@ class CachedPage(NamedTuple):
     size: int
 
 
-def segment(text: str) -> str:
-    """Any text as one part of a URL's path. Dots too, or a label named `..` would climb out of it."""
-    return quote(text, safe="") if text.strip(".") else text.replace(".", "%2E")
-
-
 def http_client() -> httpx.Client:
     # httpx drops the token when a redirect leaves the host, as those to logs do.
-    try:
-        return httpx.Client(headers=HEADERS, timeout=TIMEOUT, follow_redirects=True, verify=_tls_context())
-    except (ValueError, httpx.InvalidURL):
-        schemes = "http://, https://, socks5:// or socks5h://"
-        raise UsageError(f"a proxy variable such as ALL_PROXY is not an address; begin it with {schemes}") from None
+    return new_client(HEADERS, _tls_context(), follow_redirects=True)
 
 
 class Account:
@@ -213,19 +197,15 @@ class Client:
 
     def download(self, path: str, accept: str = HEADERS["Accept"], **parameters: str) -> Iterator[bytes]:
         url = self._url(path, parameters)
-        response = self._patiently(lambda: self._send("GET", url, headers={"Accept": accept}, stream=True))
-        deadline = time.monotonic() + DOWNLOAD_SECONDS
-        with closing(response), self._reaching():
-            for chunk in response.iter_bytes():
-                if time.monotonic() > deadline:
-                    raise TooSlow(f"{path} did not arrive in {DOWNLOAD_SECONDS} s")
-                yield chunk
+        response = patiently(lambda: self._send("GET", url, headers={"Accept": accept}, stream=True), self._clock)
+        with self._reaching():
+            yield from chunks_of(response, path)
 
     def write(self, method: str, path: str, **body: object) -> Any:
         return replies.body_of(self._send(method, self._url(path, {}), body or None, write=True))
 
     def query(self, document: str, **variables: object) -> Answer:
-        return self._patiently(lambda: self.query_once(document, **variables))
+        return patiently(lambda: self.query_once(document, **variables), self._clock)
 
     def pages(
         self, document: str, listing: str, sizes: Sequence[Json], variables: Callable[[bool], Json]
@@ -295,7 +275,7 @@ class Client:
     def _page(self, url: str) -> CachedPage:
         known = self._account.pages.get(url)
         headers = {"If-None-Match": known.etag} if known and known.etag else {}
-        response = self._patiently(lambda: self._send("GET", url, headers=headers))
+        response = patiently(lambda: self._send("GET", url, headers=headers), self._clock)
         if known and response.status_code == 304:
             self._account.remember(url, known)
             return known
@@ -305,13 +285,6 @@ class Client:
         )
         self._account.remember(url, page)
         return page
-
-    def _patiently(self, read: Callable[[], T]) -> T:
-        for pause in RETRY_PAUSES:
-            with suppress(Unavailable):
-                return read()
-            self._clock.sleep(pause)
-        return read()
 
     def _send(
         self,
@@ -373,4 +346,4 @@ class Client:
         try:
             yield
         except httpx.RequestError as error:
-            raise replies.unreachable(self.address.api, error) from None
+            raise unreachable(self.address.api, error) from None

@@ -13,8 +13,8 @@ from squid_bot.clock import MINUTE
 from squid_bot.forge.github.replies import Json, instant
 from squid_bot.forge.github.results import Reports, Suite
 from squid_bot.forge.github.tracker import login_of
-from squid_bot.forge.github.workflows import LABELLED, PUSHED, READY, UNLABELLED, UNREADABLE, Workflow
 from squid_bot.forge.model import AwaitedRun, Conversion, WorkflowRun
+from squid_bot.forge.workflows import LABELLED, PUSHED, READY, UNLABELLED, UNREADABLE, Workflow
 
 LAG_SECONDS = MINUTE  # how long after its event a run may be created
 _ACTIVITIES = {"LabeledEvent": LABELLED, "UnlabeledEvent": UNLABELLED}

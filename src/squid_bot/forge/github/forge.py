@@ -16,10 +16,12 @@ from squid_bot.forge.github.address import Address
 from squid_bot.forge.github.client import Account, Client
 from squid_bot.forge.github.inspection import GitHubInspection
 from squid_bot.forge.github.reader import Reader
-from squid_bot.forge.github.replies import Json, Unavailable, instant
+from squid_bot.forge.github.replies import Json, instant
 from squid_bot.forge.github.statuses import GitHubStatuses
-from squid_bot.forge.github.tracker import GitHubTracker, People, about, login_of
+from squid_bot.forge.github.tracker import GitHubTracker, People, login_of
 from squid_bot.forge.github.watch import Watch
+from squid_bot.forge.http import Unavailable
+from squid_bot.forge.lookups import about
 from squid_bot.forge.model import PullRequest, ReviewNote, Snapshot
 from squid_bot.forge.protocol import Denied, NotYet, Stale
 

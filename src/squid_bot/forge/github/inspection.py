@@ -12,13 +12,15 @@ from squid_bot.clock import HOUR, Clock
 from squid_bot.errors import NotFound, SquidError
 from squid_bot.finding import Finding
 from squid_bot.forge.github.actions import Actions
-from squid_bot.forge.github.client import Client, segment
+from squid_bot.forge.github.client import Client
 from squid_bot.forge.github.results import stem_of
 from squid_bot.forge.github.tracker import People
 from squid_bot.forge.github.watch import probes_for
-from squid_bot.forge.github.workflows import FOLDER, READY, UNREADABLE
+from squid_bot.forge.github.workflows import FOLDER
+from squid_bot.forge.http import segment
 from squid_bot.forge.model import Base, Check, CommitChecks, PullRequest, Snapshot
 from squid_bot.forge.protocol import Forge
+from squid_bot.forge.workflows import READY, UNREADABLE
 from squid_bot.text import listing
 
 # What an App needs: GitHub's key, the level, and what its settings page calls it, with the purpose.

@@ -25,11 +25,11 @@ from squid_bot.forge.github.replies import (
     optional_instant,
 )
 from squid_bot.forge.github.results import Reports
-from squid_bot.forge.github.tracker import People, label_name, login_of
+from squid_bot.forge.github.tracker import People, login_of
 from squid_bot.forge.github.watch import Watch
-from squid_bot.forge.github.workflows import PUSHED, UNREADABLE, Workflow
 from squid_bot.forge.model import Base, BranchCommit, Comment, CommitChecks, Issue, Label, PullRequest, Snapshot
 from squid_bot.forge.protocol import Denied
+from squid_bot.forge.workflows import PUSHED, UNREADABLE, Workflow
 from squid_bot.lazy import cached_property
 
 # The last resort leaves the checks out. They are then read through REST, at three requests a commit.
@@ -178,7 +178,7 @@ class Reader:
             return Reports(sha, unreadable=str(error))
 
     def _view(self, node: Json, reports: Reports, asked_for: bool) -> PullRequest:
-        names = (label_name(label["name"]) for label in node["labels"]["nodes"])
+        names = (labels.canonical(label["name"]) for label in node["labels"]["nodes"])
         is_the_fleets = node["headRefName"].startswith(labels.FLEET_BRANCH_PREFIX)
         is_ours = is_the_fleets or any(name.startswith(labels.PREFIX) for name in names)
         timeline, workflows = Timeline.of(node), dict[str, Workflow]()
@@ -352,7 +352,7 @@ def outline(node: Json, results: CommitChecks) -> PullRequest:
 
 
 def unreadable(node: Json, why: str) -> PullRequest:
-    names = [label_name(label["name"]) for label in (node.get("labels") or {}).get("nodes") or () if label]
+    names = [labels.canonical(label["name"]) for label in (node.get("labels") or {}).get("nodes") or () if label]
     pr = outline(node, CommitChecks(node["headRefOid"], unreadable=why))
     return replace(pr, labels=dict.fromkeys(names, Label()))
 

@@ -1,22 +1,19 @@
 """Reads GitHub's replies: its timestamps, and what each kind of error means."""
 
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
 
 import httpx
 
 from squid_bot.errors import NotFound, Refused, ServiceError, SquidError
+from squid_bot.forge.http import Unavailable
 from squid_bot.forge.protocol import Denied
 from squid_bot.text import one_line, parsed_json
 
 Json = dict[str, Any]
 _NO_PERMISSION = "Resource not accessible"
 _PERMISSIONS_HELP = "docs/github.md lists what the token needs"
-
-
-class Unavailable(ServiceError):
-    """A time-out, a broken connection or a server error: a read may be repeated."""
 
 
 class TooCostly(ServiceError):
@@ -45,10 +42,6 @@ def instant(text: str) -> float:
 
 def optional_instant(text: str | None) -> float | None:
     return instant(text) if text else None
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def body_of(response: httpx.Response) -> Any:
@@ -80,10 +73,6 @@ def is_graphql_rate_limit(error: Json) -> bool:
 
 def is_too_costly(error: Json) -> bool:
     return error.get("type") == "RESOURCE_LIMITS_EXCEEDED"
-
-
-def unreachable(api: str, error: httpx.RequestError) -> Unavailable:
-    return Unavailable(f"cannot reach {api}: {str(error) or type(error).__name__}")
 
 
 def is_forbidden(error: Json) -> bool:

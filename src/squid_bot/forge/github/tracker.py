@@ -1,16 +1,17 @@
 """GitHub's issues, labels and comments, and who may write them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from datetime import datetime, timezone
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
 from squid_bot.clock import MINUTE, Clock
 from squid_bot.errors import NotFound, Refused
 from squid_bot.forge.github import queries
-from squid_bot.forge.github.client import Client, segment
+from squid_bot.forge.github.client import Client
 from squid_bot.forge.github.replies import Answer, Json, instant
-from squid_bot.forge.labels import APPEARANCE, PREFIX
+from squid_bot.forge.http import segment, timestamp
+from squid_bot.forge.labels import APPEARANCE, canonical
+from squid_bot.forge.lookups import about
 from squid_bot.forge.model import Comment, Issue, IssueHandles, ItemState, Label, Reference
 from squid_bot.forge.protocol import Denied
 from squid_bot.lazy import cached_property
@@ -25,11 +26,6 @@ def login_of(actor: Json | None) -> str:
     if actor is None:
         return ""
     return f"{actor['login'].removesuffix('[bot]')}[bot]" if actor["__typename"] == "Bot" else str(actor["login"])
-
-
-def label_name(name: str) -> str:
-    """GitHub's labels ignore case, so `Shepherd:Hold` must hold too."""
-    return name.lower() if name.lower().startswith(PREFIX) else name
 
 
 class People:
@@ -87,9 +83,9 @@ class People:
     def labels_of(self, node: Json, vouch_for: Callable[[str], bool] = lambda _: True) -> dict[str, Label]:
         """Each label with whoever set it last. Only for those to `vouch_for` is that person's permission read."""
         events = [event for event in node["timelineItems"]["nodes"] if event["__typename"] == "LabeledEvent"]
-        last_set = {label_name(event["label"]["name"]): event for event in events}
+        last_set = {canonical(event["label"]["name"]): event for event in events}
         found = {}
-        for name in (label_name(label["name"]) for label in node["labels"]["nodes"]):
+        for name in (canonical(label["name"]) for label in node["labels"]["nodes"]):
             found[name] = self._label(last_set[name], vouch_for(name)) if name in last_set else Label()
         return found
 
@@ -97,15 +93,6 @@ class People:
         login = login_of(event["actor"])
         counts = (login.lower() in self._trusted_bots or self.is_writer(login)) if vouch else None
         return Label(login or None, counts, instant(event["createdAt"]))
-
-
-@contextmanager
-def about(subject: str) -> Iterator[None]:
-    """Names what was not found in the user's words, rather than by a URL."""
-    try:
-        yield
-    except NotFound:
-        raise NotFound(f"there is no {subject}") from None
 
 
 class GitHubTracker:
@@ -186,8 +173,7 @@ class GitHubTracker:
 
     def recent_comments(self, since: float) -> list[tuple[int, Comment]]:
         """Only commands are vouched for, as each person's permission takes a request."""
-        start = datetime.fromtimestamp(since, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-        nodes = self._client.get_all("issues/comments", since=start)
+        nodes = self._client.get_all("issues/comments", since=timestamp(since))
         return [(int(node["issue_url"].rpartition("/")[2]), self._recent_comment(node)) for node in nodes]
 
     def _recent_comment(self, node: Json) -> Comment:
@@ -220,7 +206,7 @@ class GitHubTracker:
 
     def _issue(self, node: Json) -> Issue:
         closers = node["closedByPullRequestsReferences"]["nodes"]
-        label_handles = {label_name(label["name"]): label["id"] for label in node["labels"]["nodes"]}
+        label_handles = {canonical(label["name"]): label["id"] for label in node["labels"]["nodes"]}
         return Issue(
             number=node["number"],
             title=node["title"],

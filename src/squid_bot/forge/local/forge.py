@@ -203,12 +203,7 @@ class LocalForge(LocalTracker):
             self._clone.push(self._clone.commit(tree, (head, base_tip), f"Merge {self.base_branch}"), pull.branch)
 
     def is_branch_update(self, old_head: str, new_head: str) -> bool:
-        parents = self._clone.commit_at(new_head).parents
-        if len(parents) != 2 or parents[0] != old_head:
-            return False
-        merged = self._clone.merge(parents[1], old_head)
-        from_base = self._clone.is_ancestor(parents[1], self._branches.tips()[self.base_branch])
-        return from_base and not merged.conflicts and merged.tree == self._clone.tree_of(new_head)
+        return self._clone.only_takes_in(self._branches.tips()[self.base_branch], old_head, new_head)
 
     def _commits(self, pr: PullRequest, base_tip: str) -> tuple[BranchCommit, ...]:
         """The squash is the fleet's own commit, so every other author is a co-author."""

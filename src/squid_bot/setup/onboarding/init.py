@@ -12,10 +12,11 @@ from tomlkit.items import Table
 
 from squid_bot.agents.acp import KNOWN_ACP
 from squid_bot.agents.catalog import ADAPTERS
-from squid_bot.config.schema import CheckSettings
+from squid_bot.config.schema import STATUS_PREFIX, CheckSettings
 from squid_bot.config.source import FILE_NAME
 from squid_bot.errors import Refused, ServiceError, SquidError
 from squid_bot.fleet.repository import Repository
+from squid_bot.forge import catalog
 from squid_bot.forge.model import CommitChecks, Snapshot
 from squid_bot.git import pre_commit
 from squid_bot.git.conventions import Conventions
@@ -24,15 +25,6 @@ from squid_bot.setup.habits import Toolchain, guess_toolchain, habits_of, recent
 from squid_bot.text import listing
 
 A_CHECK = '  [checks.test]\n  run = "make test"'
-CHEAP_DRAFTS = """\
-To keep heavy CI jobs off drafts until the cheap ones pass, make both of these changes to your workflow:
-
-  on:
-    pull_request:
-      types: [opened, synchronize, reopened, ready_for_review]
-  jobs:
-    test:                                           # and each other heavy job
-      if: github.event.pull_request.draft != true"""
 
 
 @dataclass
@@ -40,6 +32,14 @@ class Draft:
     path: Path
     text: str = ""
     advice: list[str] = field(default_factory=list)  # what is left for the owner to do
+
+
+def on_its_forge(repository: Repository) -> Repository:
+    """With no config, origin's address may not tell which forge it is. Then its server is asked."""
+    if repository.is_hosted or repository.config_path:
+        return repository
+    settings = catalog.discover(repository.checkout, repository.clock)
+    return Repository(repository.folder, repository.clock, settings=settings) if settings else repository
 
 
 def draft_config(repository: Repository, before_a_trial: Callable[[str], None] | None = None) -> Draft:
@@ -50,14 +50,17 @@ def draft_config(repository: Repository, before_a_trial: Callable[[str], None] |
     draft, document, toolchain = Draft(root / FILE_NAME), tomlkit.document(), guess_toolchain(root)
     document.add(tomlkit.comment("Written by `squid-bot init`. `squid-bot doctor` checks it."))
     document.add(tomlkit.nl())
-    if repository.github:
-        document["repository"] = _table(slug=(repository.github.slug, ""))
-        document["shepherd"] = shepherd = _shepherd(repository, draft)
-        _add_verify(shepherd, repository, toolchain, draft, before_a_trial)
+    if hosting := repository.hosting:
+        document["repository"] = _table(**{key: (value, "") for key, value in hosting.place.settings.items()})
+        shepherd = _shepherd(repository, draft)
+        if not _checks_here(repository):
+            _add_verify(shepherd, repository, toolchain, draft, before_a_trial)
+        if shepherd:
+            document["shepherd"] = shepherd
     else:
         document["repository"] = _local_repository(repository, draft)
     document["promoter"] = _promoter(toolchain, draft)
-    if not repository.github:
+    if _checks_here(repository):
         document["checks"] = _checks(toolchain, draft)
     _offer_pre_commit(repository, document, draft)
     draft.text = tomlkit.dumps(document)
@@ -67,18 +70,23 @@ def draft_config(repository: Repository, before_a_trial: Callable[[str], None] |
 def write_config(repository: Repository, draft: Draft) -> None:
     with draft.path.open("x", encoding="utf-8") as file:
         file.write(draft.text)
-    if repository.github:
+    if repository.hosting:
         try:
             repository.forge.prepare(repository.config.promoter.tiers)
-            draft.advice.append("The shepherd: and squid: labels are on GitHub.")
+            draft.advice.append(f"The shepherd: and squid: labels are on {repository.forge.name}.")
         except ServiceError as error:
             draft.advice.append(f"The labels are not made yet: {error}")
-        draft.advice.append(CHEAP_DRAFTS)
+        draft.advice += filter(None, [repository.hosting.place.advice])
+
+
+def _checks_here(repository: Repository) -> bool:
+    return repository.hosting is None or repository.hosting.place.runs_checks_by_default
 
 
 def _local_repository(repository: Repository, draft: Draft) -> Table:
     base = repository.checkout.default_branch() if repository.checkout else None
     table = _table(forge=("local", "issues and PRs are kept on this machine"), base=(base, ""))
+    draft.advice += catalog.advice_on_origin(repository.checkout)
     if base is None:
         table.add(tomlkit.comment('base = "BRANCH"'))
         draft.advice.append("No branch has a usual name for the main one. Set `base` to the one to merge into.")
@@ -91,9 +99,10 @@ def _shepherd(repository: Repository, draft: Draft) -> Table:
         snapshot = repository.forge.snapshot()
         habits, base = habits_of(_checked_heads(repository, snapshot)), snapshot.base
     except ServiceError as error:
-        draft.advice.append(f"Fill in required_checks yourself, as GitHub could not be read: {error}")
+        draft.advice.append(f"Fill in required_checks yourself, as {repository.forge.name} could not be read: {error}")
         return _table(required_checks=([], "fill these in"))
-    if not (habits.required or base.required):
+    required = [name for name in habits.required if not name.startswith(STATUS_PREFIX)]  # those follow from [checks]
+    if not (required or base.required or _checks_here(repository)):
         draft.advice.append("No check has passed on most recent merges. Fill in required_checks, or nothing merges.")
     if often_red := [name for name in habits.often_red if name not in base.required]:
         draft.advice.append(
@@ -104,8 +113,8 @@ def _shepherd(repository: Repository, draft: Draft) -> Table:
     method = next(iter(base.merge_methods), None)
     return _table(
         required_checks=(
-            list(habits.required),
-            "ran on every recent pull request" if habits.required else nothing_found,
+            required or (None if _checks_here(repository) else []),
+            "ran on every recent pull request" if required else nothing_found,
         ),
         merge_method=(None if method == "squash" else method, "the repository does not allow squashing"),
     )
@@ -182,7 +191,7 @@ def _offer_pre_commit(repository: Repository, document: tomlkit.TOMLDocument, dr
     if not (repository.checkout and Conventions.of(repository.checkout.root).pre_commit_hook):
         return
     command = tomlkit.string(pre_commit.as_a_check(repository.checkout.default_branch() or "main"))
-    if repository.github:
+    if not _checks_here(repository):
         draft.advice.append(f"To hold PRs to your pre-commit hook, set [shepherd] verify = {command.as_string()}")
     else:
         check = _table(run=(command, "your own hook, on what the PR changes"), draft=(True, ""))

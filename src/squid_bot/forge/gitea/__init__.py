@@ -1,0 +1,1 @@
+"""Gitea and Forgejo, behind the forge's protocols."""
