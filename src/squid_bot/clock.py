@@ -1,10 +1,12 @@
 """Time, passed in so that tests never sleep through a policy. Instants are seconds since the epoch, so UTC."""
 
+import re
 import time
 
 MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 
 
 class Clock:
@@ -49,6 +51,13 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * unit:
             return f"{seconds / unit:.0f} {name}"
     return f"{seconds:.0f} s"
+
+
+def seconds_in(text: str) -> float:
+    """A length of time as people type it."""
+    if not (found := re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([mhdw])", text.strip().lower())):
+        raise ValueError(f"{text!r} is not a time such as 90m, 24h, 7d or 2w")
+    return float(found[1]) * _UNITS[found[2]]
 
 
 def start_of_day(instant: float, days_later: int = 0) -> float:

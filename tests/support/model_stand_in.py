@@ -5,7 +5,7 @@ Usage, inside a new network namespace: python model_stand_in.py SCRIPT.json COMM
 The "model" runs the script's shell `command` once for each brief, and approves each review. The script may also hold:
 
     times          how often it runs the command
-    calls          tool calls, each a name and arguments, to make in place of the command
+    calls          tool calls to make in place of the command: a name, arguments and, for Codex, any namespace
     review_calls   the same, before it approves
     limit_seconds  the first tool result is met with a usage limit that lasts that long
     awaits         it never answers a request that lacks these words
@@ -140,6 +140,7 @@ def bedrock_frame(event):
 def openai_events(call, text):
     if call:
         item = {"type": "function_call", "call_id": uuid.uuid4().hex, "name": call[0], "arguments": json.dumps(call[1])}
+        item |= {"namespace": call[2]} if call[2:] else {}
     else:
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
     usage = {"input_tokens": 10_000, "output_tokens": 100, "total_tokens": 10_100}

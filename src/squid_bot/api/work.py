@@ -186,12 +186,16 @@ class Pulls:
         """The digest of a pull request, or of an issue's, for reading."""
         from squid_bot.triage.model import render
 
-        item = self._repository.store.item_for(number)
-        if item and item.pr is None:
-            raise Refused(f"#{number} has no pull request yet")
-        number = item.pr if item and item.pr else number
+        number = self.number_for(number)
         record = self._repository.store.pulls.get(number)
         return record.report if record and record.report else render(self.digest(number)[0])
+
+    def number_for(self, number: int) -> int:
+        """Of the pull request, given its own or its issue's."""
+        item = self._repository.store.item_for(number)
+        if item and item.pr is None:
+            raise Refused(f"#{number} has no pull request yet; `squid-bot why {number}` says where it stands")
+        return item.pr if item and item.pr else number
 
     def flakes(self) -> "Learned":
         return self._repository.flake_history.refresh()

@@ -27,6 +27,11 @@ def tagged(variable: str, value: str) -> list[psutil.Process]:
     return [process for process in processes if (process.info["environ"] or {}).get(variable) == value]
 
 
+def an_ancestor_has(variable: str) -> bool:
+    environments = (parent.as_dict(["environ"])["environ"] for parent in psutil.Process().parents())
+    return any(variable in (environment or {}) for environment in environments)
+
+
 def working_under(folder: str) -> list[psutil.Process]:
     """The processes whose working directory is, or was, in this folder, other than this one and its ancestors."""
     me = psutil.Process()

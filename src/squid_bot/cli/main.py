@@ -42,6 +42,7 @@ GROUPS = {
         "init": "setup:init_command",
         "repo": "repo",
         "doctor": "setup:doctor_command",
+        "mcp": "mcp",
         "service": "service",
         "completion": "completion",
         "rules": "memory:rules_command",

@@ -1,6 +1,5 @@
 """The morning's commands: `recap` and `proposal`."""
 
-import re
 import time
 from textwrap import indent
 
@@ -11,11 +10,10 @@ from squid_bot.agents.outbox import Outbox
 from squid_bot.api.views import Recap
 from squid_bot.cli.common import NUMBER, Command, Group, Text, all_option, everywhere, json_option, open_operator
 from squid_bot.cli.output import each_as_json, say, say_each, say_json, say_table
-from squid_bot.clock import DAY, HOUR, MINUTE, local_time
+from squid_bot.clock import local_time, seconds_in
 from squid_bot.errors import UsageError
 from squid_bot.text import one_line
 
-_UNITS = {"m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _HINTS = {
     "Worth a look": "squid-bot receipt N, pr diff N, undo N",
     "Waiting for you": "squid-bot inbox",
@@ -24,9 +22,10 @@ _HINTS = {
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
-    if not (found := re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?([mhdw])", text.strip().lower())):
-        raise click.BadParameter(f"{text!r} is not a time such as 90m, 24h, 7d or 2w.")
-    return float(found[1]) * _UNITS[found[2]]
+    try:
+        return seconds_in(text)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
 
 
 @click.command("recap", cls=Command)

@@ -100,6 +100,11 @@ class Progress(Struct, frozen=True):
         return next((step for step in self.steps if step.name == name), None)
 
 
+def is_within_a_job() -> bool:
+    """Ancestors count, as a program may start another with few of its own variables."""
+    return JOB_TAG in os.environ or processes.an_ancestor_has(JOB_TAG)
+
+
 class Job:
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -1,0 +1,1 @@
+"""The MCP server, through which the owner's assistant queues work and reads how it went."""
