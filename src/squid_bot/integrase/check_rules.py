@@ -203,7 +203,7 @@ def _has_recovered_in_place(failure: Failure, run: WorkflowRun, facts: Facts) ->
 
 
 def _run_of(failure: Failure, pr: PullRequest) -> WorkflowRun | None:
-    return next((run for run in pr.checks.runs if run.id == failure.run_id), None)
+    return pr.checks.rerunnable(failure.run_id)
 
 
 def _reruns_spent(run: WorkflowRun, pr: PullRequest, facts: Facts) -> int:

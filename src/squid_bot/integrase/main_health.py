@@ -19,7 +19,7 @@ from squid_bot.store.states import IssueState, PullState
 from squid_bot.store.store import REVERTED, Store
 from squid_bot.store.table import Cell
 from squid_bot.text import listing
-from squid_bot.triage.model import Digest
+from squid_bot.triage.model import Digest, Failure
 
 MOST_REPAIRS = 3  # in one incident; after that the waiting pull requests ask the owner
 WATCH_SECONDS = 30
@@ -47,6 +47,10 @@ class MainHistory(Struct, frozen=True):
         digest, shas = self.incident.digest, [commit.sha for commit in base.commits]
         since = base.commits[: shas.index(digest.head_sha) + 1] if digest.head_sha in shas else base.commits
         return tuple(failure.check for failure in digest.failed if failure.run_id and _is_open(failure.check, since))
+
+
+def _can_be_rerun(failure: Failure, base: Base) -> bool:
+    return any(commit.rerunnable(failure.run_id) for commit in base.commits)
 
 
 def _is_open(name: str, commits: Sequence[CommitChecks]) -> bool:
@@ -114,7 +118,7 @@ class MainWatch:
     def _remedy(self, history: MainHistory, digest: Digest, facts: Facts) -> Outlook:
         incident = history.incident or self._open(digest, facts.base.name)
         if self.settings.on_red_main == "wait" or not self._needs_remedy(incident, digest, facts):
-            return self._recheck_if_stuck(incident, digest)
+            return self._recheck_if_stuck(incident, digest, facts.base)
         red = digest.head_sha or facts.base.tip
         green = next((green for green in history.greens if green != red), None)
         search = self.finder.search(green, red, digest.failed, seen_by_ci=bool(facts.main_failures))
@@ -125,7 +129,8 @@ class MainWatch:
         if culprit and may_revert and (confirming := self._confirm(digest, facts)):
             return confirming
         incident = replace(incident, digest=digest, culprit=incident.culprit or culprit)
-        may_revert = may_revert and (search.failed_here or all(failure.run_id for failure in digest.failed))
+        was_confirmed = search.failed_here or all(_can_be_rerun(failure, facts.base) for failure in digest.failed)
+        may_revert = may_revert and was_confirmed
         if culprit and may_revert and (number := self.remedies.open_revert(culprit, digest)):
             self._record(replace(incident, revert=number), "revert", number, f"PR #{number} reverts {culprit[:8]}")
         else:
@@ -138,17 +143,17 @@ class MainWatch:
         """One failure may be a flake, so it is run again before a commit is reverted. None once it has been."""
         failures = {failure.run_id: failure for failure in digest.failed}
         for commit in facts.base.commits:
-            first_tries = (run.id for run in commit.runs if run.attempt == 1)
+            first_tries = (run.id for run in commit.runs if run.attempt == 1 and run.can_be_rerun)
             if unconfirmed := {run_id: failures[run_id] for run_id in first_tries if run_id in failures}:
                 return Outlook.joined(
                     [Outlook(busy=True), self.reruns.tend(commit, SortedFailures((), unconfirmed, ()))]
                 )
         return None
 
-    def _recheck_if_stuck(self, incident: Incident, digest: Digest) -> Outlook:
+    def _recheck_if_stuck(self, incident: Incident, digest: Digest, base: Base) -> Outlook:
         """An agent that finds nothing to repair suggests a flake that nobody has met before."""
         item = self.store.items.get(incident.issue) if incident.issue else None
-        runs = {failure.run_id for failure in digest.failed if failure.run_id}
+        runs = {failure.run_id for failure in digest.failed if failure.run_id and _can_be_rerun(failure, base)}
         if item is None or item.state != IssueState.ASKING or item.run == incident.rechecked_after or not runs:
             return Outlook()
         message = f"the repair is stuck, so {self.forge.base_branch}'s failed checks are run again"

@@ -43,7 +43,7 @@ def sort_failures(commit: CommitChecks, failures: Sequence[Failure], forgiven: d
     """Whether each failure on main is worth running again, rather than repairing."""
     real, to_rerun, hopeless = [], {}, []
     for failure in failures:
-        run = next((run for run in commit.runs if run.id == failure.run_id), None)
+        run = commit.rerunnable(failure.run_id)
         budget = {"infra": INFRA_RERUNS, "flake": FLAKE_RERUNS}.get(failure.triage, 0)
         if run and not failure.needs_owner and run.attempt - 1 - forgiven.get(run.id, 0) < budget:
             to_rerun[run.id] = failure
@@ -101,7 +101,8 @@ class MainReruns:
             with self._store.transaction():
                 self._cell.put(RerunRequests(commit.sha, forgiven={run.id: run.attempt - 1 for run in commit.runs}))
                 self._store.questions.mark_applied(question, "the checks get a fresh budget of reruns")
-            for run_id in {failure.run_id for failure in failures.hopeless if failure.needs_owner and failure.run_id}:
+            blocked = (commit.rerunnable(failure.run_id) for failure in failures.hopeless if failure.needs_owner)
+            for run_id in {run.id for run in blocked if run}:
                 self._forge.ci.rerun_failed(run_id)
         else:
             context = "\n".join(f"{failure.check}: {failure.reason}" for failure in failures.hopeless)

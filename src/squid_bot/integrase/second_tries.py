@@ -63,7 +63,7 @@ class SecondTries:
         """One failure that stands is enough, so then no other is tried."""
         found, due = [], []
         for failure in failures:
-            run = next((run for run in commit.runs if run.id == failure.run_id), None)
+            run = commit.rerunnable(failure.run_id)
             is_doubtful = run is not None and run.attempt == 1 and failure.triage == "real"
             outcome = self._next_for(failure, run, is_main) if run and is_doubtful else failure
             found.append(failure if isinstance(outcome, SecondTry) else outcome)
