@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from squid_bot.forge.labels import FLEET_BRANCH_PREFIX
 from squid_bot.forge.model import PullRequest, Reference
-from squid_bot.forge.references import CLOSING_WORD, closed_by, closed_by_message
+from squid_bot.forge.references import CLOSING_WORD, OTHER_ORDER, closed_by, closed_by_message
 from squid_bot.text import UNSEEN, one_line, printable, within
 
 CREDIT = "Edited by {agent}, run by squid-bot."  # ends the body of a fleet's pull request
@@ -90,7 +90,7 @@ def _harmless(text: str, may_close: Container[Reference] = (), home: str | None 
         is_meant = all(it in may_close for it in closed_by_message(f"fixes {word[1]}", home))
         return word[0] if is_meant else f"{word[0]} issue"
 
-    return CLOSING_WORD.sub(defused, text).strip()
+    return CLOSING_WORD.sub(defused, OTHER_ORDER.sub(r"\g<0> issue", text)).strip()
 
 
 def _trailers_of(message: str) -> Iterator[str]:

@@ -26,7 +26,15 @@ _PUNCTUATION = re.compile(r"[\s:(|\u2013\u2014-]*")
 # Where the phrase opens a sentence it is meant as a notice, and a few words may stand before the first reference.
 _OPENS_A_SENTENCE = re.compile(r"(^|[.!?:]\s)\W*((this|it)( \w+){0,2} )?$", re.IGNORECASE)
 _A_FEW_WORDS = re.compile(r"(?:[\w'-]+[\s:(]+){0,5}?(?=" + _REFERENCE + ")", re.IGNORECASE)
-CLOSING_WORD = re.compile(rf"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:]{{1,9}}({_REFERENCE}))", re.IGNORECASE)
+_CLOSES = r"(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)"
+CLOSING_WORD = re.compile(rf"\b{_CLOSES}(?=[\s:]{{1,9}}({_REFERENCE}))", re.IGNORECASE)
+# Only some forges obey `fixes !3` and `reopens #3`. So they are never read as orders, and never passed on.
+_WITH_A_BANG = rf"(?:{_SLUG})?!\d"
+OTHER_ORDER = re.compile(
+    rf"(?<![a-z])(?:{_CLOSES}(?=[\W_]{{1,9}}{_WITH_A_BANG})"
+    rf"|reopen(?:s|ed)?(?=[\W_]{{1,9}}(?:{_WITH_A_BANG}|{_REFERENCE})))",
+    re.IGNORECASE,
+)
 _ITEM = "\0"  # begins the line of a list's item, once for each level. Markdown has no such character
 _ANCHOR = re.compile(r"""<a [^<>]*?href=["']([^"'<>]*)""")
 _MARKUP = re.compile(r"[`~*_<\[\\\t]|^ {4}|^[-+>]", re.MULTILINE)

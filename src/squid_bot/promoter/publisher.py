@@ -13,7 +13,7 @@ from squid_bot.evidence.kinds import KIND_LINE
 from squid_bot.forge import commit_messages, labels
 from squid_bot.forge.model import Issue
 from squid_bot.forge.protocol import Forge
-from squid_bot.forge.references import CLOSING_WORD, closed_by, dependencies_in
+from squid_bot.forge.references import CLOSING_WORD, OTHER_ORDER, closed_by, dependencies_in
 from squid_bot.git.clone import Clone
 from squid_bot.promoter.queue import LESSONS_LABEL
 from squid_bot.redaction import for_strangers
@@ -138,7 +138,8 @@ class Publisher:
 def inert(text: str) -> str:
     """An agent's words, which leak no secret, notify nobody, close no issue and wait for none."""
     text = _MENTION.sub(f"@{UNSEEN}", for_strangers(printable(text)))
-    text = CLOSING_WORD.sub(lambda word: word[0] + UNSEEN, text)
+    for order in (CLOSING_WORD, OTHER_ORDER):
+        text = order.sub(lambda word: word[0] + UNSEEN, text)
     if closed_by(text) or dependencies_in(text, None):  # as in bold, or with a link
         text = _ORDER_WORD.sub(lambda word: word[0] + UNSEEN, text)
     return text
