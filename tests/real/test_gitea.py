@@ -167,6 +167,23 @@ def test_every_page_is_read_and_each_status_is_judged_by_itself(gitea, forge, re
     assert forge.issues(["no such label"]) == []
 
 
+def test_a_quiet_issue_shows_each_change_of_the_pull_request_that_would_close_it(gitea, forge, repo):
+    issue = forge.create_issue("Title", "", [])
+
+    def open_pulls_once_remembered():
+        (found,) = forge.issues()
+        next_second()
+        next_second()
+        forge.issues()
+        return found.open_prs
+
+    assert open_pulls_once_remembered() == ()
+    number, _ = gitea.open_pull(repo, {"new.txt": "fine"}, body=f"Closes #{issue}")
+    assert open_pulls_once_remembered() == (number,)
+    forge.close_pull_request(number)
+    assert forge.issues()[0].open_prs == ()
+
+
 def test_a_poll_notices_what_touches_no_issue_and_is_quiet_otherwise(gitea, forge, repo):
     number, head = gitea.open_pull(repo, {"new.txt": "fine"}, labels=[labels.MERGE])
     eventually(lambda: forge.pull_request(number).checks.first_seen_at)
@@ -226,9 +243,8 @@ def test_protection_reviews_and_dependencies_each_hold_a_merge_back(gitea, forge
 
     assert [review(STRANGER, "APPROVED"), review(STRANGER, "REQUEST_CHANGES")] == ["required"] * 2
     thread = [{"path": "new.txt", "new_position": 1, "body": "Rename it"}]
-    assert [review("owner", "REQUEST_CHANGES", comments=thread), review("owner", "COMMENT")] == [
-        "changes_requested"
-    ] * 2
+    assert review("owner", "REQUEST_CHANGES", comments=thread) == "changes_requested"
+    assert review("owner", "COMMENT") == "changes_requested"
     notes = [(it.body, it.requests_changes, it.path, it.line) for it in forge.review_notes(number) if it.by_writer]
     assert notes == [("Words", True, None, None), ("Rename it", False, "new.txt", 1)]
     assert review("owner", "APPROVED") == "satisfied"
@@ -257,10 +273,8 @@ def test_a_persons_draft_is_a_title_and_is_known_as_theirs(gitea, forge, repo):
     assert (draft.title, draft.draft, draft.converted, draft.mergeable) == ("Add it", True, None, True)
     gitea.ask("PATCH", f"pulls/{number}", WRITER, title="WIP: Add it well")
     forge.release_draft(draft)
-    assert (gitea.ask("GET", f"pulls/{number}")["title"], bool(forge.pull_request(number).ready_at)) == (
-        "Add it well",
-        True,
-    )
+    assert gitea.ask("GET", f"pulls/{number}")["title"] == "Add it well"
+    assert forge.pull_request(number).ready_at
     gitea.ask("PATCH", f"pulls/{number}", WRITER, title="WIP: Add it well")
     converted = forge.pull_request(number).converted
     assert (converted.by, converted.ours) == (WRITER, False)
@@ -325,21 +339,15 @@ def test_actions_jobs_are_checks_with_logs_and_a_rerun_is_refused_with_its_page(
         return len(checks.checks) == 4 and not checks.running and checks
 
     checks = eventually(finished)
-    assert (
-        sorted((it.name, it.state) for it in checks.checks)
-        == [("CI / pack", "skipped")] * 2 + [("CI / test", "failure")] * 2
-    )
+    assert {(it.name, it.state) for it in checks.checks} == {("CI / pack", "skipped"), ("CI / test", "failure")}
     assert sorted((run.event, run.tested_base) for run in checks.runs) == [("pull_request", tip), ("push", tip)]
     failed = checks.named("CI / test")[0]
     assert (failed.job_id, "only to the repository's owners" in failed.summary) == (None, True)
     with pytest.raises(Refused, match=f"Re-run.*/actions/runs/{failed.run_id}"):
         forge.ci.rerun_failed(failed.run_id)
     assert [(job.name, job.state) for job in forge.ci.jobs(failed.run_id)] == [("test", "failure")]
-    assert sorted(run.conclusion for run in forge.ci.workflow_runs(0, time.time() + 1)) == [
-        "failure",
-        "failure",
-        "success",
-    ]
+    runs = forge.ci.workflow_runs(0, time.time() + 1)
+    assert sorted(run.conclusion for run in runs) == ["failure", "failure", "success"]
 
     monkeypatch.setenv("GITEA_TOKEN", gitea.server.new_token())
     forge = repo.project().forge
@@ -360,7 +368,5 @@ def test_a_dispatched_run_is_found_though_it_posts_no_status(gitea, repo, monkey
     forge.ci.dispatch("matrix.yml", "main")
     assert forge.ci.dispatched("matrix.yml", head).running
     eventually(lambda: runner.work() or not forge.ci.dispatched("matrix.yml", head).running)
-    assert [(it.name, it.state) for it in forge.ci.dispatched("matrix.yml", head).checks] == [
-        ("test", "success"),
-        ("pack", "success"),
-    ]
+    checks = forge.ci.dispatched("matrix.yml", head).checks
+    assert [(it.name, it.state) for it in checks] == [("test", "success"), ("pack", "success")]

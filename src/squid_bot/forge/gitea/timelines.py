@@ -38,10 +38,9 @@ class Timelines:
         now = self._client.server_time
         events = self._client.get_list(f"issues/{item.number}/timeline", replies.Event)
         has_settled = item.updated_at.timestamp() < now - 1  # a second change within one second would not show
-        names_a_closer = any(event.ref_action == "closes" for event in events)  # whose state changes unannounced
         if len(self._kept) >= MOST_KEPT:
             self._kept.clear()
-        self._kept[item.number] = Kept(item, events, now + KEEP_SECONDS if has_settled and not names_a_closer else 0)
+        self._kept[item.number] = Kept(item, events, now + KEEP_SECONDS if has_settled else 0)
         return events
 
     def blockers(self, item: replies.Item, events: Sequence[replies.Event]) -> list[replies.Item]:

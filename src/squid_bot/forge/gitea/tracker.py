@@ -51,9 +51,11 @@ class GiteaTracker:
     def issues(self, labels: Sequence[str] = (), closed_too: bool = False) -> list[Issue]:
         """Sifted here. The server's filter wants all the labels, and matches everything if it does not know one."""
         self._require_issues()
-        listed = self._client.get_all("issues", replies.Item, type="issues", state="all" if closed_too else "open")
-        wanted = {it.number: it for it in listed if not labels or not _label_names(it).isdisjoint(labels)}
-        return [self._issue(it, self._timelines.recent(it)) for _, it in sorted(wanted.items())]
+        listed = list(self._client.get_all("issues", replies.Item, state="all" if closed_too else "open"))
+        open_pulls = {it.number for it in listed if it.pull_request and it.state == "open"}
+        issues = {it.number: it for it in listed if it.pull_request is None}
+        wanted = (it for _, it in sorted(issues.items()) if not labels or not _label_names(it).isdisjoint(labels))
+        return [self._issue(it, self._events_of(it, open_pulls)) for it in wanted]
 
     def issue(self, number: int) -> Issue:
         item = self._plain_issue(number)
@@ -158,9 +160,18 @@ class GiteaTracker:
     def _labels_at(self, path: str) -> dict[str, int]:
         return {canonical(label.name): label.id for label in self._client.get_all(path, replies.Label)}
 
+    def _events_of(self, item: replies.Item, open_pulls: set[int]) -> list[replies.Event]:
+        """An issue is not marked as changed when a pull request that would close it ends, or is reopened."""
+        events = self._timelines.recent(item)
+        are_current = all((state == "open") == (it in open_pulls) for it, state in self._closers(events).items())
+        return events if are_current else self._timelines.fresh(item)
+
+    def _closers(self, events: Sequence[replies.Event]) -> dict[int, ItemState]:
+        return {it.ref_issue.number: state_of(it.ref_issue) for it in events if it.ref_issue and self._closes(it)}
+
     def _issue(self, item: replies.Item, events: Sequence[replies.Event]) -> Issue:
         labels = self._people.labels_of(item, events)
-        closers = {it.ref_issue.number: state_of(it.ref_issue) for it in events if it.ref_issue and self._closes(it)}
+        closers = self._closers(events)
         return Issue(
             number=item.number,
             title=item.title,
