@@ -4,6 +4,7 @@ import datetime
 import ipaddress
 import ssl
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -42,8 +43,11 @@ class Proxy:
         path = path.removeprefix(self._prefix)
         if reply := self.tamper(f"{method} {path}"):
             return reply
-        with self._http.stream(method, self._target + path, headers=headers, content=body) as response:
-            return response.status_code, _end_to_end(response.headers), b"".join(response.iter_raw())
+        try:
+            with self._http.stream(method, self._target + path, headers=headers, content=body) as response:
+                return response.status_code, _end_to_end(response.headers), b"".join(response.iter_raw())
+        except httpx.TransportError:
+            return 502, {}, b"<html>Bad gateway</html>"
 
     def _handler(self):
         answer = self._answer
@@ -57,6 +61,10 @@ class Proxy:
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(content)
+
+            def handle(self):
+                with suppress(ConnectionError):  # the client was killed
+                    super().handle()
 
             do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
 

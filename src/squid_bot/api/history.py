@@ -49,6 +49,11 @@ class Past:
     def web_address(self) -> str | None:
         return hosting.place.page if (hosting := self._repository.hosting) else None
 
+    @property
+    def untold(self) -> str:
+        """What the forge keeps from a report."""
+        return hosting.place.untold if (hosting := self._repository.hosting) else ""
+
     def clone_for_publishing(self) -> Clone:
         """Its own, so that publishing never holds up the fleet, nor carries the owner's name."""
         return Clone(self._repository.paths.root / "dashboard.git", self._repository.clone.remote, Identity())

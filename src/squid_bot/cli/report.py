@@ -15,6 +15,7 @@ from squid_bot.cli.output import say, say_json, say_table
 from squid_bot.errors import UsageError
 
 if TYPE_CHECKING:
+    from squid_bot.api.history import Past
     from squid_bot.report.collector import Track
     from squid_bot.report.reporter import Report
 
@@ -71,7 +72,7 @@ def report_command(
     if as_json:
         say_json(report.metrics)
     else:
-        _describe(report, days, past.web_address, branch if publish else None)
+        _describe(report, days, past, branch if publish else None)
 
 
 @contextmanager
@@ -84,18 +85,20 @@ def _progress() -> Iterator["Track"]:
         yield lambda days, stage: bars.track(days, description=stage)
 
 
-def _describe(report: "Report", days: int, web_address: str | None, branch: str | None) -> None:
+def _describe(report: "Report", days: int, past: "Past", branch: str | None) -> None:
     from squid_bot.report.figures import Span
     from squid_bot.report.model import days_ending
     from squid_bot.report.summaries import fleet_headlines, forge_headlines
 
     span = Span(report.metrics, days_ending(report.today, days))
     say_table([*forge_headlines(span), *fleet_headlines(span)])
+    if past.untold:
+        say(past.untold)
     say()
     for path in report.paths:
         say(f"Wrote {path}")
-    if branch and web_address:
-        say(f"Published {web_address}/raw/{branch}/dashboard.svg")
+    if branch and past.web_address:
+        say(f"Published {past.web_address}/raw/{branch}/dashboard.svg")
     elif branch:
         say(f"Published to the branch {branch}")
 

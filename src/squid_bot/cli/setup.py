@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import sysconfig
 import tempfile
 from contextlib import nullcontext
@@ -21,7 +22,7 @@ from squid_bot.evidence.wording import in_full
 from squid_bot.finding import Finding
 from squid_bot.fleet import registering
 from squid_bot.fleet.repository import Repository
-from squid_bot.setup.demo import BUGS, CODEMOD, ISSUES, build_sample, queue_issues
+from squid_bot.setup.demo import BUGS, CODEMOD, DEMO_FORGES, ISSUES, build_sample, demo_server, queue_issues
 from squid_bot.setup.doctor.examine import examine
 from squid_bot.setup.onboarding.init import draft_config, on_its_forge, write_config
 from squid_bot.setup.recovery import recover
@@ -91,16 +92,32 @@ def recover_command() -> None:
 @click.option("--agent", default=CODEMOD, show_default=True, help="The agent.")
 @click.option("--dir", "folder", type=click.Path(path_type=Path), help="A new or empty folder for the sample.")
 @click.option("--web", "with_the_page", is_flag=True, help="Show it live on the web page, and stay up afterwards.")
-def demo_command(agent: str, folder: Path | None, with_the_page: bool) -> None:
+@click.option(
+    "--forge",
+    type=click.Choice(DEMO_FORGES),
+    default=DEMO_FORGES[0],
+    show_default=True,
+    help="Any other is started from its program on PATH, and stays up afterwards.",
+)
+def demo_command(agent: str, folder: Path | None, with_the_page: bool, forge: str) -> None:
     """Build a sample repository and run the real loop on it."""
-    folder = (folder or Path(tempfile.mkdtemp(prefix="squid-bot-demo-"))).resolve()
-    repository = build_sample(folder, agent)
-    queue_issues(repository)
-    with web.page(repository) if with_the_page else nullcontext():
-        was_stopped = _play(repository, folder, agent)
-        if with_the_page and not was_stopped:
-            say("\nThe page stays up, and the fleet acts on what you do there. Ctrl-C stops both.\n", bold=True)
-            run_fleet(repository, until_idle=False)
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that no server outlives the demo
+        signal.signal(ending, signal.default_int_handler)
+    with demo_server(forge) as server:
+        folder = (folder or Path(tempfile.mkdtemp(prefix="squid-bot-demo-"))).resolve()
+        repository = build_sample(folder, agent, server)
+        queue_issues(repository)
+        with web.page(repository) if with_the_page else nullcontext():
+            if server:
+                say(server.invitation, bold=True)
+            was_stopped = _play(repository, folder, agent)
+            if not server:
+                _suggest_commands(repository, folder)
+            elif not was_stopped:
+                _suggest_in_a_browser(repository, server.invitation)
+            if (with_the_page or server) and not was_stopped:
+                say("\nThe page stays up, and the fleet acts on what you do there. Ctrl-C stops both.\n", bold=True)
+                run_fleet(repository, until_idle=False)
 
 
 def _play(repository: Repository, folder: Path, agent: str) -> bool:
@@ -112,21 +129,32 @@ def _play(repository: Repository, folder: Path, agent: str) -> bool:
         say("The worktrees, checks, evidence, conflicts and merges are real.")
     say()
     was_stopped = run_fleet(repository, until_idle=True)
-    _close(repository, folder)
+    _close(repository)
     return was_stopped
 
 
-def _close(repository: Repository, folder: Path) -> None:
-    questions = Operator(repository).inbox.views()
+def _close(repository: Repository) -> None:
     for receipt in repository.store.receipts.all():
         if receipt.kind != "chore" and receipt.commit:
             say(f"\nThe receipt for #{receipt.issue}:", bold=True)
             say(in_full(receipt))
-    for question in questions:
+    for question in Operator(repository).inbox.views():
         say()
         say_question(question)
     say("\nThe log of main:", bold=True)
     say(repository.clone.git("log", "--format=  %h %s", repository.clone.fetch("main")))
+
+
+def _suggest_in_a_browser(repository: Repository, invitation: str) -> None:
+    queued = repository.config.promoter.tiers[-1]
+    say("\nWhat to try next:", bold=True)
+    say(indent(invitation, "  "))
+    say("  Read a merged pull request, with its statuses and its receipt.")
+    say(f"  Open the issue “Annotate functions that return text (ANN201)”, with the labels {queued} and chore.")
+
+
+def _suggest_commands(repository: Repository, folder: Path) -> None:
+    questions = Operator(repository).inbox.views()
     stuck = next((question.number for question in questions if question.number), 1)
     say("\nWhat to try next:", bold=True)
     if not shutil.which("squid-bot"):  # as after `make demo`

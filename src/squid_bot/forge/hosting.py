@@ -1,6 +1,6 @@
 """Where a repository lives when its forge is a server. Knowing that takes no request, and no slow import."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +8,7 @@ from squid_bot.config.schema import Config
 from squid_bot.forge.accounts import Accounts
 from squid_bot.forge.protocol import Forge, History
 from squid_bot.git.clone import Clone, Remote
+from squid_bot.git.command import Git
 from squid_bot.store.store import Store
 
 
@@ -38,6 +39,16 @@ class Place:
     settings: Mapping[str, str]  # the keys of `[repository]` that lead to it
     runs_checks_by_default: bool = False
     advice: str = ""  # for `init` to give about its CI
+    untold: str = ""  # what a report must do without, in a sentence or two
+
+
+@dataclass(frozen=True)
+class DemoServer:
+    """A forge that runs on this box for as long as the demo does, with one empty repository."""
+
+    settings: Mapping[str, str]  # the keys of `[repository]` that lead to it
+    invitation: str  # how to reach it in a browser
+    receive: Callable[[Git], None]  # takes that checkout's main
 
 
 class Hosting(Protocol):

@@ -6,8 +6,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
+import tomlkit
+
+from squid_bot.config.source import FILE_NAME
 from squid_bot.errors import UsageError
 from squid_bot.fleet.repository import Repository
+from squid_bot.forge.catalog import DEMO_FORGES as DEMO_FORGES
+from squid_bot.forge.catalog import demo_server as demo_server
+from squid_bot.forge.hosting import DemoServer
 from squid_bot.git.checkout import Identity
 from squid_bot.git.command import Git
 
@@ -30,7 +36,8 @@ BUGS = (
 )
 
 
-def build_sample(folder: Path, agent: str) -> Repository:
+def build_sample(folder: Path, agent: str, server: DemoServer | None = None) -> Repository:
+    """With a server it is pushed there, and otherwise it gets the local forge."""
     if missing := [tool for tool in ("pytest", "ruff") if find_spec(tool) is None]:
         raise UsageError(f"the demo needs {' and '.join(missing)}; install squid-bot with its `demo` extra")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -42,10 +49,15 @@ def build_sample(folder: Path, agent: str) -> Repository:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(Template(source.read_text(encoding="utf-8")).substitute(literals), encoding="utf-8")
     (folder / ".gitignore").write_text("__pycache__/\n", encoding="utf-8")
+    if server:
+        with (folder / FILE_NAME).open("a", encoding="utf-8") as config:
+            config.write(f"\n{tomlkit.dumps({'repository': server.settings})}")
     git = Git(folder, ("-c", "commit.gpgSign=false"), env=Identity().as_environment())
     git("init", "--quiet", "--initial-branch=main")
     git("add", "--all")
     git("commit", "--quiet", "--message", "Start the pantry")
+    if server:
+        server.receive(git)
     return Repository(folder)
 
 

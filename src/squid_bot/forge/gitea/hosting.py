@@ -13,6 +13,11 @@ from squid_bot.forge.protocol import Forge, History
 from squid_bot.git.checkout import Checkout
 from squid_bot.git.clone import Remote
 
+UNTOLD = (
+    "Gitea does not tell how long a job waited, nor which accounts are bots. "
+    "Runs are those of Actions that a runner took, without the checks on this box."
+)
+
 
 class GiteaHosting:
     def __init__(self, address: Address, object_format: str, clock: Clock) -> None:
@@ -22,6 +27,7 @@ class GiteaHosting:
             page=f"{address.url}/{address.slug}",
             settings={"forge": "gitea", "url": address.url, "slug": address.slug},
             runs_checks_by_default=True,
+            untold=UNTOLD,
         )
         self._address = address
         self._object_format = object_format

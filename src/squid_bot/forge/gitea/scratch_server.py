@@ -68,10 +68,14 @@ class ScratchServer:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
     def start(self) -> None:
         self._process = self._spawn("web")
         deadline = time.monotonic() + START_SECONDS
-        while self._process.poll() is None and time.monotonic() < deadline:
+        while self.is_running and time.monotonic() < deadline:
             with suppress(httpx.RequestError):
                 if self._http.get("healthz").is_success:
                     return
