@@ -2,6 +2,7 @@
 
 import os
 import re
+import string
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -43,6 +44,8 @@ _WEBHOOK = r"hooks\.slack\.com/services/T\w+/B\w+/\w{20,}|discord(?:app)?\.com/a
 _PLACEHOLDER = re.compile(r"EXAMPLE|[Xx]{8}|[Yy][Oo][Uu][Rr][_-]")
 _ABSOLUTE_PATH = re.compile(r"(?:(?<![\w.:/~…-])|(?<=file://))(/[\w.@+-]+(?:/[\w.@+-]+)+)")
 _ON_EVERY_BOX = ("/usr/", "/bin/", "/sbin/", "/lib/", "/dev/", "/etc/", "/proc/")
+_IN_A_TOKEN = string.ascii_letters + string.digits + "_-.+/"
+_ENOUGH_OF_A_TOKEN = 100  # characters, by which any shape is recognised
 _concealed: set[str] = set()
 
 
@@ -59,6 +62,17 @@ def redact(text: str) -> str:
     for pattern in in_context:
         text = pattern.sub(rf"\1{MASK}", text)
     return text
+
+
+def start_of(text: str, limit: int) -> str:
+    """At most `limit` characters, and no half of a secret, which `redact` would miss. It is far quicker than that."""
+    for value in tuple(_concealed):
+        across_the_cut = text.find(value, max(0, limit - len(value) + 1), limit + len(value) - 1)
+        if across_the_cut >= 0:
+            return start_of(text, across_the_cut)
+    kept = text[:limit]
+    whole_words = kept.rstrip(_IN_A_TOKEN)
+    return whole_words if len(kept) - len(whole_words) < _ENOUGH_OF_A_TOKEN else kept
 
 
 def keys_in(text: str) -> Iterator[re.Match[str]]:

@@ -6,9 +6,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from squid_bot.redaction import redact
+from squid_bot.redaction import conceal, redact
 from squid_bot.text import fenced
 from squid_bot.triage.findings import command_by_rule
+from squid_bot.triage.logs import LINE_LIMIT
 from tests.triage.logs import failure, failure_of, pytest_log, text_of
 
 SECRET = "Zq7" * 12
@@ -41,6 +42,13 @@ def test_a_secret_reaches_no_digest(leak):
     found = failure_of(f"deploy {leak}", f"Error: refused {leak}")
     assert "Zq7" not in text_of(found) + msgspec.json.encode(found).decode()
     assert redact(redact(leak)) == redact(leak)
+
+
+@pytest.mark.parametrize("secret", [f"ghp_{SECRET}", "Zq7 is, of course, my password"])
+def test_no_half_of_a_secret_is_left_where_a_long_line_is_cut(secret):
+    conceal(["Zq7 is, of course, my password"])
+    lines = (f"Error: {'.' * before} {secret}" for before in range(LINE_LIMIT - 60, LINE_LIMIT))
+    assert [line for line in lines if "Zq7" in text_of(failure_of("deploy", line))] == []
 
 
 def test_a_secret_is_found_in_a_tests_id_and_across_a_colour():

@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from squid_bot.redaction import start_of
+
 BLOCK_BYTES = 1 << 18
 LINE_LIMIT = 1000  # characters. It also bounds what any pattern can spend on one line
 _RAW_LINE_LIMIT = 16 * LINE_LIMIT  # before colours and prefixes are taken off
@@ -134,7 +136,8 @@ def _clean(lines: str) -> str:
         text = _GH_PREFIX.sub("\n", text)
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").rstrip("\r").replace("\r", "\n")
-    return "\n".join([line[:LINE_LIMIT].rstrip() for line in _TIMESTAMP.sub("\n", text).split("\n")])
+    each = _TIMESTAMP.sub("\n", text).split("\n")
+    return "\n".join([(line if len(line) <= LINE_LIMIT else start_of(line, LINE_LIMIT)).rstrip() for line in each])
 
 
 class Excerpt:
