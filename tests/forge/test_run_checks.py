@@ -1,10 +1,16 @@
 """`run_checks`: this box as the CI of a repository on the stand-in for GitHub."""
 
 import json
+import math
+import os
+import signal
+from pathlib import Path
 
 import pytest
 
+from squid_bot.clock import Clock
 from squid_bot.fleet.loop_locks import INTEGRASE
+from squid_bot.jobs.job import Job
 from tests.support.fleet import brief_of, runs, settle, tick
 from tests.support.github.ci import Workflow
 from tests.support.github.server import TOKEN
@@ -139,33 +145,151 @@ def test_a_status_does_not_stay_pending_when_its_pull_request_goes(repo, hosted)
     tick_until(project, lambda: posted(github, pr.head) == [("squid/test", "pending"), ("squid/test", "error")])
 
 
+def approve(pr, by="owner"):
+    """In a later second than anything that has happened to it."""
+    eventually(lambda: pr.github.now() > pr.updated_at)
+    if "shepherd:merge" in pr.labels:
+        pr.unlabel("shepherd:merge")
+    pr.label("shepherd:merge", by=by)
+
+
+def heads_run(project):
+    """Other than main's."""
+    return [run.head for run in project.local_checks.workflow_runs(0, math.inf) if run.branch != "main"]
+
+
 @pytest.mark.parametrize(("verify_forks", "labeller"), [("false", "owner"), ("true", "triager")])
 def test_a_forks_code_does_not_run_unless_the_config_and_a_writer_say_so(repo, hosted, verify_forks, labeller):
     github = hosted(shepherd=f"verify_forks = {verify_forks}")
     pr = github.open_pr(fork=True, by="stranger", branch="squid/issue-9", labels=())
     project = repo.project()
     tick(project, INTEGRASE)
-    eventually(lambda: github.now() > project.fork_sightings.pushed_by(project.forge.pull_request(pr.number)))
-    pr.label("shepherd:merge", by=labeller)
+    approve(pr, labeller)
 
     tick(project, INTEGRASE)
     tick(project, INTEGRASE)
 
-    assert [run.branch for run in project.forge.ci.workflow_runs(0, github.now() + 9)] == ["main"]
+    assert heads_run(project) == []
     assert ("set verify_forks" if labeller == "owner" else "no write access") in verdict(project, pr)
 
 
-def test_a_fork_merges_only_at_a_head_that_was_seen_before_its_label(repo, hosted):
+@pytest.mark.parametrize("seconds_behind", [0, 3600])
+def test_what_a_fork_pushes_after_its_label_does_not_run_whatever_this_boxs_clock_says(repo, hosted, seconds_behind):
+    class Behind(Clock):
+        def now(self):
+            return super().now() - seconds_behind
+
     github = hosted(shepherd="verify_forks = true")
-    pr, project = github.open_pr(fork=True, by="stranger"), repo.project()
-    tick_until(project, lambda: ("squid/test", "success") in posted(github, pr.head))
-    assert "may be newer" in verdict(project, pr)
+    pr, project = github.open_pr(fork=True, by="stranger", labels=()), repo.project(Behind())
+    tick(project, INTEGRASE)
+    approve(pr)
+    pr.push()
 
-    eventually(lambda: github.now() > project.fork_sightings.pushed_by(project.forge.pull_request(pr.number)))
-    pr.unlabel("shepherd:merge")
-    pr.label("shepherd:merge")
+    tick(project, INTEGRASE)
+    tick(project, INTEGRASE)
+    assert ("may be newer" in verdict(project, pr), heads_run(project)) == (True, [])
 
+    approve(pr)
     tick_until(project, lambda: pr.state == "merged")
+    assert heads_run(project) == [pr.head]
+
+
+def test_a_forks_head_that_was_out_of_sight_while_it_was_labelled_does_not_run(repo, hosted):
+    github = hosted(shepherd="verify_forks = true")
+    pr, project = github.open_pr(fork=True, by="stranger", labels=()), repo.project()
+    tick(project, INTEGRASE)
+    pr.touch("HeadRefForcePushedEvent", "stranger")  # to its harmless parent, and a plain push brings it back later
+    approve(pr)
+
+    tick(project, INTEGRASE)
+    tick(project, INTEGRASE)
+
+    assert ("may be newer" in verdict(project, pr), heads_run(project)) == (True, [])
+
+
+def test_a_forks_approval_lasts_through_the_bots_own_update_of_its_branch(repo, hosted):
+    github = hosted(shepherd="verify_forks = true")
+    github.protection.up_to_date = True
+    pr, project = github.open_pr(fork=True, by="stranger", labels=()), repo.project()
+    approved = pr.head
+    github.push_main()
+    tick(project, INTEGRASE)
+    approve(pr)
+
+    settle(repo)
+
+    assert (pr.state, sorted(heads_run(project))) == ("merged", sorted([approved, pr.head]))
+
+
+def test_a_pull_request_is_judged_by_the_owners_checks_and_not_by_its_own(repo, hosted):
+    github = hosted()
+    lenient = github.show("squid-bot.toml").replace("! grep", "true || grep")
+    pr, project = github.open_pr({"squid-bot.toml": lenient, "new.txt": "BAD\n"}), repo.project()
+
+    tick_until(project, lambda: verdict(project, pr).startswith(("needs", "merged")))
+
+    assert (pr.state, posted(github, pr.head)[-1]) == ("open", ("squid/test", "failure"))
+
+
+def test_anothers_failure_holds_a_merge_even_if_its_name_begins_like_ours(repo, hosted):
+    github = hosted()
+    pr, project = github.open_pr(), repo.project()
+    pr.status("squid/scan", "failure")
+
+    tick_until(project, lambda: verdict(project, pr).startswith(("needs", "merged")))
+
+    assert (pr.state, "squid/scan" in verdict(project, pr)) == ("open", True)
+
+
+def test_the_failure_of_a_check_that_has_left_the_config_holds_nothing(repo, hosted):
+    github = hosted(f"{NO_BAD_WORD}[checks.old]\nrun = '! test -e new.txt'")
+    pr, project = github.open_pr({"new.txt": ""}), repo.project()
+    tick_until(project, lambda: ("squid/old", "failure") in posted(github, pr.head))
+
+    repo.configure(more=ON)
+    settle(repo)
+
+    assert pr.state == "merged"
+
+
+def test_a_check_is_confined_in_a_heavy_slot_and_what_it_is_handed_is_not_posted(repo, hosted, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", "plum-orchard")
+    (private := Path.home() / "private.txt").write_text("within reach")
+    tells = f'echo "error: $SHOP_PASSWORD, login=[$GH_TOKEN], home=[$(cat {private} 2>/dev/null)]"'
+    run = json.dumps(f"! test -e new.txt || {{ {tells}; box-status --sample 0; exit 1; }}")
+    github = hosted(f"[checks.test]\nrun = {run}", promoter="sandbox = 'required'\npass_env = ['SHOP_PASSWORD']")
+    pr, project = github.open_pr({"new.txt": ""}), repo.project()
+
+    tick_until(project, lambda: pr.comments)
+
+    (check,) = project.forge.pull_request(pr.number).checks.checks
+    assert "squid-bot: checks on PR #1" in Path(check.url).read_text()
+    for words in (github.reports_on[pr.head][-1].description, pr.comments[0].body):
+        assert ("[redacted], login=[], home=[]" in words, "plum" in words) == (True, False)
+
+
+def test_a_check_outlives_a_killed_bot_and_one_that_is_killed_is_run_again(repo, hosted):
+    waits = 'echo $$ >> "$HOME/begun"; until test -e "$HOME/go"; do sleep 0.05; done'
+    github = hosted(f"[checks.test]\nrun = '! test -e new.txt || {{ {waits}; }}'")
+    pr, begun = github.open_pr({"new.txt": ""}), Path.home() / "begun"
+    bot = repo.start("integrase-bot", "run")
+    eventually(lambda: begun.exists() and begun.read_text() and posted(github, pr.head))
+    bot.kill()
+    bot.communicate()
+
+    project = repo.project()
+    tick(project, INTEGRASE)
+    assert (len(begun.read_text().split()), posted(github, pr.head)[-1]) == (1, ("squid/test", "pending"))
+
+    (job,) = (it for it in map(Job, project.paths.checks.iterdir()) if it.is_alive() and "PR #1" in it.spec().label)
+    os.kill(job.progress().pid, signal.SIGKILL)
+    tick_until(project, lambda: len(begun.read_text().split()) == 2)
+    assert (pr.state, ("squid/test", "success") in posted(github, pr.head)) == ("open", False)
+
+    github.fail(POSTS, None, applied=True)  # it takes a status, and the line drops
+    (Path.home() / "go").touch()
+    tick_until(project, lambda: pr.state == "merged")
+    assert (len(begun.read_text().split()), github.count("/merge")) == (2, 1)
 
 
 def test_a_chance_failure_is_run_again_and_learned(repo, hosted):

@@ -1,11 +1,13 @@
 """Which commits are to be checked on this box."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from squid_bot.forge import labels
 from squid_bot.forge.local.forge import Branches
 from squid_bot.forge.local.records import LocalRecords
 from squid_bot.forge.model import PullRequest, Snapshot
+from squid_bot.store.pulls import PullRecord
 
 
 class PullHead(NamedTuple):
@@ -29,14 +31,19 @@ def on_the_local_forge(branches: Branches, records: LocalRecords) -> Heads:
     return Heads(branches.base, tips[branches.base], heads)
 
 
-def in_snapshot(snapshot: Snapshot, verify_forks: bool) -> Heads:
-    """A pull request that could not be read whole may be a fork's, or may be as it was."""
+def in_snapshot(snapshot: Snapshot, verify_forks: bool, records: Iterable[PullRecord] = ()) -> Heads:
+    """A pull request that could not be read whole may be a fork's, or may be as it was.
+
+    What a fork pushes after its approval has been read by nobody. `records` know which push was the bot's own update.
+    """
+    updates = {(record.number, record.head) for record in records if record.inherits_approval}
     base, heads = snapshot.base, []
     for pr in snapshot.pull_requests:
         if pr.checks.unreadable:
             heads.append(PullHead(pr.number, pr.branch, pr.head, pr.draft, may_start=False))
         elif is_wanted(pr, base.name) and why_not_run(pr, verify_forks) is None:
-            heads.append(PullHead(pr.number, pr.branch, pr.head, pr.draft))
+            is_trusted = not pr.fork or pr.is_older_than_its_approval or (pr.number, pr.head) in updates
+            heads.append(PullHead(pr.number, pr.branch, pr.head, pr.draft, may_start=is_trusted))
     return Heads(base.name, base.tip, tuple(heads))
 
 

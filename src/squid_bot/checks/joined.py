@@ -3,18 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from squid_bot.checks.fork_sightings import ForkSightings
 from squid_bot.checks.heads import is_wanted, why_not_run
 from squid_bot.checks.local_checks import LocalChecks
 from squid_bot.checks.statuses import StatusPosts
-from squid_bot.clock import Clock
 from squid_bot.config.schema import STATUS_PREFIX
 from squid_bot.forge.model import NOT_RUN, Base, Check, CommitChecks, JobDetails, PullRequest, Snapshot, WorkflowRun
 from squid_bot.forge.protocol import Ci, Forge
-from squid_bot.store.database import Database
-from squid_bot.store.table import Table
 
 IDS_ABOVE = 10**15  # this box's runs and jobs: far beyond any forge's, and still exact in JSON
 
@@ -53,33 +50,6 @@ class JoinedCi:
         return self._owner_of(run_id).jobs(run_id)
 
 
-class ForkSighting(Struct, frozen=True):
-    number: int
-    head: str
-    at: float
-
-
-class ForkSightings:
-    """A fork's head merges only if it is older than its approval. With no CI, a forge may not say how old it is."""
-
-    def __init__(self, database: Database, clock: Clock) -> None:
-        self._clock = clock
-        self._table = Table(database, "fork_sighting", ForkSighting, key=lambda it: it.number)
-
-    def note(self, snapshot: Snapshot) -> None:
-        known = {it.number: it.head for it in self._table.all()}
-        for pr in snapshot.pull_requests:
-            if known.pop(pr.number, None) != pr.head and pr.fork:
-                self._table.put(ForkSighting(pr.number, pr.head, self._clock.now()))
-        for number in known:
-            self._table.delete(number)
-
-    def pushed_by(self, pr: PullRequest) -> float | None:
-        """No later than this. A forced push may have taken the head away and brought it back unseen."""
-        seen = self._table.get(pr.number)
-        return max(seen.at, pr.forced_at or 0) if seen and seen.head == pr.head else None
-
-
 class JoinedForge:
     runs_checks_here = True
 
@@ -88,6 +58,7 @@ class JoinedForge:
     ) -> None:
         self._forge = forge
         self._checks = checks
+        self._own_names = {name.casefold() for name in checks.required}  # a status's name ignores case
         self._posts = posts
         self._forks = forks
         self._verify_forks = verify_forks
@@ -112,15 +83,15 @@ class JoinedForge:
         commits = []
         for theirs in base.commits:
             ours = self._checks.results(theirs.sha, None)
-            commits.append(_joined(theirs, self._with_those_to_come(ours) if theirs.sha == base.tip else ours))
-        own_names = {name.casefold() for name in self._checks.required}  # a status's name ignores case
-        others = frozenset(name for name in base.required if name.casefold() not in own_names)
+            commits.append(self._joined(theirs, self._with_those_to_come(ours) if theirs.sha == base.tip else ours))
+        others = frozenset(name for name in base.required if name.casefold() not in self._own_names)
         return replace(base, commits=tuple(commits), required=others | self._checks.required)
 
     def _pull(self, pr: PullRequest) -> PullRequest:
-        checks = _joined(pr.checks, self._own_checks_on(pr))
+        checks = self._joined(pr.checks, self._own_checks_on(pr))
         if pr.fork:
-            checks = replace(checks, first_seen_at=pr.checks.first_seen_at or self._forks.pushed_by(pr))
+            no_later_than = filter(None, (pr.checks.first_seen_at, self._forks.pushed_by(pr)))
+            checks = replace(checks, first_seen_at=min(no_later_than, default=None))
         return replace(pr, checks=checks)
 
     def _own_checks_on(self, pr: PullRequest) -> CommitChecks:
@@ -146,18 +117,19 @@ class JoinedForge:
             return check
         return replace(check, state="pending", conclusion=None)
 
+    def _joined(self, theirs: CommitChecks, ours: CommitChecks) -> CommitChecks:
+        checks = (*(check for check in theirs.checks if self._counts(theirs.sha, check)), *ours.checks)
+        first_seen_at = theirs.first_seen_at or ours.first_seen_at
+        return replace(theirs, checks=checks, runs=(*theirs.runs, *ours.runs), first_seen_at=first_seen_at)
 
-def _joined(theirs: CommitChecks, ours: CommitChecks) -> CommitChecks:
-    checks = (*filter(_is_the_forges_own, theirs.checks), *ours.checks)
-    first_seen_at = theirs.first_seen_at or ours.first_seen_at
-    return replace(theirs, checks=checks, runs=(*theirs.runs, *ours.runs), first_seen_at=first_seen_at)
+    def _counts(self, commit: str, check: Check) -> bool:
+        """Anyone who may post a status can give it one of our names, so only this box's records say how those stand.
 
-
-def _is_the_forges_own(check: Check) -> bool:
-    """Anyone who may post a status can give it one of our names, so only this box's records say how those stand.
-
-    A job of the forge's CI that has such a name can still hold up a merge.
-    """
-    if not check.name.casefold().startswith(STATUS_PREFIX):
-        return True
-    return check.run_id is not None and check.state not in ("success", "skipped")
+        Under our prefix, another's check can hold up a merge and never allow one.
+        """
+        if not check.name.casefold().startswith(STATUS_PREFIX):
+            return True
+        if check.state in ("success", "skipped"):
+            return False
+        is_ours = check.name.casefold() in self._own_names or self._posts.has_posted(commit, check.name)
+        return check.run_id is not None or not is_ours

@@ -57,6 +57,9 @@ class StatusPosts:
         self._posts = Table(database, "status_post", Post, lambda it: _key(it.commit, it.name), _shelf)
         self._prune_at = 0.0
 
+    def has_posted(self, commit: str, name: str) -> bool:
+        return self._posts.get(_key(commit, name)) is not None
+
     def has_heard_of_a_pass(self, commit: str, name: str) -> bool:
         post = self._posts.get(_key(commit, name))
         return post is not None and post.heard and post.state == "success"

@@ -14,8 +14,9 @@ from squid_bot.agents.local_runner import LocalRunner
 from squid_bot.box.slots import Pool
 from squid_bot.box.status import read_box
 from squid_bot.checks.check_jobs import OWN_CHECKS, CheckJobs
+from squid_bot.checks.fork_sightings import ForkSightings
 from squid_bot.checks.heads import Heads, on_the_local_forge
-from squid_bot.checks.joined import IDS_ABOVE, ForkSightings, JoinedForge
+from squid_bot.checks.joined import IDS_ABOVE, JoinedForge
 from squid_bot.checks.local_checks import LocalChecks
 from squid_bot.checks.results import TreeResults
 from squid_bot.checks.statuses import StatusPosts
@@ -222,7 +223,7 @@ class Repository:
 
     @cached_property
     def fork_sightings(self) -> ForkSightings:
-        return ForkSightings(self.store.database, self.clock)
+        return ForkSightings(self.store.database)
 
     def history(self, max_requests: float = math.inf) -> History:
         if self.hosting:

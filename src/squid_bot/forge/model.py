@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from squid_bot.config.schema import MERGE_METHODS, MergeMethod
+from squid_bot.forge.labels import MERGE
 
 # `blocked` awaits a person's approval to run. `cancelled` says nothing about the code.
 CheckState = Literal["pending", "success", "failure", "skipped", "cancelled", "blocked"]
@@ -177,6 +178,12 @@ class PullRequest(Struct, frozen=True):
     merged_at: float | None = None
     merge_commit: str | None = None
     merged_onto: str | None = None  # the base before that, where the forge says
+
+    @property
+    def is_older_than_its_approval(self) -> bool:
+        """Its head is known to have been there when it was labelled for merging."""
+        label, pushed_at = self.labels.get(MERGE), self.checks.first_seen_at
+        return label is not None and label.at is not None and pushed_at is not None and label.at > pushed_at
 
     def has_from_a_writer(self, label: str) -> bool:
         return label in self.labels and self.labels[label].by_writer is True

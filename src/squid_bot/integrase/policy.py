@@ -78,8 +78,7 @@ def flaw_in_approval(pr: PullRequest, facts: Facts) -> str | None:
     if not label.by_writer:
         who = "a bot that trusted_bots does not list" if _is_a_bot(label.by) else "who has no write access"
         return f"{labels.MERGE} was set by {label.by}, {who}"
-    pushed_at = pr.checks.first_seen_at
-    if pr.fork and not carried and (pushed_at is None or label.at is None or label.at <= pushed_at):
+    if pr.fork and not (carried or pr.is_older_than_its_approval):
         return f"this fork's head may be newer than {labels.MERGE}; look it over and set the label again"
     return None
 
