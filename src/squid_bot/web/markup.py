@@ -43,7 +43,7 @@ def markdown(text: str) -> Markup:
 
 def with_code(text: str) -> Markup:
     """The fleet's own sentences put commands between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(printable(text))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def sentence(text: str) -> Markup:
