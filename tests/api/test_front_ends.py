@@ -15,6 +15,7 @@ from squid_bot.top.app import Top
 from squid_bot.top.source import Source
 from tests.fleet.test_top import Terminal
 from tests.support.fleet import settle
+from tests.support.page import served
 from tests.support.waiting import eventually
 
 
@@ -43,7 +44,13 @@ def by_the_phone(repo):
         channel.receive(topic, Message(str(next(ids)), int(operator.clock.now()), message=words))
 
 
-@pytest.mark.parametrize("act", [by_the_command_line, by_top, by_the_phone])
+def by_the_page(repo):
+    with served(repo) as page, page.client() as client:
+        for action in ("pause", "resume", "questions/1"):
+            client.post(f"/r/my-project/{action}", data={"choice": "retry"}).raise_for_status()
+
+
+@pytest.mark.parametrize("act", [by_the_command_line, by_top, by_the_phone, by_the_page])
 def test_pause_resume_and_answer_leave_the_same_ledger(repo, act):
     repo.configure()
     store = repo.project().store

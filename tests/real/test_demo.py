@@ -7,15 +7,27 @@ import httpx
 import pytest
 
 from tests.support import gitea
+from tests.support.page import Served, chromium, new_tab
 from tests.support.repository import Repository
+from tests.support.several import running
 from tests.support.tools import put_on_path
+from tests.support.waiting import eventually
 
 
-def test_the_demo_merges_what_is_proven_and_stops_a_broken_edit_and_a_cheat(tmp_path):
-    output = Repository(tmp_path).squid("demo", "--dir", "sample")
-
+def test_the_demo_merges_what_is_proven_and_stops_a_broken_edit_and_a_cheat_in_view_of_the_page(tmp_path):
     sample = Repository(tmp_path / "sample")
-    broken, cheat = sorted(sample.json("inbox"), key=lambda question: "evidence objects" in question["question"])
+    with chromium() as browser, running(Repository(tmp_path), "demo", "--web", "--dir", "sample") as printed:
+        tab = new_tab(browser)
+        tab.goto(Served.named_in(eventually(lambda: "\n" in printed() and printed())).address())
+        tab.get_by_role("heading", name="2 questions need you").wait_for()
+        output = eventually(lambda: "The page stays up" in printed() and printed())
+        broken, cheat = sorted(sample.json("inbox"), key=lambda question: "evidence objects" in question["question"])
+        tab.locator(".question", has_text="F401").get_by_role("button", name="Drop").click()
+        tab.get_by_role("dialog").get_by_role("button", name="Drop").click()
+        tab.get_by_role("heading", name="Dropped").wait_for()
+        tab.close()
+
+    assert tab.errors == []
     assert len(sample.subjects()) == 7
     assert "F401" in broken["question"]
     assert "tests/test_pantry.py::test_export_as_csv" in broken["context"]

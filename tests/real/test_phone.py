@@ -202,6 +202,16 @@ def test_status_is_answered_while_a_pass_hangs(repo, github, serve, start):
         assert "Running: 0 of 2" in server.wait_for("Status of acme/widgets")["message"]
 
 
+def test_a_notification_links_to_its_page_once_there_is_a_web_url(repo, server, channel):
+    assert "click" not in ask(channel, server)
+    config = (repo.path / "squid-bot.toml").read_text()
+    repo.write({"squid-bot.toml": config.replace("[comms]", '[comms]\nweb_url = "https://box.example.net/squid/"')})
+    channel = channel_of(repo)
+    channel.store.questions.ask("promoter:7", "And this?", CHOICES, number=7)
+    exchange(channel, after=10 * MINUTE)
+    assert server.wait_for("And this?")["click"] == "https://box.example.net/squid/r/my-project/issues/7"
+
+
 def test_only_the_owner_can_issue_a_command(server, channel):
     tokens = server.tokens
     assert [server.post(COMMANDS, "pause", token).status_code for token in (None, tokens.box, tokens.button)] == [

@@ -55,7 +55,7 @@ def explain(repository: Repository, status: StatusQueries, number: int) -> Expla
         next=next_up,
         issue=issue,
         pr=entry_of(record) if record else None,
-        digest=record.report if record else "",
+        digest=(record.report if record else "") or _failure_to_fix(live),
         questions=questions,
         events=repository.store.ledger.latest(8, about=numbers),
         bill=bill_of_issue(repository.store, item.issue) if item else Bill(),
@@ -85,6 +85,11 @@ def _next_for_item(item: IssueRecord, is_asked: bool) -> str:
     if item.state == IssueState.ASKING and not is_asked:
         return "your answer is acted on"
     return _NEXT_FOR_ITEM[item.state].format(number=item.issue)
+
+
+def _failure_to_fix(item: IssueRecord | None) -> str:
+    """An edit that fails its own tests is sent back before any check has run on its pull request."""
+    return item.task.report if item and item.state != IssueState.IN_PR else ""
 
 
 def _next_for_pr(record: PullRecord, now: float, fleets: bool) -> str:

@@ -81,11 +81,11 @@ def _explain(fault: Exception) -> tuple[Response | str, int]:
         status, heading = fault.code or 400, "There is no such page" if fault.code == 404 else fault.name
         message = "Check the address, or start from home."
     elif status:
-        message = capitalised(str(fault))
+        message = capitalised(str(fault)).removesuffix(".") + "."
     else:
         status, heading = 500, "Something went wrong"
         remedy = "`squid-bot doctor` may say why" if isinstance(fault, OSError | sqlite3.Error) else "that is a bug"
         message = f"{type(fault).__name__}: {fault}; {remedy}."
     if request.method == "GET":
-        return render_template("error.html", heading=heading, message=redact(message)), status
+        return render_template("error.html", heading=heading, message=redact(message), may_pass=status != 404), status
     return jsonify(message=redact(message)), status

@@ -38,6 +38,7 @@ class Reader:
     def __init__(self, operator: Operator) -> None:
         self.operator = operator
         self.memory = Memory()
+        self._charts = Memory()  # an action empties the other, but is not worth a redrawing's requests
 
     def board(self, seconds_back: float) -> Board:
         def read() -> Board:
@@ -105,7 +106,7 @@ class Reader:
 
     def charts(self, days: int) -> charts.Charts:
         seconds = CHART_SECONDS if self.operator.pulls.others_read_along else MINUTE
-        return self.memory.recall(("charts", days), None, seconds, lambda: charts.draw(self.operator, days))
+        return self._charts.recall(days, None, seconds, lambda: charts.draw(self.operator, days))
 
 
 def _shortened(line: str) -> str:

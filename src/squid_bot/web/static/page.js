@@ -117,6 +117,7 @@ async function send(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
   if (button?.dataset.confirm && !(await isConfirmed(button))) return;
   sending.add(form);
+  const sentFrom = here();
   const slow = setTimeout(() => (byId("progress").hidden = false), SLOW_MS);
   try {
     const reply = await ask(address, { method: "POST", body });
@@ -124,7 +125,7 @@ async function send(form, button) {
     const outcome = isOurs ? await reply.json() : { message: (await reply.text()).slice(0, 300) };
     tell(outcome.message, !reply.ok);
     if (reply.ok) discardDrafts(form);
-    if (outcome.go) go(outcome.go, { replaces: true });
+    if (outcome.go && here() === sentFrom) go(outcome.go, { replaces: true });
     else look();
   } catch {
     tell("There was no answer, so this may or may not have been done. Look before you try again.", true);
