@@ -209,7 +209,7 @@ def test_a_notification_links_to_its_page_once_there_is_a_web_url(repo, server, 
     channel = channel_of(repo)
     channel.store.questions.ask("promoter:7", "And this?", CHOICES, number=7)
     exchange(channel, after=10 * MINUTE)
-    assert server.wait_for("And this?")["click"] == "https://box.example.net/squid/r/my-project/issues/7"
+    assert server.wait_for("And this?")["click"] == "https://box.example.net/squid/r/app/issues/7"
 
 
 def test_only_the_owner_can_issue_a_command(server, channel):

@@ -35,11 +35,11 @@ class Owner:
         self.tab, self.size = new_tab(browser, size), size
 
     @contextmanager
-    def visiting(self, repo, *command):
+    def visiting(self, repo, *command, at="/"):
         with served(repo, *command) as page:
-            self.tab.goto(page.address())
-            yield
-            self.tab.close()  # before the server, whose end the console would report
+            self.tab.goto(page.address(at))
+            with self.tab:  # it closes before the server, whose end the console would report
+                yield
 
     def press(self, name, within=None):
         button = (within or self.tab).get_by_role("button", name=name, exact=True)
@@ -204,6 +204,7 @@ def test_the_morning_has_questions_receipts_digests_parts_and_proposals(repo, ow
         owner.press("Pause")
         owner.sees("You paused launches")
         owner.press("Queue it")
+        owner.sees("Queued as", "#toast")
         owner.sees("Name the prices", "#column-queued")
 
 
@@ -212,8 +213,7 @@ def test_a_persons_pull_request_is_held_approved_and_released_and_the_fleet_paus
     repo.commit_on("topic", {"new.txt": "by hand\n"})
     forge = repo.project().forge
     forge.set_draft(forge.open_draft("topic", "Add a file by hand", ""), False)
-    with owner.visiting(repo, *UP):
-        owner.follow("Add a file by hand")
+    with owner.visiting(repo, *UP, at=f"{HOME}/issues/1"):
         owner.press("Hold")
         owner.sees("is on hold", "#toast")
         owner.press("Approve")

@@ -134,7 +134,7 @@ def ask_for_undo(repo: str, number: int) -> Response:
 @actions.post(f"{REPOSITORY}/pulls/{ID}/approve")
 def approve(repo: str, number: int) -> Response:
     _operator(repo).pulls.approve(number, _typed("head"))
-    return _done(f"PR #{number} merges once its checks pass.")
+    return _done(f"PR #{number} is approved, and merges once nothing else holds it.")
 
 
 @actions.post(f"{REPOSITORY}/pulls/{ID}/hold")
