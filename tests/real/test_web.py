@@ -43,7 +43,11 @@ class Owner:
 
     def press(self, name, within=None):
         button = (within or self.tab).get_by_role("button", name=name, exact=True)
-        button.tap() if self.size == "phone" else button.click()
+        if self.size == "desk":
+            button.click()
+        else:
+            self.tab.wait_for_timeout(500)  # or it is the second half of a double tap, which the page ignores
+            button.tap()
 
     def follow(self, name, within=None):
         (within or self.tab).get_by_role("link", name=name).first.click()
