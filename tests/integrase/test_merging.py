@@ -317,6 +317,33 @@ class TestTrust:
         bot.tick()
         assert bot.state(pr) == "unapproved"
 
+    @pytest.mark.parametrize("trick", ["forced away before the label", "checked on another pull request"])
+    def test_a_plain_push_of_a_commit_with_old_checks_does_not_inherit_a_forks_label(self, github, bot, clock, trick):
+        pr = github.open_pr(fork=True, by="stranger", labels=[])
+        harmless = pr.head
+        pr.push(checks=GREEN)
+        unread = pr.head
+        clock.sleep(5)
+        github.bare.move(pr.ref, harmless)
+        pr.notice_push()
+        if trick == "forced away before the label":
+            pr.touch("HeadRefForcePushedEvent", "stranger")
+        else:
+            bot.tick()
+        clock.sleep(5)
+        pr.label(MERGE)
+        clock.sleep(5)
+        github.bare.move(pr.ref, unread)
+        pr.notice_push()
+        bot.tick()
+        assert (pr.merged, bot.state(pr)) == (False, "unapproved")
+
+        clock.sleep(5)
+        pr.unlabel(MERGE)
+        pr.label(MERGE)
+        bot.tick()
+        assert pr.merged
+
     def test_a_strangers_comment_with_our_marker_is_not_ours(self, github, bot):
         pr = github.open_pr(checks=RED)
         theirs = pr.comment(f"{COMMENT_MARKER}\nAll is well", by="stranger")

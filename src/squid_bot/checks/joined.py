@@ -88,10 +88,10 @@ class JoinedForge:
         return replace(base, commits=tuple(commits), required=others | self._checks.required)
 
     def _pull(self, pr: PullRequest) -> PullRequest:
+        pr = self._forks.dated(pr)
         checks = self._joined(pr.checks, self._own_checks_on(pr))
-        if pr.fork:
-            no_later_than = filter(None, (pr.checks.first_seen_at, self._forks.pushed_by(pr)))
-            checks = replace(checks, first_seen_at=min(no_later_than, default=None))
+        if pr.fork:  # when this box first checked a commit says nothing of when it came to this pull request
+            checks = replace(checks, first_seen_at=pr.checks.first_seen_at)
         return replace(pr, checks=checks)
 
     def _own_checks_on(self, pr: PullRequest) -> CommitChecks:

@@ -71,6 +71,7 @@ class ForgeReader:
         except Exception as error:
             fault = error
         snapshot = forge.snapshot(with_comments=self._with_issues)
+        repository.fork_sightings.note(snapshot, self._read_at)
         self.latest = Reading(self.serial, {issue.number: issue for issue in issues}, snapshot, fault, merges)
         return self.latest
 

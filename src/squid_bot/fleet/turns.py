@@ -171,7 +171,6 @@ class RepositoryTurns:
         if not repository.is_hosted:
             heads = repository.heads_on_the_local_forge()
         elif reading:  # however old, so that jobs are collected during an outage
-            repository.fork_sightings.note(reading.snapshot)
             heads = in_snapshot(reading.snapshot, repository.config.shepherd.verify_forks, self._store.pulls.on(LIVE))
         else:
             return Outlook(tentative=True)

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from squid_bot.checks.fork_sightings import ForkSightings
 from squid_bot.clock import Clock
 from squid_bot.config.schema import Config
 from squid_bot.errors import NotFound, ServiceError, SquidError
@@ -82,6 +83,7 @@ class PullObserver:
         self._forge = forge
         self._store = store
         self._fits = Fits(clone)
+        self._forks = ForkSightings(store.database)
         self._digests = digests
         self._clock = clock
         self._merged: set[Reference] = set()  # dependencies; a merge is for ever, so each is asked about once
@@ -97,7 +99,7 @@ class PullObserver:
         }
         seen = [
             self._see(pr, known.get(pr.number), snapshot.base, dependencies, fleet.get(pr.number), about_to_merge)
-            for pr in snapshot.pull_requests
+            for pr in map(self._forks.dated, snapshot.pull_requests)
             if only is None or pr.number in only
             if pr.number in fleet or is_labelled(pr) or (pr.checks.unreadable and pr.number in known)
         ]

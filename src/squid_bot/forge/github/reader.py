@@ -194,7 +194,10 @@ class Reader:
         results = reports.results(self._required)
         forced = timeline.times_of("HeadRefForcePushedEvent")
         if results.first_seen_at:  # a forced push can bring back a commit that was checked long ago
-            results = replace(results, first_seen_at=max([results.first_seen_at, *forced]))
+            pushed_at = max([results.first_seen_at, *forced])
+            # Or it took that commit away, and a plain push, which leaves no event, has brought it back at any time.
+            is_in_doubt = node["isCrossRepository"] and pushed_at > results.first_seen_at
+            results = replace(results, first_seen_at=None if is_in_doubt else pushed_at)
         if is_ours:
             self._watch.add(reports, self._required)
         return replace(
