@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.support.assistant import assistant_in
 from tests.support.fleet import brief_of, only_question, runs, settle
 from tests.support.repository import NO_BAD_WORD, Repository
 from tests.support.several import registered
+from tests.support.waiting import DEADLINE_SECONDS
 
 SECRET = "ghp_" + "Dummy0" * 6
 ASKS = "comms-bot ask Which? --option This --option That"
@@ -222,3 +224,11 @@ def test_without_the_sdk_it_names_the_extra():
     without = "import sys; sys.modules['mcp'] = None; from squid_bot.cli.main import main; main()"
     result = subprocess.run([sys.executable, "-c", without, "mcp"], capture_output=True, text=True)
     assert (result.returncode, "its `mcp` extra" in result.stderr, result.stdout) == (2, True, "")
+
+
+def test_ctrl_c_ends_it_while_its_input_is_still_open(repo):
+    with repo.start("mcp", stdin=subprocess.PIPE) as server:
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert (server.wait(DEADLINE_SECONDS), server.stdout.read()) == (-signal.SIGINT, "")

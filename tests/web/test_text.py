@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markupsafe import Markup
 
 from squid_bot.api.stories import Change
-from squid_bot.web import diffs, markup
+from squid_bot.web import diffs, markup, transcripts
 
 
 def diff_of(repo, files, unreached=None):
@@ -44,6 +44,24 @@ def test_code_is_coloured_and_an_invisible_character_is_spelled_out(repo):
     assert ("&lt;b&gt;" in second, "⟨U+202E⟩gnp" in second) == (True, True)
 
 
+@pytest.mark.parametrize("code", [0x061C, 0x3164, 0xFE01, 0xE0041])
+def test_what_can_hide_a_name_or_an_instruction_is_spelled_out(code):
+    patch = f"diff --git a/a.txt b/a.txt\n@@ -0,0 +1 @@\n+a{chr(code)}b\n"
+    assert shown(diffs.Diff(Change(patch.encode(), {})))[-1][1] == f"a⟨U+{code:04X}⟩b"
+
+
+@pytest.mark.parametrize(
+    ("hunk", "lines"),
+    [
+        ("-one\n+one\r\n", ["one", "one⟨U+000D⟩"]),
+        ("-one\r\n+two\r\n end\n\\ No newline at end of file\n", ["one", "two", "end"]),
+    ],
+)
+def test_line_endings_show_only_where_they_differ(hunk, lines):
+    diff = diffs.Diff(Change(f"diff --git a/a.txt b/a.txt\n@@ -1 +1 @@\n{hunk}".encode(), {}))
+    assert [html for row, html in shown(diff) if row.old or row.new] == lines
+
+
 def test_a_large_diff_comes_in_bounded_pages_that_lose_no_line(repo):
     files = {"long.txt": "".join(f"{n}\n" for n in range(2000)), "wide.txt": f"{'x' * 4000}\n" * 60}
     diff = diff_of(repo, files | {"widest.txt": "y" * 100_000 + "\n"})
@@ -62,12 +80,12 @@ PIECES = ["<script>", "</span>", "&amp;", '"""', "'", "/*", "*/", "<!--", "#", "
 @settings(max_examples=60)
 @given(st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from(["a.py", "a.html", "a.js", "a.md", "a.sh"]))
 def test_colours_never_change_what_a_line_says(text, name):
-    lines = text.split("\n")
+    lines = [*text.split("\n"), "end"]
     patch = f"diff --git a/{name} b/{name}\n@@ -0,0 +1 @@\n" + "".join(f"+{line}\n" for line in lines)
     for line, (_, html) in zip(lines, shown(diffs.Diff(Change(patch.encode(), {})))[1:], strict=True):
         bare = re.sub(r'<span class="[\w -]+">|</span>', "", html)
         assert "<" not in bare
-        assert Markup(bare).unescape().split() == line.removesuffix("\r").replace("\r", "⟨U+000D⟩").split()
+        assert Markup(bare).unescape().split() == line.replace("\r", "⟨U+000D⟩").split()
 
 
 @pytest.mark.parametrize(
@@ -86,3 +104,9 @@ def test_markdown_loads_and_runs_nothing(text, html):
 
 def test_a_command_between_backticks_is_code_and_the_rest_is_text():
     assert markup.with_code("Run `a <b>` & <i>") == "Run <code>a &lt;b&gt;</code> &amp; &lt;i&gt;"
+
+
+@pytest.mark.parametrize("ending", [[], ["-----END PRIVATE KEY-----"]])
+def test_a_private_key_is_masked_even_while_it_is_still_being_printed(ending):
+    key = ["-----BEGIN PRIVATE KEY-----", *["Dummy" * 12] * 3, *ending]
+    assert list(transcripts.whole(["before", *key])) == ["before\n", "[redacted]\n"]

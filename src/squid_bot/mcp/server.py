@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import inspect
+import signal
 from typing import Any
 
 import msgspec
@@ -46,6 +47,8 @@ def serve(reach: Reach) -> None:
     server = Server(
         "squid-bot", version=__version__, instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
     )
+    # A KeyboardInterrupt would wait for the SDK's thread, which reads stdin until the next line comes.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     asyncio.run(run())
 
 

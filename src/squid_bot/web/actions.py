@@ -5,7 +5,7 @@ from flask import Blueprint, Response, g, jsonify, request, url_for
 from squid_bot.api import limits, undo
 from squid_bot.api.operator import MOST_WORKERS, PAUSED, Operator
 from squid_bot.config.source import whole_number
-from squid_bot.errors import Refused, UsageError
+from squid_bot.errors import Refused, ServiceError, UsageError
 from squid_bot.web import markup
 from squid_bot.web.pages import ISSUE, REPOSITORY, reader_of
 
@@ -30,7 +30,7 @@ def _done(message: str, go: str | None = None) -> Response:
 
 
 def _typed(name: str) -> str:
-    return request.form.get(name, "").replace("\r\n", "\n").strip()
+    return markup.as_in_a_form(request.form.get(name, ""))
 
 
 def _text(name: str, limit: int, required: bool = True) -> str:
@@ -87,7 +87,11 @@ def add_issue(repo: str) -> Response:
     labels = [label for label in request.form.getlist("label") if label]
     if any(len(label) > limits.LABEL for label in labels):
         raise UsageError(f"a label may have {limits.LABEL} characters")
-    number = _operator(repo).issues.add(title, body, labels)
+    issues = _operator(repo).issues
+    try:
+        number = issues.add(title, body, labels)
+    except ServiceError as fault:
+        raise ServiceError(f"{fault}. It may have been queued all the same, so look before you try again") from None
     return _done(f"Queued as #{number}.", _page_of(repo, number))
 
 

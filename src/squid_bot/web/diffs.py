@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Literal, NamedTuple
 
 from markupsafe import Markup, escape
@@ -28,7 +28,11 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _FILE = re.compile(r'diff --git ("a/.*"|a/.*) ("b/.*"|b/.*)')
 _NOTES = ("new file", "deleted file", "old mode", "new mode", "rename from", "copy from", "Binary files")
 # These show as nothing, or reorder the text around them. Whoever approves the code must see them.
-_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff]")
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u2028-\u202e"
+    r"\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+    r"\U000e0000-\U000e0fff]"
+)
 
 
 class Row(NamedTuple):
@@ -61,6 +65,7 @@ class Diff:
         self.patch = change.patch
         self.files = _parsed(decoded(change.patch))
         for file in self.files:
+            file.rows = _without_uniform_returns(file.rows)
             file.unreached = frozenset(change.unreached.get(file.path, ()))
         self._pages = list(_pages_of(self.files))
         self.page_count = len(self._pages)
@@ -96,7 +101,7 @@ def _parsed(patch: str) -> list[File]:
 
 def _add_row(file: File, line: str, old: int, new: int) -> tuple[int, int]:
     """Returns the numbers of the next line."""
-    sign, text = line[0], line[1:].removesuffix("\r")
+    sign, text = line[0], line[1:]
     if sign == "+":
         file.rows.append(Row("added", text, None, new))
         file.added += 1
@@ -106,6 +111,14 @@ def _add_row(file: File, line: str, old: int, new: int) -> tuple[int, int]:
     else:
         file.rows.append(Row("same", text, old, new) if sign == " " else Row("note", text.strip()))
     return old + (sign in " -"), new + (sign in " +")
+
+
+def _without_uniform_returns(rows: list[Row]) -> list[Row]:
+    """Where only some lines end in CRLF, that may be the whole change, so it shows."""
+    # A note after a line says that it has no ending.
+    ended = (row for row, following in zip_longest(rows, rows[1:]) if not following or following.kind != "note")
+    is_crlf = all(row.text.endswith("\r") for row in ended if row.kind not in ("hunk", "note"))
+    return [row._replace(text=row.text.removesuffix("\r")) for row in rows] if is_crlf else rows
 
 
 def _path_in(heading: str, last_name: str) -> str:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from squid_bot.errors import ServiceError
+from squid_bot.errors import NotFound, Refused, ServiceError, SquidError
 
 T = TypeVar("T")
 MOST_ENTRIES = 48
 REST = 3  # after a reading that took a second, no change brings another for this many
 OUTAGE_SECONDS = 30  # before a forge that failed is tried again
+REFUSAL_SECONDS = 30  # at most, before what was missing is looked for again
 
 
 @dataclass
@@ -20,7 +21,7 @@ class _Entry:
     lock: threading.Lock = field(default_factory=threading.Lock)
     version: object = None
     value: Any = None
-    outage: ServiceError | None = None
+    fault: SquidError | None = None
     rests_until: float = 0
     expires_at: float = 0
 
@@ -44,8 +45,8 @@ class Memory:
         with entry.lock:
             if not entry.is_fresh(version):
                 _refresh(entry, version, seconds, read)
-            if entry.outage:
-                raise entry.outage.with_traceback(None)
+            if entry.fault:
+                raise entry.fault.with_traceback(None)
             value: T = entry.value
             return value
 
@@ -57,11 +58,12 @@ class Memory:
 def _refresh(entry: _Entry, version: object, seconds: float, read: Callable[[], object]) -> None:
     began = time.monotonic()
     try:
-        entry.value, entry.outage = read(), None
+        entry.value, entry.fault = read(), None
     except ServiceError as outage:
-        entry.outage = outage
+        entry.fault = outage
+    except (NotFound, Refused) as refusal:  # it cost requests too, and its page keeps asking
+        entry.fault, seconds = refusal, min(seconds, REFUSAL_SECONDS)
     now = time.monotonic()
-    entry.version, entry.expires_at = version, now + seconds
-    entry.rests_until = now + (OUTAGE_SECONDS if entry.outage else REST * (now - began))
-    if entry.outage:
-        entry.expires_at = entry.rests_until
+    entry.version, entry.expires_at, entry.rests_until = version, now + seconds, now + REST * (now - began)
+    if isinstance(entry.fault, ServiceError):
+        entry.expires_at = entry.rests_until = now + OUTAGE_SECONDS

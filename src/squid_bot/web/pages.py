@@ -1,6 +1,5 @@
 """Each page, at its address. Reading one changes nothing in the fleet."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +12,7 @@ from squid_bot.api.stories import LIMITS, facts_of
 from squid_bot.clock import DAY
 from squid_bot.errors import NotFound, Refused, SquidError
 from squid_bot.redaction import redact
+from squid_bot.web import transcripts
 from squid_bot.web.reader import Reader, Subject
 
 pages = Blueprint("pages", __name__)
@@ -129,14 +129,14 @@ def issue(repo: str, number: int) -> str:
 def diff(repo: str, number: int) -> str:
     reader = reader_of(repo)
     subject = reader.subject(number)
-    found = reader.diff(subject.story)
+    found = reader.diff(subject)
     return _about(reader, subject, "diff.html", diff=found, page=_page_number(found.page_count))
 
 
 @pages.get(f"{ISSUE}/diff.patch")
 def patch(repo: str, number: int) -> Response:
     reader = reader_of(repo)
-    return Response(reader.diff(reader.subject(number).story).patch, mimetype="text/plain")
+    return Response(reader.diff(reader.subject(number)).patch, mimetype="text/plain")
 
 
 @pages.get(f"{ISSUE}/output")
@@ -155,11 +155,7 @@ def log(repo: str, number: int, run_id: int) -> Response:
     runs = reader_of(repo).operator.runs
     if (run := next((it for it in runs.of(number) if it.id == run_id), None)) is None:
         raise NotFound(f"#{number} has no run {run_id}")
-
-    def lines() -> Iterator[str]:
-        return (f"{redact(line)}\n" for line in runs.transcript(run))
-
-    return Response(lines(), mimetype="text/plain")
+    return Response(transcripts.whole(runs.transcript(run)), mimetype="text/plain")
 
 
 @pages.get(f"{ISSUE}/edit")

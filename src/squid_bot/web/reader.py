@@ -12,9 +12,7 @@ from squid_bot.api.stories import Story, Texts
 from squid_bot.api.views import Explanation, Run, UndoPlan
 from squid_bot.clock import MINUTE
 from squid_bot.errors import ServiceError
-from squid_bot.redaction import redact
-from squid_bot.text import printable
-from squid_bot.web import charts
+from squid_bot.web import charts, transcripts
 from squid_bot.web.diffs import Diff
 from squid_bot.web.memory import Memory
 
@@ -23,7 +21,6 @@ LOCAL_SECONDS = 5
 EDITING_SECONDS = 0.5  # a look at a run's files takes a few git commands
 CHART_SECONDS = 15 * MINUTE
 OUTPUT_LINES = 500  # on a page
-LONGEST_LINE = 1000
 
 
 @dataclass(frozen=True)
@@ -77,21 +74,22 @@ class Reader:
         still_open = {question.id for question in self.operator.inbox.open()}
         return replace(why, questions=[it for it in why.questions if it.id in still_open])
 
-    def diff(self, story: Story) -> Diff:
+    def diff(self, subject: Subject) -> Diff:
+        story, pull = subject.story, subject.texts.pull if subject.texts else None
         is_free = story.stage == "editing" or story.is_receipt_current or not self.operator.pulls.others_read_along
         seconds = EDITING_SECONDS if story.stage == "editing" else LOCAL_SECONDS if is_free else FORGE_SECONDS
         version = story.stage, story.events[-1:]
-        change = self.memory.recall(
-            ("change", story.number), version, seconds, lambda: self.operator.stories.change(story.number)
-        )
+        key = "change", story.number, pull and pull.head  # Approve sends this head, so no older diff may show beside it
+        change = self.memory.recall(key, version, seconds, lambda: self.operator.stories.change(story.number))
         return self.memory.recall(("diff", story.number), change, CHART_SECONDS, lambda: Diff(change))
 
     def output(self, run: Run, before: int | None) -> list[tuple[int, str]]:
         """The last lines, or those before a line. Each has its number."""
 
         def read() -> list[tuple[int, str]]:
-            lines = enumerate(islice(self.operator.runs.transcript(run), before and before - 1), 1)
-            return [(number, _shortened(line)) for number, line in deque(lines, OUTPUT_LINES)]
+            transcript = transcripts.without_keys(self.operator.runs.transcript(run))
+            lines = enumerate(islice(transcript, before and before - 1), 1)
+            return [(number, transcripts.shortened(line)) for number, line in deque(lines, OUTPUT_LINES)]
 
         version = self.operator.runs.written(run), run.outcome
         return self.memory.recall(("output", run.id, before), version, CHART_SECONDS, read)
@@ -107,9 +105,3 @@ class Reader:
     def charts(self, days: int) -> charts.Charts:
         seconds = CHART_SECONDS if self.operator.pulls.others_read_along else MINUTE
         return self._charts.recall(days, None, seconds, lambda: charts.draw(self.operator, days))
-
-
-def _shortened(line: str) -> str:
-    """A secret is masked before the cut, which could leave half of one."""
-    shown = redact(printable(line[: 2 * LONGEST_LINE]))
-    return shown if len(line) <= LONGEST_LINE else f"{shown[:LONGEST_LINE]} … ({len(line):,} characters in all)"

@@ -5,7 +5,9 @@ const FIELDS = "input:not([type=hidden]), textarea, select";
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-  } else if (!old.hasAttribute("data-still") && !old.isEqualNode(fresh)) {
+  } else if (old.hasAttribute("data-still")) {
+    if (old.hasAttribute("data-outdated")) revive(old);
+  } else if (!old.isEqualNode(fresh)) {
     copyAttributes(old, fresh);
     morphChildren(old, fresh);
   }
@@ -67,4 +69,11 @@ function retire(node) {
     note.textContent = "This has moved on while you typed. Your words stay here until you leave the page.";
     node.prepend(note);
   }
+}
+
+// It is needed after all, as when the page was away for an outage.
+function revive(form) {
+  form.removeAttribute("data-outdated");
+  for (const button of form.querySelectorAll("button")) button.disabled = false;
+  form.firstChild.remove();
 }

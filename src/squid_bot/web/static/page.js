@@ -2,6 +2,7 @@
 
 import { discardDrafts, keepDraft, restoreDrafts } from "./drafts.js";
 import { morph } from "./morph.js";
+import { hasJustMoved, notePlacesTaken, questions } from "./places.js";
 import { ask, hasToken, isReachable, offerToken } from "./server.js";
 
 const RETRY_MS = 1500;
@@ -56,8 +57,10 @@ function show(html, address, fingerprint) {
   if (!fresh) throw new Error("a proxy has answered in place of the page");
   const followed = [...document.querySelectorAll("[data-follow]")];
   const scrolledBack = followed.filter((it) => it.scrollTop + it.clientHeight < it.scrollHeight - 30);
+  const asked = questions();
   if (arrival && !arrival.stays) byId("page").replaceWith(fresh);
   else morph(byId("page"), fresh);
+  if (!arrival) notePlacesTaken(asked);
   for (const it of document.querySelectorAll("[data-follow]")) {
     if (!scrolledBack.includes(it)) it.scrollTop = it.scrollHeight;
   }
@@ -125,6 +128,9 @@ async function send(form, button) {
     const outcome = isOurs ? await reply.json() : { message: (await reply.text()).slice(0, 300) };
     tell(outcome.message, !reply.ok);
     if (reply.ok) discardDrafts(form);
+    // The owner has now been told if what they saw was out of date, so the form may catch up.
+    for (const seen of form.querySelectorAll("[data-still]")) seen.removeAttribute("data-still");
+    shown.fingerprint = "";
     if (outcome.go && here() === sentFrom) go(outcome.go, { replaces: true });
     else look();
   } catch {
@@ -191,6 +197,10 @@ document.addEventListener("click", (event) => {
   for (const menu of document.querySelectorAll("[data-menu]")) menu.open &&= menu.contains(event.target) && !link;
   // The second half of a double click would land on whatever has taken the button's place.
   if (button && event.detail > 1) return event.preventDefault();
+  if (event.detail && hasJustMoved(button?.form)) {
+    tell("This question has just taken the place of another. Read it, then press again.", true);
+    return event.preventDefault();
+  }
   if (button?.closest("dialog")) return byId("confirm").close(button.value);
   if (!link || link.origin !== location.origin || link.target || link.getAttribute("href").startsWith("#")) return;
   if (!link.download && (event.ctrlKey || event.metaKey || event.shiftKey)) return;
