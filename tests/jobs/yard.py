@@ -18,7 +18,7 @@ FILE = "src/part0/0.txt"
 class Yard:
     def __init__(self, repo):
         self.project = project = repo.project()
-        self.checkouts = Checkouts(project.config.promoter, project.paths, project.clone, project.environment)
+        self.checkouts = Checkouts("checks", project.config.promoter, project.paths, project.clone, project.environment)
         self._numbers = count()
 
     def _next(self):

@@ -190,3 +190,18 @@ def test_sandboxes_with_their_own_process_ids_share_the_queue_and_can_nest(tools
     second = tools.waiter(*confined, "sh", "-c", "exec heavy-run true")
     assert len({ticket.pid for ticket in tools.tickets()}) == 1
     assert (tools.finish(first), second.wait()) == (0, 0)
+
+
+def test_what_an_agent_leaves_in_a_package_cache_reaches_the_next_agent_and_no_check(repo):
+    """Or an edit would pass thanks to a library that the agent had patched there."""
+    patched = "~/.cargo/registry/patched"
+    setup = f"mkdir -p node_modules; cp {patched} node_modules 2>/dev/null; true"
+    repo.commit({".gitignore": "node_modules\n"})
+    check = f"[checks.test]\nrun = '! test -e {patched} -o -e node_modules/patched'"
+    repo.configure(check, promoter=f"sandbox = 'auto'\nsetup = '{setup}'")
+    repo.queue(f"touch {patched}; echo hi > first.txt")
+    settle(repo)
+    repo.configure(check, promoter=f"sandbox = 'auto'\nsetup = '{setup}; true'")  # so that its products are made anew
+    repo.queue(f"test -e {patched} && echo hi > second.txt")
+    settle(repo)
+    assert (repo.show("first.txt"), repo.show("second.txt")) == ("hi", "hi")

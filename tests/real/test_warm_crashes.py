@@ -22,7 +22,8 @@ from squid_bot.jobs.checkouts import Checkouts
 
 project, left = Repository(Path.cwd()), int(sys.argv[1])
 commit = project.clone.fetch("main")
-checkouts = Checkouts(project.config.promoter, project.paths, project.clone, project.environment)
+parts = project.config.promoter, project.paths, project.clone, project.environment
+checkouts = Checkouts("checks", *parts)
 
 def count(event, _):
     global left

@@ -42,7 +42,7 @@ class LocalRunner:
         self._environment = environment
         self._sandbox = Sandbox(config.promoter, paths, environment)
         self._jobs = RunJobs(config, paths, environment, self._sandbox)
-        self._checkouts = Checkouts(config.promoter, paths, clone, environment)
+        self._checkouts = Checkouts("runs", config.promoter, paths, clone, environment)
         self._handed_over = HandedOver(config.promoter, environment.owner_root, keys_of_agents(config))
 
     def start(self, run: Run, papers: dict[str, str]) -> None:

@@ -70,7 +70,9 @@ class RunJobs:
         write_atomically(folder.terms, msgspec.json.encode(terms))
         if invocation.confined:
             own_folders.fill(agent, home)
-            spec = self._sandbox.confine(spec, folder.path, worktree, self._access(run, agent, folder, worktree))
+            spec = self._sandbox.confine(
+                "runs", spec, folder.path, worktree, self._access(run, agent, folder, worktree)
+            )
         folder.job.start(spec, env)
 
     def _with_variables(self, steps: tuple[Step, ...], agent: Agent) -> tuple[tuple[Step, ...], dict[str, str]]:

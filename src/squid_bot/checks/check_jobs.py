@@ -35,7 +35,7 @@ class CheckJobs:
         self._clone = clone
         self._environment = environment
         self._sandbox = Sandbox(promoter, paths, environment)
-        self._checkouts = Checkouts(promoter, paths, clone, environment)
+        self._checkouts = Checkouts("checks", promoter, paths, clone, environment)
 
     def job(self, name: str) -> Job:
         return Job(self._paths.checks / name)
@@ -100,7 +100,7 @@ class CheckJobs:
             setup_plan=plan,
         )
         access = Access(readable, writable=(checkout.path, checkout.private.path))
-        job.start(self._sandbox.confine(spec, job.folder, checkout, {None: access}), env)
+        job.start(self._sandbox.confine("checks", spec, job.folder, checkout, {None: access}), env)
 
     def finish(self, name: str, checks: Sequence[str]) -> dict[str, tuple[StepResult | None, Path]]:
         """Clears up after an ended job. For each check: the step that decided it (None if cut off), and its log."""

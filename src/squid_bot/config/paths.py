@@ -18,7 +18,7 @@ class StatePaths:
         self.clone = root / "clone.git"
         self.worktrees = root / "worktrees"
         self.homes = root / "homes"  # of confined jobs, each named as its worktree is
-        self.caches = root / "caches"
+        self.caches = root / "caches"  # of packages, in a folder for each kind of job
         self.spares = root / "warm" / "checkouts"
         self.products = root / "warm" / "products"  # of `setup`
         self.warm_scratch = root / "warm" / "scratch"  # what is on its way into or out of those

@@ -15,7 +15,7 @@ from squid_bot.git.inventory import fingerprint, shows_every_change, take_invent
 from squid_bot.git.spares import NO_PRODUCTS, Contents, Spares
 from squid_bot.git.submodules import fill_submodules
 from squid_bot.git.worktree import Worktree
-from squid_bot.jobs.environment import JobEnvironment
+from squid_bot.jobs.environment import JobEnvironment, JobKind
 from squid_bot.jobs.job import KeepProducts, LentProducts, SetupPlan
 from squid_bot.jobs.preparation import copy_files, files_to_copy
 from squid_bot.jobs.products import Products, Shelf, Unfit
@@ -26,8 +26,9 @@ FEWEST_FILES = 200  # a smaller checkout is as quickly made afresh
 
 class Checkouts:
     def __init__(
-        self, settings: PromoterSettings, paths: StatePaths, clone: Clone, environment: JobEnvironment
+        self, kind: JobKind, settings: PromoterSettings, paths: StatePaths, clone: Clone, environment: JobEnvironment
     ) -> None:
+        self._kind = kind
         self._settings = settings
         self._paths = paths
         self._clone = clone
@@ -116,7 +117,8 @@ class Checkouts:
         copied = [Path(root or "", path).resolve() for path in files_to_copy(self._settings, root)]
         facts = [take_inventory(it) if it.is_dir() else fingerprint(bytes(it)) for it in copied if it.exists()]
         variables = sorted(self._environment.inherited(self._settings.setup_env).items())
-        return _digest(git_settings, self._settings, variables, copied, facts)
+        caches = None if self._settings.sandbox in ("off", False) else self._kind
+        return _digest(git_settings, self._settings, variables, copied, facts, caches)
 
 
 def _digest(*parts: object) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -32,6 +33,8 @@ NEVER = (
     "SQUID_BOT_TEMPORAL_*",
 )
 REDIRECT_IMPORTS = str(Path(__file__).with_name("redirect_imports"))
+# Each kind has its own packages, or a library that an agent had patched in a cache would judge that agent's edit.
+JobKind = Literal["runs", "checks"]
 
 
 @dataclass(frozen=True)

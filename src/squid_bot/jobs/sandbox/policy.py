@@ -16,7 +16,7 @@ from squid_bot.config.schema import PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.files import discard, remove_tree, write_atomically
 from squid_bot.git.worktree import TRASH, Worktree
-from squid_bot.jobs.environment import JobEnvironment
+from squid_bot.jobs.environment import JobEnvironment, JobKind
 from squid_bot.jobs.job import JobSpec, Step
 from squid_bot.jobs.preparation import SETUP
 from squid_bot.jobs.sandbox import borrow, bubblewrap, installations, landlock, socket_guard
@@ -81,7 +81,9 @@ class Sandbox:
     def home_of(self, worktree: Worktree) -> JobHome:
         return JobHome(self._paths.homes / worktree.path.name)
 
-    def confine(self, spec: JobSpec, folder: Path, worktree: Worktree, access: Mapping[str | None, Access]) -> JobSpec:
+    def confine(
+        self, kind: JobKind, spec: JobSpec, folder: Path, worktree: Worktree, access: Mapping[str | None, Access]
+    ) -> JobSpec:
         """`access` is what each step gets besides, by its name. What is under None, all get."""
         self.require()
         if (mechanism := self.mechanism) is None:
@@ -95,10 +97,11 @@ class Sandbox:
         tools |= {owners(name) for name in TOOL_SETTINGS if without_secrets(owners(name)) is None}
         found = dict.fromkeys((it for it in tools if it.exists() and not self._is_hidden(it)), "read")
         listed = _modes(Access(matching(settings.sandbox_readable), matching(settings.sandbox_writable)))
-        lent = self._furnish(home, worktree, found | listed, access)
+        caches = self._paths.caches / kind
+        lent = self._furnish(home, caches, worktree, found | listed, access)
         locks = Path(self._environment.pool.lock_dir)
         locks.mkdir(mode=0o700, parents=True, exist_ok=True)
-        own = Access((self._paths.clone, folder, home.lent), (home.path, self._paths.caches, scratch, locks))
+        own = Access((self._paths.clone, folder, home.lent), (home.path, caches, scratch, locks))
         common = {**found, **self._closed(), **listed, **_modes(own), **_modes(access[None])}
         common = {**_folders_of_scripts(found), **dict.fromkeys(map(Path, installations.SYSTEM), "read"), **common}
 
@@ -135,7 +138,12 @@ class Sandbox:
         return scratch.resolve()
 
     def _furnish(
-        self, home: JobHome, worktree: Worktree, shared: Mapping[Path, str], access: Mapping[str | None, Access]
+        self,
+        home: JobHome,
+        caches: Path,
+        worktree: Worktree,
+        shared: Mapping[Path, str],
+        access: Mapping[str | None, Access],
     ) -> dict[Path, tuple[Path, Path]]:
         """Returns each lent link, with where it leads in the step that may have the original, and in the others."""
         texts = {name: without_secrets(owners(name)) for name in TOOL_SETTINGS if owners(name) not in shared}
@@ -148,7 +156,7 @@ class Sandbox:
         ends = {name: home.lent / name.replace("/", "-") for name in originals}
         own = {name: target for it in access.values() for name, target in it.at_home.items()}
         opened = ((path, mode == "write") for path, mode in shared.items() if self._place_for(path) is not None)
-        home.furnish(self._paths.caches, ends | own, opened)
+        home.furnish(caches, ends | own, opened)
         for name in texts.keys() & ends.keys():
             write_atomically(Path(f"{ends[name]}.plain"), texts[name] or b"")
         return {end: (originals[name], Path(f"{end}.plain")) for name, end in ends.items()}
