@@ -12,7 +12,6 @@ from squid_bot.box.status import read_box
 from squid_bot.clock import duration
 from squid_bot.fleet.repository import Repository
 from squid_bot.promoter.queue import in_order
-from squid_bot.redaction import redact
 from squid_bot.store.launching import Gate
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.states import Cause, EndedBy, IssueState, WaitsFor
@@ -115,7 +114,7 @@ class BoardQueries:
             record, worker = pulls.pop(item.pr or 0, None), self._status.worker_on(item)
             column = column_of(item, record)
             if worker:
-                activity = redact(worker.activity) or entry.reason
+                activity = worker.activity or entry.reason
                 cards.append(Card(item.issue, item.title, column, activity, item.pr, worker.started_at, worker.agent))
             else:
                 reason = record.reason if record and item.state == IssueState.IN_PR else entry.reason

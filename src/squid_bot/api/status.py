@@ -14,6 +14,7 @@ from squid_bot.fleet.loop_locks import INTEGRASE, PROMOTER, running_loops, silen
 from squid_bot.fleet.repository import Repository
 from squid_bot.fleet.shares import Shares
 from squid_bot.promoter.queue import in_order, taking_turns
+from squid_bot.redaction import redact
 from squid_bot.store.launching import MAX_FAILURES_IN_A_ROW, Gate
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.scorecard import spent_since
@@ -145,7 +146,7 @@ class StatusQueries:
         if run is None or self._has_ended(item):
             return None
         latest = RunFolder.of(self._repository.paths, run.id).last_steps(agent_of(run, self._repository), 1)
-        activity = one_line("".join(latest), 200)
+        activity = one_line(redact("".join(latest)), 200)  # a cut could leave half of a secret
         return Worker(item.issue, item.title, run.agent, run.task.kind, run.id, run.started_at, activity, run.host)
 
 
