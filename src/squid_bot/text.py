@@ -16,6 +16,11 @@ def decoded(content: bytes) -> str:
     return content.decode("utf-8-sig", errors="replace")
 
 
+def is_garbled(text: str) -> bool:
+    """Whether it was decoded from something other than UTF-8, such as UTF-16 or a Windows code page."""
+    return "\0" in text or "\ufffd" in text
+
+
 def clean(name: str) -> str:
     """A file's name, or git's output, fit to store and show. A byte that is no text becomes `\\xe9`."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -1,7 +1,7 @@
 """The commands about issues and pull requests: `issue`, `pr` and `logs`."""
 
 from collections.abc import Callable, Sequence
-from typing import BinaryIO
+from typing import TextIO
 
 import click
 from msgspec.structs import asdict
@@ -13,7 +13,7 @@ from squid_bot.cli.common import NUMBER, Command, Group, Text, json_option, open
 from squid_bot.cli.output import say, say_json, say_patch, say_table
 from squid_bot.clock import local_time
 from squid_bot.errors import UsageError
-from squid_bot.text import decoded, one_line
+from squid_bot.text import is_garbled, one_line
 
 BODY = Text(limits.BODY, required=False)
 MOST_MERGED = 50
@@ -25,29 +25,29 @@ def issue_command() -> None:
 
 
 def _body_options(command: Callable[..., None]) -> Callable[..., None]:
-    file = click.option("--body-file", type=click.File("rb"), help="Read the body from a file; - is stdin.")
+    text_file = click.File(encoding="utf-8-sig", errors="replace")
+    file = click.option("--body-file", type=text_file, help="Read the body from a file; - is stdin.")
     return click.option("--body", type=BODY, help="What to do, for the agent.")(file(command))
 
 
-def _body_from(body: str | None, file: BinaryIO | None) -> str | None:
+def _body_from(body: str | None, file: TextIO | None) -> str | None:
     if file is None:
         return body
     if body is not None:
         raise UsageError("give --body or --body-file, not both")
-    content = file.read(4 * limits.BODY + 1)
-    if b"\0" in content:
+    text = file.read(limits.BODY + 1)
+    if is_garbled(text):
         raise UsageError(f"{file.name} is not UTF-8 text; save it as that")
-    text = decoded(content).replace("\r\n", "\n").strip()
-    if len(text) > limits.BODY or len(content) > 4 * limits.BODY:
+    if len(text) > limits.BODY:
         raise UsageError(f"{file.name} has more than the {limits.BODY:,} characters that a body may have")
-    return text
+    return text.strip()
 
 
 @issue_command.command()
 @click.argument("title", type=Text(limits.TITLE))
 @_body_options
 @click.option("--label", "labels", multiple=True, type=Text(limits.LABEL), help="A label; a tier's sets the urgency.")
-def add(title: str, body: str | None, body_file: BinaryIO | None, labels: tuple[str, ...]) -> None:
+def add(title: str, body: str | None, body_file: TextIO | None, labels: tuple[str, ...]) -> None:
     """Queue an issue, and print its number."""
     text = _body_from(body, body_file) or ""
     say(str(open_operator().issues.add(title, text, labels)))
@@ -57,7 +57,7 @@ def add(title: str, body: str | None, body_file: BinaryIO | None, labels: tuple[
 @click.argument("number", type=NUMBER)
 @click.option("--title", type=Text(limits.TITLE), help="The new title.")
 @_body_options
-def edit(number: int, title: str | None, body: str | None, body_file: BinaryIO | None) -> None:
+def edit(number: int, title: str | None, body: str | None, body_file: TextIO | None) -> None:
     """Change an issue's text. An agent that is at work on it is told."""
     text = _body_from(body, body_file)
     open_operator().issues.edit(number, title, text)

@@ -10,7 +10,7 @@ from squid_bot.agents.outbox import PLAN
 from squid_bot.agents.run_folder import MOST_OUTBOX_BYTES
 from squid_bot.evidence.kinds import KINDS, NEEDS_PROOF, kind_named
 from squid_bot.store.work import IssueRecord, Part, Run
-from squid_bot.text import one_line
+from squid_bot.text import is_garbled, one_line
 
 MOST_PARTS = 12
 NO_PARTS = '{"parts":[]}'  # withdraws an earlier plan
@@ -51,6 +51,8 @@ def plan_of(item: IssueRecord, run: Run, file: str | None, proposal: str) -> tup
 def parsed(text: str) -> tuple[Part, ...]:
     if len(text.encode()) >= MOST_OUTBOX_BYTES - 3:
         raise BrokenPlan(f"it is longer than {MOST_OUTBOX_BYTES:,} bytes")
+    if is_garbled(text):
+        raise BrokenPlan("it is not UTF-8 text")
     try:
         written = msgspec.json.decode(text, type=_WrittenPlan).parts
     except msgspec.DecodeError as error:
