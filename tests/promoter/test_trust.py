@@ -43,6 +43,7 @@ def test_repairs_and_fixes_come_before_tiers_and_tiers_before_age():
 
 def test_protected_paths():
     protected = [".github/workflows/ci.yml", "squid-bot.toml", "pkg/Agents.md", ".claude", ".claude/a/b.json"]
+    protected += [".gitea/workflows/ci.yml", ".forgejo/workflows/ci.yml"]
     harmless = ["docs/agents.py", ".github/ISSUE_TEMPLATE.md", "my-squid-bot.toml.txt"]
     assert protected_among(harmless + protected, PROTECTED_PATHS) == tuple(protected)
 
