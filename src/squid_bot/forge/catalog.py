@@ -38,5 +38,5 @@ def demo_server(forge: str) -> AbstractContextManager[DemoServer | None]:
 
 def advice_on_origin(checkout: Checkout | None) -> list[str]:
     """For a repository that gets the local forge, though it came from a server."""
-    advice = "If origin is on Gitea or Forgejo, remove this config, set GITEA_TOKEN, and run `squid-bot init` again."
+    advice = 'If origin is on Gitea or Forgejo, set GITEA_TOKEN, and in [repository] forge = "gitea" and its url.'
     return [advice] if GiteaHosting.could_serve(checkout) else []

@@ -23,7 +23,7 @@ from squid_bot.forge.gitea.people import People
 from squid_bot.forge.gitea.reader import Reader
 from squid_bot.forge.gitea.statuses import GiteaStatuses
 from squid_bot.forge.gitea.tracker import GiteaTracker
-from squid_bot.forge.http import Unavailable, segment, timestamp
+from squid_bot.forge.http import Unavailable, segment
 from squid_bot.forge.model import ItemState, PullRequest, ReviewNote, Snapshot
 from squid_bot.forge.protocol import Stale
 from squid_bot.forge.references import closed_by
@@ -78,10 +78,8 @@ class GiteaForge(GiteaTracker):
         self._tidy_landings()
         has_new_results = self._reader.has_new_results()
         last, now = self._polled_at, self._client.server_time
-        changed = []
-        if last:
-            changed = list(self._client.get_all("issues", replies.Item, state="all", since=timestamp(last - 1)))
-            self._note_texts(changed)
+        changed = self._reader.changed_since(last - 1) if last else []
+        self._note_texts(changed)
         self._polled_at = now
         return not last or has_new_results or bool(changed)
 

@@ -57,9 +57,8 @@ class GiteaHosting:
         except NoGitea:
             return None
         except ServiceError as error:
-            raise ServiceError(
-                f"cannot tell what origin's server is: {error}. If it is no Gitea, unset its token"
-            ) from None
+            fix = "For a Gitea at another address, see docs/gitea.md. For any other server, unset the token"
+            raise ServiceError(f"cannot tell what origin's server is: {error}. {fix}") from None
         return RepositorySettings(address.slug, "gitea", url=address.url)
 
     def remote(self) -> Remote:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from squid_bot.clock import MINUTE
 from squid_bot.errors import NotFound, Refused, SquidError
 from squid_bot.finding import Finding
 from squid_bot.forge.gitea import replies
@@ -57,7 +58,7 @@ class GiteaInspection:
         forge, worked = self._forge, []
         reads: dict[str, Callable[[], object]] = {
             "issues": lambda: forge.issues(["squid:ready"]),
-            "changes": lambda: [forge.poll(), forge.poll()],
+            "changes": lambda: self._reader.changed_since(self._client.server_time - MINUTE),
             "pull requests by branch": lambda: forge.find_pull_request(snapshot.base.name),
         }
         if samples := [*reversed(snapshot.pull_requests), *merged]:

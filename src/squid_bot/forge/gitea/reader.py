@@ -18,7 +18,7 @@ from squid_bot.forge.gitea.landings import Landings
 from squid_bot.forge.gitea.people import People
 from squid_bot.forge.gitea.statuses import GiteaStatuses, check_name, is_a_pattern, results_of
 from squid_bot.forge.gitea.timelines import Timelines
-from squid_bot.forge.http import segment
+from squid_bot.forge.http import segment, timestamp
 from squid_bot.forge.lookups import about
 from squid_bot.forge.model import (
     BASE_HISTORY,
@@ -96,6 +96,10 @@ class Reader:
         if repo.empty:
             raise UsageError(f"{repo.full_name} has no commits yet; push the first, then try again")
         raise UsageError(f"the pull requests of {repo.full_name} are switched off; enable them in its settings")
+
+    def changed_since(self, time: float) -> list[replies.Item]:
+        """Issues and pull requests. A status, or an edit to a comment, does not count as a change."""
+        return list(self._client.get_all("issues", replies.Item, state="all", since=timestamp(time)))
 
     def has_new_results(self) -> bool:
         """Whether the base has moved, or a status has changed. Neither touches any issue."""
