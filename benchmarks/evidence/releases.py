@@ -163,7 +163,7 @@ def make_python_repository(folder, package):
 
 def pip_index():
     """The index that pip would use. Its help shows that, whether it comes from a file, a variable or the default."""
-    text = run(ENVIRONMENT / "bin/python", "-m", "pip", "download", "--help", env={**os.environ, "COLUMNS": "1000"})
+    text = run(sys.executable, "-m", "pip", "download", "--help", env={**os.environ, "COLUMNS": "1000"})
     return re.search(r"--index-url .*\(default (\S+)\)", text)[1].rstrip("/")
 
 

@@ -319,6 +319,8 @@ def test_a_server_that_dies_between_moving_main_and_recording_it_gets_no_second_
         merge(forge, number, head)
 
     monkeypatch.setattr(adapter, "SETTLING_SECONDS", 0)
+    assert [finding.status for finding in forge.inspection.reads(snapshot, [])] == ["ok"]  # as doctor does
+    assert gitea.ask("GET", f"pulls/{number}")["state"] == "open"
     for _ in range(2):
         forge.poll()
     assert [gitea.ask("GET", f"issues/{it}")["state"] for it in (number, issue)] == ["closed", "closed"]

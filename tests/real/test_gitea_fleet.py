@@ -299,6 +299,20 @@ class TestBadInput:
         gitea.ask("PATCH", "", has_issues=True, has_pull_requests=False)
         self.says(repo, 2, f"the pull requests of {gitea.slug} are switched off")
 
+    def test_pull_requests_that_are_switched_off_under_a_running_fleet_lose_nothing(self, gitea, repo):
+        number, _ = gitea.open_pull(repo, {"new.txt": "fine"}, labels=[labels.MERGE, labels.HOLD])
+        with repo.start("up") as up:
+            try:
+                assert any(f"PR #{number}" in line for line in up.stdout)
+                gitea.ask("PATCH", "", has_pull_requests=False)
+                assert any("are switched off" in line for line in up.stdout)
+                gitea.ask("PATCH", "", has_pull_requests=True, allow_squash_merge=True)
+                repo.project().forge.remove_label(number, labels.HOLD)
+                assert any(f"PR #{number} merged" in line for line in up.stdout)
+            finally:
+                up.terminate()
+                up.communicate()
+
     def test_a_repository_with_no_commits(self, gitea, repo):
         repo.configure(more=f"{ON_GITEA}slug = '{Hosted(gitea.server).slug}'")
         self.says(repo, 2, "has no commits yet")
