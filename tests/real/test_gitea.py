@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from squid_bot.errors import NotFound, Refused, ServiceError
+from squid_bot.errors import NotFound, Refused, ServiceError, UsageError
 from squid_bot.forge import labels
 from squid_bot.forge.gitea import forge as adapter
 from squid_bot.forge.protocol import NotYet, Stale
@@ -182,6 +182,17 @@ def test_a_quiet_issue_shows_each_change_of_the_pull_request_that_would_close_it
     assert open_pulls_once_remembered() == (number,)
     forge.close_pull_request(number)
     assert forge.issues()[0].open_prs == ()
+
+
+def test_what_has_just_been_switched_off_does_not_pass_for_an_empty_list(gitea, forge):
+    forge.create_issue("Title", "", [READY])
+    gitea.ask("PATCH", "", has_issues=False)
+    with pytest.raises(UsageError, match=r"issues of .* are switched off"):
+        forge.issues([READY])
+    forge.snapshot()
+    gitea.ask("PATCH", "", has_issues=True, has_pull_requests=False)
+    with pytest.raises(UsageError, match=r"pull requests of .* are switched off"):
+        forge.snapshot()
 
 
 def test_a_poll_notices_what_touches_no_issue_and_is_quiet_otherwise(gitea, forge, repo):

@@ -305,6 +305,7 @@ class TestBadInput:
             try:
                 assert any(f"PR #{number}" in line for line in up.stdout)
                 gitea.ask("PATCH", "", has_pull_requests=False)
+                gitea.ask("POST", "issues", title="News, which calls for a reading")
                 assert any("are switched off" in line for line in up.stdout)
                 gitea.ask("PATCH", "", has_pull_requests=True, allow_squash_merge=True)
                 repo.project().forge.remove_label(number, labels.HOLD)

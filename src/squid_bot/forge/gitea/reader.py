@@ -1,7 +1,7 @@
 """Reads the base branch and pull requests. A part that cannot be read is marked so, and spoils nothing else."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Literal
 
@@ -80,13 +80,8 @@ class Reader:
             raise UsageError(f"{slug} has no branch {self.base_branch!r}; correct [repository] base") from None
 
     def pull(self, number: int) -> replies.Pull:
-        try:
-            with about(f"pull request #{number}"):
-                return self._client.get(f"pulls/{number}", replies.Pull)
-        except NotFound:
-            self._client.repo.forget()
-            self.require_pull_requests()  # switching them off hides them all, which must not pass for their deletion
-            raise
+        with self._unless_switched_off(), about(f"pull request #{number}"):
+            return self._client.get(f"pulls/{number}", replies.Pull)
 
     def require_pull_requests(self) -> None:
         repo = self._client.repo()
@@ -131,12 +126,23 @@ class Reader:
         with about(f"pull request #{number}"):
             return list(self._client.get_sifted(f"pulls/{number}/reviews", replies.Review))
 
+    @contextmanager
+    def _unless_switched_off(self) -> Iterator[None]:
+        """Switching pull requests off hides them all, which must not pass for their deletion."""
+        try:
+            yield
+        except NotFound:
+            self._client.repo.forget()
+            self.require_pull_requests()
+            raise
+
     def _open_pulls(self, only: int | None) -> list[replies.Pull]:
         if only is not None:
             with suppress(NotFound):
                 return [pull for pull in [self.pull(only)] if pull.state == "open"]
             return []
-        listed = self._client.get_all("pulls", replies.Pull, state="open", sort="oldest")
+        with self._unless_switched_off():
+            listed = list(self._client.get_all("pulls", replies.Pull, state="open", sort="oldest"))
         return [pull for _, pull in sorted({pull.number: pull for pull in listed}.items())]
 
     def _base(self, branch: replies.Branch, seen: Seen) -> Base:

@@ -54,6 +54,9 @@ class GiteaTracker:
         listed = list(self._client.get_all("issues", replies.Item, state="all" if closed_too else "open"))
         open_pulls = {it.number for it in listed if it.pull_request and it.state == "open"}
         issues = {it.number: it for it in listed if it.pull_request is None}
+        if not issues:  # as it also looks when they have just been switched off
+            self._client.repo.forget()
+            self._require_issues()
         wanted = (it for _, it in sorted(issues.items()) if not labels or not _label_names(it).isdisjoint(labels))
         return [self._issue(it, self._events_of(it, open_pulls)) for it in wanted]
 
