@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from squid_bot.errors import NotFound, Refused, ServiceError
+from squid_bot.errors import NotFound, Refused, ServiceError, UsageError
 from squid_bot.forge import labels
 from squid_bot.forge.gitea import forge as adapter
 from squid_bot.forge.protocol import NotYet, Stale
@@ -184,6 +184,17 @@ def test_a_quiet_issue_shows_each_change_of_the_pull_request_that_would_close_it
     assert forge.issues()[0].open_prs == ()
 
 
+def test_what_has_just_been_switched_off_does_not_pass_for_an_empty_list(gitea, forge):
+    forge.create_issue("Title", "", [READY])
+    gitea.ask("PATCH", "", has_issues=False)
+    with pytest.raises(UsageError, match=r"issues of .* are switched off"):
+        forge.issues([READY])
+    forge.snapshot()
+    gitea.ask("PATCH", "", has_issues=True, has_pull_requests=False)
+    with pytest.raises(UsageError, match=r"pull requests of .* are switched off"):
+        forge.snapshot()
+
+
 def test_a_poll_notices_what_touches_no_issue_and_is_quiet_otherwise(gitea, forge, repo):
     number, head = gitea.open_pull(repo, {"new.txt": "fine"}, labels=[labels.MERGE])
     eventually(lambda: forge.pull_request(number).checks.first_seen_at)
@@ -319,6 +330,8 @@ def test_a_server_that_dies_between_moving_main_and_recording_it_gets_no_second_
         merge(forge, number, head)
 
     monkeypatch.setattr(adapter, "SETTLING_SECONDS", 0)
+    assert [finding.status for finding in forge.inspection.reads(snapshot, [])] == ["ok"]  # as doctor does
+    assert gitea.ask("GET", f"pulls/{number}")["state"] == "open"
     for _ in range(2):
         forge.poll()
     assert [gitea.ask("GET", f"issues/{it}")["state"] for it in (number, issue)] == ["closed", "closed"]

@@ -290,6 +290,14 @@ class TestBadInput:
         configure("slug = 'owner/absent'")
         self.says(repo, 3, "has no repository owner/absent")
 
+    def test_a_token_that_one_server_accepted_is_sent_to_no_other(self, gitea, repo):
+        repo.squid("issue", "list")
+        with Proxy(gitea.server.url, "/git") as proxy:
+            repo.configure(more=f"{ON_GITEA}url = '{proxy.url.replace('127.0.0.1', 'localhost')}'")
+            self.says(repo, 3, "belongs to 127.0.0.1, so localhost was not sent it")
+            self.says(repo, 1, "belongs to 127.0.0.1", "doctor", "--quick")
+            assert [headers for _, _, headers in proxy.requests if "authorization" in headers] == []
+
     def test_issues_or_pull_requests_that_are_switched_off(self, gitea, repo):
         number = repo.queue("true")
         gitea.ask("PATCH", "", has_issues=False)
@@ -298,6 +306,21 @@ class TestBadInput:
         assert repo.run("run", "--once", program="integrase-bot").returncode == 0
         gitea.ask("PATCH", "", has_issues=True, has_pull_requests=False)
         self.says(repo, 2, f"the pull requests of {gitea.slug} are switched off")
+
+    def test_pull_requests_that_are_switched_off_under_a_running_fleet_lose_nothing(self, gitea, repo):
+        number, _ = gitea.open_pull(repo, {"new.txt": "fine"}, labels=[labels.MERGE, labels.HOLD])
+        with repo.start("up") as up:
+            try:
+                assert any(f"PR #{number}" in line for line in up.stdout)
+                gitea.ask("PATCH", "", has_pull_requests=False)
+                gitea.ask("POST", "issues", title="News, which calls for a reading")
+                assert any("are switched off" in line for line in up.stdout)
+                gitea.ask("PATCH", "", has_pull_requests=True, allow_squash_merge=True)
+                repo.project().forge.remove_label(number, labels.HOLD)
+                assert any(f"PR #{number} merged" in line for line in up.stdout)
+            finally:
+                up.terminate()
+                up.communicate()
 
     def test_a_repository_with_no_commits(self, gitea, repo):
         repo.configure(more=f"{ON_GITEA}slug = '{Hosted(gitea.server).slug}'")

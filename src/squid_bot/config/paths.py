@@ -62,6 +62,7 @@ class FleetPaths:
         self.phones = root / "phones"
         self.launch_lock = root / "launch.lock"
         self.web_token = root / "web.token"
+        self.token_hosts = root / "token-hosts"  # named by a token's hash, each holds the host that it belongs to
         self.all_lock = root / "up.lock"
         self.launch_bell = root / "bell"  # a share, or the list of repositories, has changed
         self.any_bell = root.parent / ANY_BELL

@@ -1,11 +1,16 @@
 """Which repository on which server, and the token that opens it."""
 
+import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from squid_bot.config.paths import FleetPaths
 from squid_bot.config.source import from_environment
 from squid_bot.errors import UsageError
+from squid_bot.files import read_if_there, write_atomically
 from squid_bot.forge.login import Token, git_login
 from squid_bot.forge.protocol import Denied
 from squid_bot.git.clone import Remote
@@ -47,16 +52,31 @@ class Address:
     @property
     def is_in_the_clear(self) -> bool:
         """Whether the token would cross a network unencrypted."""
-        parts = urlsplit(self.url)
-        return parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1")
+        return self.url.startswith("http:") and self._host not in ("localhost", "127.0.0.1", "::1")
+
+    @property
+    def _host(self) -> str:
+        return urlsplit(self.url).hostname or ""
 
     def token(self) -> Token:
+        """The variable does not say whose token it holds, and the next repository may come from a stranger's server."""
+        fix = f"make one at {self.url}/user/settings/applications, and set GITEA_TOKEN"
         if not (found := from_environment(*TOKEN_VARIABLES)):
-            raise Denied(
-                f"no token for {self.url}; make one at {self.url}/user/settings/applications, and set GITEA_TOKEN"
-            )
+            raise Denied(f"no token for {self.url}; {fix}")
         source, secret = found
-        return Token(secret, source)
+        token = Token(secret, source)
+        owner = read_if_there(_host_file(token)).decode()
+        if owner and owner != self._host:
+            raise Denied(f"the token in {source} belongs to {owner}, so {self._host} was not sent it; {fix}")
+        return token
+
+    def claim(self, token: Token) -> None:
+        """This server has accepted the token, so no other gets it from now on."""
+        path = _host_file(token)
+        if not path.exists():
+            with suppress(OSError):  # a report in CI may have no home to write to
+                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                write_atomically(path, self._host.encode())
 
     def remote(self) -> Remote:
         return Remote(f"{self.url}/{self.slug}.git", self._git_login)
@@ -65,3 +85,7 @@ class Address:
         settings = {"http.followRedirects": "false"}  # git would send the header on, to any host
         settings |= {f"http.{self.url}/.sslCAInfo": self.ca_file} if self.ca_file else {}
         return git_login(self.url, f"token {self.token().secret}", settings)
+
+
+def _host_file(token: Token) -> Path:
+    return FleetPaths().token_hosts / hashlib.sha256(token.secret.encode()).hexdigest()

@@ -184,13 +184,15 @@ class Client:
         if self.requests >= self._max_requests:
             raise OverBudget(f"the budget of {self._max_requests} requests is spent")
         self.requests += 1
-        headers = {"Authorization": f"token {self.address.token().secret}"}
+        token = self.address.token()
+        headers = {"Authorization": f"token {token.secret}"}
         request = self._http.build_request(method, self._url(path), params=parameters, json=body, headers=headers)
         with self._reaching():
             response = self._http.send(request, stream=stream)
             if not response.is_success:
                 response.read()
                 raise self._moved(response) if response.is_redirect else self._error(response)
+        self.address.claim(token)
         with suppress(ValueError):
             self.server_time = parsedate_to_datetime(response.headers.get("date", "")).timestamp()
         return response
