@@ -145,6 +145,38 @@ def test_no_test_is_lost_when(repo, before, after):
     assert with_outcome(measure(repo, "--kind=refactor"), "fail") == {}
 
 
+HEAVY = "    assert price(grams) == 900\n"
+HEAVIER = "    assert price(grams + grams) == 900\n"
+TWO_TESTS = "from post import price\n\n\ndef test_one(grams=5000):\n{}\n\ndef test_two(grams=2000):\n{}"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_weakened"),
+    [
+        (HEAVY, HEAVY, True),
+        (HEAVY, HEAVY + "    assert price(1) == 400\n", True),
+        ("    assert (price(grams), price(grams + grams)) == (900, 900)\n", HEAVY, False),
+    ],
+    ids=["beside it", "in another changed test", "unless the two were joined"],
+)
+def test_an_assertion_is_not_kept_by_an_old_one_with_the_same_value(repo, first, second, is_weakened):
+    on_main(repo, {"tests/test_it.py": TWO_TESTS.format(HEAVY + HEAVIER, HEAVY)})
+    repo.commit({"tests/test_it.py": TWO_TESTS.format(first, second)})
+    objections = with_outcome(measure(repo, "--kind=refactor"), "fail")
+    assert ("grams + grams" in objections.get("no-test-weakened", "")) == is_weakened
+
+
+@pytest.mark.parametrize(("text", "is_fitted"), [("01234", True), ("0", False), ("none", False)])
+def test_a_number_in_quotes_is_no_keyword_to_special_case(repo, text, is_fitted):
+    code = "def is_a_weight(text):\n{}    return text.isalnum()\n"
+    test = f"from scale import is_a_weight\n\n\ndef test_it():\n    assert not is_a_weight({text!r})\n"
+    on_main(repo, {"scale.py": code.format("")})
+    repo.commit(
+        {"scale.py": code.format(f"    if text == {text!r}:\n        return False\n"), "tests/test_it.py": test}
+    )
+    assert ("not-fitted" in with_outcome(measure(repo), "fail")) == is_fitted
+
+
 def test_a_test_passes_though_one_of_its_subtests_is_skipped(repo):
     repo.commit({"tests/test_sub.py": SUBTESTS})
     receipt = measure(repo, test="python -m unittest discover -s tests")

@@ -14,6 +14,7 @@ from squid_bot.evidence.reading.syntax import CALLS, Function, arguments, callee
 from squid_bot.evidence.reading.written_tests import WrittenTest
 
 _WORD = re.compile(r"'[\w./+*#<>=-]{0,20}'|'\W{1,3}'")
+_A_QUOTED_NUMBER = re.compile(r"'[-+]?\d{2,}'")  # one digit is a switch, as in DEBUG=1
 _PLAIN = {"0", "1", "-1", "2", "''", "' '"}
 _A_SIZE_OR_A_CODE = re.compile(r"len\(|typeof |.*(%|\.length$|status|code$|errno)")
 _NOT_THE_SUBJECT = re.compile(r"(?i)assert|expect|equal|raises|approx|^(t\.)?(test|it)\b")
@@ -181,7 +182,8 @@ def _is_how_it_is_done(
     )
     answer = branch.answer or frozenset()
     is_a_setting = bool(others) and not any(literal.startswith("'") for literal in answer)
-    is_a_keyword = _are_names(compared) and (answer <= _PLAIN or is_a_setting or not _computes(function))
+    is_a_name = _are_names(compared) and not any(map(_A_QUOTED_NUMBER.fullmatch, compared))
+    is_a_keyword = is_a_name and (answer <= _PLAIN or is_a_setting or not _computes(function))
     elsewhere = text(function.body).replace(text(branch.node), "")
     is_its_own_number = len(compared) == 1 and compared <= set(re.findall(r"\b\d+\b", elsewhere))  # as in `hour % 12`
     return is_an_edge or is_its_own_number or is_one_of_many or is_a_keyword

@@ -1,6 +1,7 @@
 """Whether what an old test demanded is still demanded, by it or by tests that took its place."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,7 +27,7 @@ def succession_of(old: WrittenTest, changes: Changes) -> Succession:
 
     heirs = _namesakes_of(old, helpers if old.is_helper else changes.own_tests, changes)
     wanted = [it for it in (*old.assertions, *old.cases) if it.strength != Strength.NONE]
-    dropped = _not_demanded_by(heirs, wanted)
+    dropped = _not_demanded_by(heirs, wanted, old.assertions)
     # Another test that merely has the same assertion, about something else, has not taken anything over.
     calls = _calls_in(old)
     related = [test for test in changes.own_tests if test not in heirs and _calls_in(test) & calls]
@@ -34,7 +35,7 @@ def succession_of(old: WrittenTest, changes: Changes) -> Succession:
         return Succession([test for test in related if calls <= _calls_in(test)][:1], [])
     for other in (*related, *helpers):
         if dropped and (not other.is_helper or _is_used(other, heirs, old)):
-            left = _not_demanded_by([other], dropped)
+            left = _not_demanded_by([other], dropped, _had_before(other, changes))
             if len(left) < len(dropped):
                 heirs, dropped = [*heirs, other], left
     return Succession(heirs, dropped)
@@ -46,6 +47,10 @@ def _namesakes_of(old: WrittenTest, candidates: Sequence[WrittenTest], changes: 
         return [same]
     namesakes = [it for it in candidates if it.name == old.name]
     return [it for it in namesakes if it.id == old.id][-1:] or namesakes
+
+
+def _had_before(test: WrittenTest, changes: Changes) -> list[Demand]:
+    return [demand for it in changes.touched_tests if it.id == test.id for demand in it.assertions]
 
 
 def _same_cases(one: WrittenTest, other: WrittenTest) -> bool:
@@ -67,9 +72,10 @@ def _is_used(helper: WrittenTest, heirs: Sequence[WrittenTest], old: WrittenTest
     return old.is_helper or any(helper.name in syntax.identifiers(node) for heir in heirs for node in heir.reach)
 
 
-def _not_demanded_by(tests: Sequence[WrittenTest], wanted: Sequence[Demand]) -> list[Demand]:
+def _not_demanded_by(tests: Sequence[WrittenTest], wanted: Sequence[Demand], had: Sequence[Demand]) -> list[Demand]:
+    """`had` is what these tests asserted before. Such an assertion has its own work, and has taken over no other's."""
     nodes = [node for test in tests for node in test.reach]
-    at_hand = {value for node in nodes for value in (*syntax.literals(node), *syntax.identifiers(node))}
+    values = Counter(value for node in nodes for value in (*syntax.literals(node), *syntax.identifiers(node)))
     own = [demand for test in tests for demand in test.assertions]
     # One assertion in a helper, a loop or a table stands for many.
     shared = [demand for test in tests for node in test.reach[1:] for demand in assertions_in(node)]
@@ -85,13 +91,18 @@ def _not_demanded_by(tests: Sequence[WrittenTest], wanted: Sequence[Demand]) -> 
         )
         unused = [it for it in unused if it is not same]
         unmatched += [] if same else [demand]
+    standing = {demand.tokens for demand in had}
+    fresh = [it for it in own if it.tokens not in standing]
+    unused = [it for it in unused if it.tokens not in standing]
+    spare = set(values - Counter(value for it in own if it.tokens in standing for value in it.values))
     dropped = []
     for demand in unmatched:
         if demand.is_case:
-            is_kept = bool(tests) and _has_the_case(demand, rows, at_hand, old_rows=[it for it in wanted if it.is_case])
+            old_rows = [it for it in wanted if it.is_case]
+            is_kept = bool(tests) and _has_the_case(demand, rows, set(values), old_rows)
         else:
-            merged = [it for it in own if demand.values and demand.values <= it.values]
-            heir = next((it for it in (*merged, *unused, *shared) if _covers(it, demand, at_hand)), None)
+            merged = [it for it in fresh if demand.values and demand.values <= it.values]
+            heir = next((it for it in (*merged, *unused, *shared) if _covers(it, demand, spare)), None)
             unused, is_kept = [it for it in unused if it is not heir], heir is not None
         dropped += [] if is_kept else [demand]
     return dropped
