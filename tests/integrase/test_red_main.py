@@ -1,5 +1,6 @@
 from squid_bot.clock import MINUTE
-from tests.support.fleet import brief_of, runs, settle
+from squid_bot.forge import labels
+from tests.support.fleet import brief_of, finish_checks, runs, settle
 from tests.support.github.ci import INFRA, failing
 
 GREEN = {"test": "success"}
@@ -72,6 +73,20 @@ def test_the_fleet_restores_a_main_that_a_direct_push_broke_and_drains_its_queue
     (repair,) = [item for item in project.store.items.all() if item.role == "repair"]
     assert f"This commit broke it:\n\n```text\n{culprit[:8]}" in repair.body
     assert (project.store.main.get().health, project.store.questions.open()) == ("green", [])
+
+
+def test_a_repair_is_checked_before_pull_requests_that_were_opened_earlier(repo):
+    repo.configure(checks="[checks.test]\nrun = 'true'\ndraft = true\n", more="[supervisor]\nheavy_slots = 1")
+    forge, numbers = repo.project().forge, []
+    for name in ("one", "two", "repair"):
+        repo.commit_on(name, {f"{name}.txt": name})
+        numbers.append(forge.open_draft(name, name, ""))
+    forge.add_label(numbers[-1], labels.FIXES_MAIN)
+
+    finish_checks(forge)
+
+    checked = [event.number for event in repo.project().store.ledger.of_kind("checked")]
+    assert checked == [None, numbers[2], numbers[0], numbers[1]]
 
 
 def test_revert_undoes_the_merge_and_requeues_its_issue_with_the_reason(repo, github):

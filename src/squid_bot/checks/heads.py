@@ -16,6 +16,7 @@ class PullHead(NamedTuple):
     head: str
     draft: bool
     may_start: bool = True  # if not, a run that it already has goes on, and it gets no other
+    fixes_main: bool = False
 
 
 class Heads(NamedTuple):
@@ -27,7 +28,10 @@ class Heads(NamedTuple):
 def on_the_local_forge(branches: Branches, records: LocalRecords) -> Heads:
     tips = branches.tips()
     pulls = (pull for pull in records.pulls.on("open") if pull.branch in tips)
-    heads = tuple(PullHead(pull.number, pull.branch, tips[pull.branch], pull.draft) for pull in pulls)
+    heads = tuple(
+        PullHead(pull.number, pull.branch, tips[pull.branch], pull.draft, fixes_main=labels.FIXES_MAIN in pull.labels)
+        for pull in pulls
+    )
     return Heads(branches.base, tips[branches.base], heads)
 
 
@@ -43,7 +47,8 @@ def in_snapshot(snapshot: Snapshot, verify_forks: bool, records: Iterable[PullRe
             heads.append(PullHead(pr.number, pr.branch, pr.head, pr.draft, may_start=False))
         elif is_wanted(pr, base.name) and why_not_run(pr, verify_forks) is None:
             is_trusted = not pr.fork or pr.is_older_than_its_approval or (pr.number, pr.head) in updates
-            heads.append(PullHead(pr.number, pr.branch, pr.head, pr.draft, may_start=is_trusted))
+            fixes_main = pr.has_from_a_writer(labels.FIXES_MAIN)
+            heads.append(PullHead(pr.number, pr.branch, pr.head, pr.draft, is_trusted, fixes_main))
     return Heads(base.name, base.tip, tuple(heads))
 
 

@@ -102,7 +102,7 @@ class LocalChecks:
                 clone.bring(pull.head)
                 if not clone.merge(base_tip, pull.head).conflicts:
                     self._queue_if_due(pull.head, pull.branch, pull)
-        self._launch(base_tip, batches)
+        self._launch(base_tip, batches, repairs={pull.number for pull in wanted.pulls if pull.fixes_main})
         if self._clock.now() >= self._prune_at:
             self._prune_at = self._clock.now() + DAY
             self._prune(in_use={*heads.values(), *clone.history(base_tip, BASE_HISTORY)})
@@ -189,9 +189,9 @@ class LocalChecks:
         conclusion = None if state == "pending" else state
         return Check(name, state, conclusion, run.id, job_id, attempt=run.attempt, created_at=self._clock.now())
 
-    def _launch(self, base_tip: str, batches: Batches | None) -> None:
-        """Main goes first: while it has no result, no failure can be told from its own."""
-        active = sorted(self._records.active_runs(), key=lambda record: record.pr is not None)
+    def _launch(self, base_tip: str, batches: Batches | None, repairs: set[int]) -> None:
+        """Main goes first: while it has no result, no failure can be told from its own. Then what would repair it."""
+        active = sorted(self._records.active_runs(), key=lambda it: (it.pr is not None, it.pr not in repairs))
         room = self._width - sum(record.launched for record in active)
         for record in (record for record in active if not record.launched):
             run = record.run
