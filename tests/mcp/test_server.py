@@ -80,6 +80,16 @@ def test_a_failure_on_github_is_digested(repo, github):
     assert "look before you try again" in unsure
 
 
+def test_an_issue_that_was_denied_is_not_said_to_be_perhaps_queued(repo, github, monkeypatch):
+    repo.configure(checks="")
+    github.host(repo, {"test": "true"})
+    monkeypatch.setenv("GH_TOKEN", "a-wrong-token")
+    with assistant_in(repo.path) as assistant:
+        denial = assistant.error("add_issue", title="Greet")
+
+    assert ("rejects the token" in denial, "may have been queued" in denial) == (True, False)
+
+
 def test_bad_input_changes_nothing_and_names_the_fix(repo, assistant):
     repo.queue("true")
     mistakes = [

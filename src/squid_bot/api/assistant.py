@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from squid_bot.api.operator import Operator
 from squid_bot.api.views import LabelChoices
-from squid_bot.errors import Refused, ServiceError, UsageError
+from squid_bot.errors import Refused, UsageError
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge import labels
 from squid_bot.forge.remarks import MARKER
@@ -25,10 +25,7 @@ class Assistant:
         for name in names:
             _require_no_authority(name, self.operator.issues.choices())
         promise = self._what_comes_of_an_issue()  # first: a fault after the write would invite a second try
-        try:
-            return self.operator.issues.add(title, body, names), promise
-        except ServiceError as fault:
-            raise ServiceError(f"{fault}\nIt may have been queued all the same, so look before you try again") from None
+        return self.operator.issues.add(title, body, names), promise
 
     def steer(self, number: int, note: str) -> str:
         """Returns what will come of it."""

@@ -18,11 +18,11 @@ from squid_bot.api.views import (
     Receipt,
     state_in_words,
 )
-from squid_bot.errors import NotFound, Refused, UsageError
+from squid_bot.errors import NotFound, Refused, ServiceError, UsageError
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge import labels
 from squid_bot.forge.model import Issue, PullRequest
-from squid_bot.forge.protocol import last_merged
+from squid_bot.forge.protocol import Denied, last_merged
 from squid_bot.forge.remarks import is_the_bots, without_markers
 from squid_bot.store.pulls import Dependencies, Withheld
 from squid_bot.store.states import IssueState
@@ -48,7 +48,13 @@ class Issues:
         for name in names:
             self._check(name)
         has_a_tier = set(names) & set(self._tiers)
-        number = self._repository.forge.create_issue(title, body, names if has_a_tier else (*names, self._tiers[-1]))
+        names = names if has_a_tier else (*names, self._tiers[-1])
+        try:
+            number = self._repository.forge.create_issue(title, body, names)
+        except Denied:
+            raise
+        except ServiceError as fault:  # only the reply may have been lost
+            raise ServiceError(f"{fault}. It may have been queued all the same, so look before you try again") from None
         self._repository.bell.ring()
         return number
 

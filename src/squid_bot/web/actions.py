@@ -5,7 +5,7 @@ from flask import Blueprint, Response, g, jsonify, request, url_for
 from squid_bot.api import limits, undo
 from squid_bot.api.operator import MOST_WORKERS, PAUSED, Operator
 from squid_bot.config.source import whole_number
-from squid_bot.errors import Refused, ServiceError, UsageError
+from squid_bot.errors import Refused, UsageError
 from squid_bot.web import markup
 from squid_bot.web.pages import ISSUE, REPOSITORY, reader_of
 
@@ -87,11 +87,7 @@ def add_issue(repo: str) -> Response:
     labels = [label for label in request.form.getlist("label") if label]
     if any(len(label) > limits.LABEL for label in labels):
         raise UsageError(f"a label may have {limits.LABEL} characters")
-    issues = _operator(repo).issues
-    try:
-        number = issues.add(title, body, labels)
-    except ServiceError as fault:
-        raise ServiceError(f"{fault}. It may have been queued all the same, so look before you try again") from None
+    number = _operator(repo).issues.add(title, body, labels)
     return _done(f"Queued as #{number}.", _page_of(repo, number))
 
 
