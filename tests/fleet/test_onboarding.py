@@ -39,6 +39,22 @@ def test_commands_are_guessed_from_the_files(tmp_path, files, toolchain):
     assert guess_toolchain(tmp_path) == toolchain
 
 
+@pytest.mark.parametrize(("is_committed", "setup"), [(True, "test -d node_modules || npm ci"), (False, "npm install")])
+def test_init_relies_on_a_lock_file_only_if_a_clean_checkout_has_it(repo, is_committed, setup):
+    repo.commit({"package.json": '{"scripts": {"test": "jest"}}'})
+    (repo.commit if is_committed else repo.write)({"package-lock.json": "{}"})
+    repo.squid("init")
+    config = repo.project().config
+    assert (config.promoter.setup, config.checks["test"].run) == (setup, "npm run test")
+
+
+@pytest.mark.parametrize(("runner", "named"), [("tape test/*.js", "npm run test"), ("jest", None)])
+def test_init_names_the_tests_for_the_evidence_if_their_runner_would_not_be_found(repo, runner, named):
+    repo.commit({"package.json": f'{{"scripts": {{"test": "{runner}"}}}}'})
+    repo.squid("init")
+    assert repo.project().config.evidence.test == named
+
+
 def test_init_writes_a_config_that_passes_the_doctor_and_never_overwrites_one(repo, monkeypatch, tmp_path):
     put_on_path(monkeypatch, tmp_path / "bin", gemini=shutil.which("true"))
     repo.commit({"Makefile": "test:\n\ttest -f notes.txt\n"})

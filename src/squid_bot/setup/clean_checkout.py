@@ -32,5 +32,6 @@ def failures_of(
         if not (result and result.ok):
             failed = SETUP if result and result.name == SETUP else check
             digest = digest_log(log, failed, repository.config)
-            failures[failed] = one_line(listing((*digest.tests, *digest.errors), 2), 340), str(log)
+            why = listing(digest.tests, 2) or " ".join(digest.errors)  # one message can take several lines
+            failures[failed] = one_line(why, 340), str(log)
     return failures

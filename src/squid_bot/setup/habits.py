@@ -9,6 +9,7 @@ from pathlib import Path
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge.model import CommitChecks, PullRequest
 from squid_bot.forge.protocol import last_merged
+from squid_bot.git.checkout import Checkout
 from squid_bot.text import decoded
 
 RECENT = 20
@@ -91,11 +92,19 @@ def _node(root: Path) -> Toolchain:
     installs = {
         "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
         "yarn.lock": "yarn install --frozen-lockfile",
-        "package-lock.json": "npm ci",
+        "package-lock.json": "test -d node_modules || npm ci",  # which alone would delete the packages that are lent
     }
-    setup = next((command for lock, command in installs.items() if (root / lock).exists()), "npm install")
+    lock = next((lock for lock in installs if (root / lock).exists()), "")
+    tool = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}.get(lock, "npm")
+    setup = installs[lock] if lock and _is_tracked(root, lock) else f"{tool} install"
     usable = [name for name in ("lint", "test") if name in scripts and "no test specified" not in str(scripts[name])]
-    return Toolchain(setup, **{name: f"{setup.split()[0]} run {name}" for name in usable})
+    return Toolchain(setup, **{name: f"{tool} run {name}" for name in usable})
+
+
+def _is_tracked(root: Path, name: str) -> bool:
+    """Otherwise a clean checkout lacks it. Libraries often leave their lock file out."""
+    checkout = Checkout.containing(root)
+    return checkout is None or bool(checkout.git("ls-files", "--", str(root / name)))
 
 
 def _by_marker(root: Path) -> Toolchain:

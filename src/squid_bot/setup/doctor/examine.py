@@ -97,7 +97,9 @@ def evidence(repository: Repository) -> Iterator[Finding]:
 
     if (check := command_for_tests(config, read)) is None:
         detail = "no test command is known, so only the diff is judged, and edits to code merge as unproven"
-        yield Finding("evidence", "warning", detail, "set [evidence] test")
+        likely = config.checks.get("test")
+        value = f" = {tomlkit.item(shell_line(likely.run)).as_string()}" if likely else ""
+        yield Finding("evidence", "warning", detail, f"set [evidence] test{value}")
         return
     command = one_line(shell_line(check.run), 80)
     runner = KNOWN_RUNNER.search(spelled_out(shell_line(check.run), read))

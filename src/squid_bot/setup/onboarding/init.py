@@ -15,6 +15,7 @@ from squid_bot.agents.catalog import ADAPTERS
 from squid_bot.config.schema import STATUS_PREFIX, CheckSettings
 from squid_bot.config.source import FILE_NAME
 from squid_bot.errors import Refused, ServiceError, SquidError
+from squid_bot.evidence.commands import KNOWN_RUNNER, spelled_out
 from squid_bot.fleet.repository import Repository
 from squid_bot.forge import catalog
 from squid_bot.forge.model import CommitChecks, Snapshot
@@ -62,6 +63,8 @@ def draft_config(repository: Repository, before_a_trial: Callable[[str], None] |
     document["promoter"] = _promoter(toolchain, draft)
     if _checks_here(repository):
         document["checks"] = _checks(toolchain, draft)
+    if toolchain.test and not _leads_to_a_known_runner(toolchain.test, root):
+        document["evidence"] = _table(test=(toolchain.test, "its runner is not known, so only its exit code counts"))
     _offer_pre_commit(repository, document, draft)
     draft.text = tomlkit.dumps(document)
     return draft
@@ -184,6 +187,13 @@ def _checks(toolchain: Toolchain, draft: Draft) -> Table:
     else:
         draft.advice.append(f"No test command was found, and nothing merges without a check. Add one:\n\n{A_CHECK}")
     return checks
+
+
+def _leads_to_a_known_runner(command: str, root: Path) -> bool:
+    def read(name: str) -> bytes | None:
+        return (root / name).read_bytes() if (root / name).is_file() else None
+
+    return KNOWN_RUNNER.search(spelled_out(command, read)) is not None
 
 
 def _offer_pre_commit(repository: Repository, document: tomlkit.TOMLDocument, draft: Draft) -> None:
