@@ -56,6 +56,19 @@ def test_a_reviewers_doubt(review, doubt):
     assert doubt_in(review) == doubt
 
 
+def test_the_question_about_a_duplicate_that_changed_nothing_names_the_original(repo):
+    repo.configure()
+    repo.queue("touch a.txt", "Camelize crashes on an empty string")
+    repo.queue("touch b.txt", "Pluralize knows no leaves")
+    settle(repo)
+    repo.queue("touch a.txt", "An empty string makes camelize crash")
+    settle(repo)
+
+    (question,) = repo.json("inbox")
+    assert "It looks like #1 “Camelize crashes on an empty string”, which has merged." in question["context"]
+    assert "Pluralize" not in question["context"]
+
+
 def test_the_preview_gives_the_order_duplicates_turns_and_the_cost_against_the_cap(repo):
     repo.configure(agents=REVIEWED, promoter="max_day_usd = 5\nmax_run_usd = 2")
     repo.queue("echo a > a.md", "Dates before 1970 crash the parser")

@@ -9,14 +9,13 @@ from squid_bot.api.views import Forecast, Lookalike, Preview, PreviewEntry
 from squid_bot.clock import DAY
 from squid_bot.fleet.repository import Repository
 from squid_bot.promoter.collisions import shared_with
-from squid_bot.promoter.lookalikes import lookalikes
+from squid_bot.promoter.lookalikes import MOST_COMPARED, lookalikes
 from squid_bot.store.states import IssueState
 from squid_bot.store.store import Store
 from squid_bot.store.work import IssueRecord
 
 RECENT_SECONDS = 30 * DAY  # of a merge that a queued issue may repeat
 ISSUES_REMEMBERED = 50
-MOST_COMPARED = 300  # of the queue, as each is held against every other
 
 
 def preview(repository: Repository, status: StatusQueries) -> Preview:

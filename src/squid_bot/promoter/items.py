@@ -13,6 +13,7 @@ from squid_bot.forge.protocol import Forge
 from squid_bot.promoter.decisions import Ask, Queue
 from squid_bot.promoter.history import EditHistory
 from squid_bot.promoter.judging import doubt_in
+from squid_bot.promoter.lookalikes import originals_of
 from squid_bot.promoter.policy import GO_AHEAD
 from squid_bot.promoter.questions import APPROVE, PAUSE, SKIP_PARTS, WAIVE, Background, question_for, topic_of
 from squid_bot.promoter.queue import WORKING_LABEL
@@ -108,7 +109,8 @@ class Items:
         receipt = self._store.receipts.get(item.pr or 0)
         receipt = brought_up_to_date(receipt, item, self._store) if receipt and receipt.head == item.seen_head else None
         size = self._history.size_of(item) if step.may_approve or step.may_waive else None
-        question, context, choices = question_for(item, step, Background(last_words, receipt, size))
+        originals = originals_of(item, self._store.items.all()) if step.may_close else ()
+        question, context, choices = question_for(item, step, Background(last_words, receipt, size, originals))
         with self._store.transaction():
             changes = {"state": IssueState.ASKING, "task": step.task, "reason": step.reason}
             self.move(item, "stuck", f"waits for you: {step.reason}", **changes)

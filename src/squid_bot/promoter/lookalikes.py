@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from squid_bot.promoter.collisions import MOST_TEXT, named_in
+from squid_bot.store.states import IssueState
 from squid_bot.store.work import IssueRecord
 
 ALIKE = 0.5  # the cosine of two issues' words
 TITLE_WEIGHT = 3
+MOST_COMPARED = 300  # as each is held against every other
 TEMPLATE_USES = 3  # a line that so many issues have is a template's
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\dA-Za-z_]+")
 _ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|e|s|ly)$")
@@ -33,6 +35,13 @@ def lookalikes(items: Sequence[IssueRecord]) -> list[tuple[IssueRecord, IssueRec
         for one, other in combinations(items, 2)
         if _cosine(words[one.issue], words[other.issue]) >= ALIKE and not _are_meant_to_differ(one, other)
     ]
+
+
+def originals_of(item: IssueRecord, known: Sequence[IssueRecord]) -> list[IssueRecord]:
+    """The issues that it may repeat, of the newest that have merged or are still on their way."""
+    candidates = [it for it in known if it.issue != item.issue and (it.live or it.state == IssueState.MERGED)]
+    newest = sorted(candidates, key=lambda it: it.issue)[-MOST_COMPARED:]
+    return [other for other, it in lookalikes([*newest, item]) if it is item and other.role == "work"]
 
 
 def _lines_of(item: IssueRecord) -> list[str]:

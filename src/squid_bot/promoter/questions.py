@@ -3,6 +3,7 @@
 Each carries what is needed to answer it from a phone.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class Background:
     last_words: str = ""  # of the agent
     receipt: Receipt | None = None
     size: Size | None = None  # of the pull request
+    originals: Sequence[IssueRecord] = ()  # that the issue may repeat
 
 
 def topic_of(issue: int) -> str:
@@ -64,8 +66,14 @@ def question_for(item: IssueRecord, ask: Ask, background: Background) -> Wording
     context = _lines(ask.reason, background.last_words, _details(ask))
     if ask.may_close:
         question = f"Nothing was changed for issue #{item.issue} {title}. Try again, or close it?"
+        context = _lines(context, *map(_as_an_original, background.originals[-3:]))
         return Wording(question, context, (RETRY, drop, PAUSE, CLOSE))
     return Wording(f"Issue #{item.issue} {title} is stuck. Try again, or drop it?", context, (RETRY, drop, PAUSE))
+
+
+def _as_an_original(item: IssueRecord) -> str:
+    fate = "is still open" if item.live else "has merged"
+    return f"It looks like #{item.issue} “{one_line(item.title, 80)}”, which {fate}."
 
 
 def _about_parts(item: IssueRecord, title: str, ask: Ask) -> Wording:
