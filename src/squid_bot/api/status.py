@@ -18,7 +18,7 @@ from squid_bot.redaction import redact
 from squid_bot.store.launching import MAX_FAILURES_IN_A_ROW, Gate
 from squid_bot.store.pulls import PullRecord
 from squid_bot.store.scorecard import spent_since
-from squid_bot.store.states import IssueState
+from squid_bot.store.states import IssueState, PullState
 from squid_bot.store.store import LIVE
 from squid_bot.store.work import IssueRecord
 from squid_bot.text import decoded, one_line
@@ -79,7 +79,7 @@ class StatusQueries:
             gate=gate,
             max_workers=self._repository.max_workers,
             issues=self.entries(store.items.on(LIVE), gate),
-            prs=list(map(entry_of, store.pulls.on(LIVE))),
+            prs=list(map(self.entry_of, store.pulls.on(LIVE))),
             main=store.main.get().health,
             base_branch=store.main.get().name or "main",
             agents=store.agents.all(),
@@ -101,7 +101,11 @@ class StatusQueries:
         return self._repository.integrase.plan()
 
     def prs(self, afresh: bool = False) -> list[Entry]:
-        return list(map(entry_of, self.pulls(afresh)))
+        return list(map(self.entry_of, self.pulls(afresh)))
+
+    def entry_of(self, record: PullRecord) -> Entry:
+        item = self._repository.store.item_for(record.number) if record.state == PullState.UNREVIEWED else None
+        return Entry(record.number, record.title, record.state, (item and _held_up_by(item)) or record.reason)
 
     def entries(self, items: list[IssueRecord], gate: Gate) -> list[Entry]:
         now, is_up = self._repository.clock.now(), PROMOTER in self.running()
@@ -150,8 +154,15 @@ class StatusQueries:
         return Worker(item.issue, item.title, run.agent, run.task.kind, run.id, run.started_at, activity, run.host)
 
 
-def entry_of(record: PullRecord) -> Entry:
-    return Entry(record.number, record.title, record.state, record.reason)
+def _held_up_by(item: IssueRecord) -> str | None:
+    """What comes before any evidence or review of its pull request."""
+    if item.state == IssueState.ASKING:
+        return f"its issue #{item.issue} waits for your answer"
+    if item.state == IssueState.TAKEN:
+        return f"you have taken over its issue #{item.issue}"
+    if item.state in (IssueState.QUEUED, IssueState.RUNNING) and item.task.kind != "review":
+        return f"its issue #{item.issue} has gone back to an agent"
+    return None
 
 
 def usage_of_the_box(caps: FleetCaps, clock: Clock) -> FleetUsage:

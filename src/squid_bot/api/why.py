@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from squid_bot.api.recap import bill_of_issue
-from squid_bot.api.status import StatusQueries, entry_of
+from squid_bot.api.status import StatusQueries
 from squid_bot.api.views import Bill, Entry, Explanation, OpenQuestion
 from squid_bot.clock import local_time
 from squid_bot.errors import NotFound
@@ -38,7 +38,8 @@ def explain(repository: Repository, status: StatusQueries, number: int) -> Expla
     numbers = tuple({number, *filter(None, (item.pr, item.issue) if item else ())})
     questions = [OpenQuestion.of(it) for it in repository.store.questions.open() if it.number in numbers]
     if record and (item is None or item.state == IssueState.IN_PR):
-        subject, next_up = entry_of(record), _next_for_pr(record, repository.clock.now(), fleets=item is not None)
+        subject = status.entry_of(record)
+        next_up = _next_for_pr(record, repository.clock.now(), fleets=item is not None)
     elif item and issue:
         subject, next_up = issue, _next_for_item(item, is_asked=bool(questions))
     else:
@@ -54,7 +55,7 @@ def explain(repository: Repository, status: StatusQueries, number: int) -> Expla
         reason=subject.reason,
         next=next_up,
         issue=issue,
-        pr=entry_of(record) if record else None,
+        pr=status.entry_of(record) if record else None,
         digest=(record.report if record else "") or _failure_to_fix(live),
         questions=questions,
         events=repository.store.ledger.latest(8, about=numbers),
