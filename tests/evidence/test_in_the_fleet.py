@@ -161,7 +161,25 @@ def test_with_no_test_command_the_diff_is_judged_and_the_rest_is_called_unproven
     settle(repo)
     assert (repo.json("receipt", 1)["verdict"], ">= 1000" in repo.show("post.py")) == ("unproven", True)
     assert "test_heavy is gone" in only_question(repo).context
-    assert [(it.status, it.fix) for it in evidence(repo.project())] == [("warning", "set [evidence] test")]
+    assert [(it.status, it.fix) for it in evidence(repo.project())] == [
+        ("warning", 'set [evidence] test = "! grep -rn BAD --include=*.txt ."')
+    ]
+
+
+def test_the_brief_names_the_checks_that_the_evidence_does_not_run(repo):
+    repo.configure(f"[checks.lint]\nrun = ['test', '!', '-e', 'a typo']\n{PYTEST}")
+    queue(repo, "true")
+    settle(repo)
+    brief = brief_of(repo, runs(repo)[0])
+    assert "test '!' -e 'a typo'" in brief
+    assert brief.count("pytest -q") == 1
+
+
+def test_a_pull_request_whose_issue_asks_is_said_to_wait_for_the_answer(repo):
+    queue(repo, "rm -f tests/test_post.py")
+    settle(repo)
+    (pr,) = repo.json("status")["prs"]
+    assert pr["reason"] == repo.json("why", 2)["pr"]["reason"] == "its issue #1 waits for your answer"
 
 
 def test_a_persons_pull_request_is_not_measured(repo, github):

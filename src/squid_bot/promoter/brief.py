@@ -10,12 +10,14 @@ from string import Template
 from squid_bot.agents import handoffs, lessons, outbox
 from squid_bot.agents.catalog import agent_named
 from squid_bot.agents.rules import rules_for, rules_of_folders
+from squid_bot.checks.trials import verify_commands
 from squid_bot.config.schema import Config, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.evidence.commands import command_for_tests
 from squid_bot.evidence.wording import in_full
 from squid_bot.forge.model import Comment
 from squid_bot.forge.remarks import is_the_bots
+from squid_bot.git import pre_commit
 from squid_bot.git.clone import Clone
 from squid_bot.jobs.commands import shell_line
 from squid_bot.promoter.history import for_review
@@ -56,8 +58,11 @@ def load_template(settings: PromoterSettings) -> Template:
 class Briefs:
     """The rules and templates are read from the base branch, never from a worktree."""
 
-    def __init__(self, config: Config, store: Store, clone: Clone, inbox: lessons.LessonInbox) -> None:
+    def __init__(
+        self, config: Config, store: Store, clone: Clone, inbox: lessons.LessonInbox, checks_run_here: bool
+    ) -> None:
         self._config = config
+        self._checks = {**(config.checks if checks_run_here else {}), **verify_commands(config, False)}
         self._settings = config.promoter
         self._store = store
         self._clone = clone
@@ -103,7 +108,7 @@ class Briefs:
         command = self._evidence_command(run, kind or item.claimed_kind)
         fields = {
             "task": _task(item, run, command),
-            "evidence": self._what_is_measured(kind, command),
+            "evidence": "\n\n".join(filter(None, [self._what_is_measured(kind, command), self._other_checks(run)])),
             "handoff": _section("Where the last run left off", handoff and f"{handoff}\n{ONLY_A_CLAIM}"),
             "lessons": _section("Lessons from earlier runs", known),
             "proposal": self._proposal(run),
@@ -112,9 +117,19 @@ class Briefs:
         return _fill(load_template(self._settings), common | fields)
 
     def _evidence_command(self, run: Run, kind: WorkKind | None) -> str:
-        check = command_for_tests(self._config, lambda path: self._clone.contents(f"{run.start.base}:{path}"))
-        test = ["--test", shell_line(check.run)] if check else []
+        test = ["--test", command] if (command := self._test_command(run)) else []
         return shlex.join(["squid-bot", "evidence", run.start.base[:12], "--kind", kind or "KIND", *test])
+
+    def _test_command(self, run: Run) -> str | None:
+        check = command_for_tests(self._config, lambda path: self._clone.contents(f"{run.start.base}:{path}"))
+        return shell_line(check.run) if check else None
+
+    def _other_checks(self, run: Run) -> str:
+        """Each that fails later costs a whole run. Only a check is handed the owner's pre-commit hook."""
+        commands = dict.fromkeys(shell_line(check.run) for check in self._checks.values())
+        measured = self._test_command(run)
+        others = "\n".join(it for it in commands if it != measured and pre_commit.VARIABLE not in it)
+        return others and f"These checks must pass too. Run them in the same way:\n\n{fenced(others)}"
 
     def _what_is_measured(self, kind: WorkKind | None, command: str) -> str:
         choose = (
