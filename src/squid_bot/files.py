@@ -45,11 +45,11 @@ def read_if_there(path: Path) -> bytes:
     return b""
 
 
-def tail(path: Path) -> str:
+def tail(path: Path, most_bytes: int = TAIL_BYTES) -> str:
     """The end of a log."""
     try:
         with path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
             return decoded(file.read()).strip()
     except FileNotFoundError:
         return ""

@@ -13,7 +13,8 @@ from squid_bot.store.work import Run
 RUN_WORKFLOW = "SquidRun"
 ATTEMPT_ACTIVITY = "squid-attempt"
 HANDED_BACK = "HandedBack"  # an attempt that a worker declined, which counts as no failure
-PAPERS = ("brief.md", "digest.json", "last-handoff.md", "lessons.md")  # the only files that an order may write
+# The only files that an order may write.
+PAPERS = ("brief.md", "digest.json", "failed.log", "last-handoff.md", "lessons.md")
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
+from msgspec.structs import replace
+
 from squid_bot.agents import handoffs, lessons, outbox
 from squid_bot.agents.catalog import agent_named
 from squid_bot.agents.rules import rules_for, rules_of_folders
 from squid_bot.checks.trials import verify_commands
+from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config, PromoterSettings
 from squid_bot.errors import UsageError
 from squid_bot.evidence.commands import command_for_tests
@@ -20,6 +23,7 @@ from squid_bot.forge.remarks import is_the_bots
 from squid_bot.git import pre_commit
 from squid_bot.git.clone import Clone
 from squid_bot.jobs.commands import shell_line
+from squid_bot.promoter.failure_logs import handed_logs
 from squid_bot.promoter.history import for_review
 from squid_bot.promoter.plans import NO_PARTS
 from squid_bot.redaction import redact
@@ -58,15 +62,14 @@ def load_template(settings: PromoterSettings) -> Template:
 class Briefs:
     """The rules and templates are read from the base branch, never from a worktree."""
 
-    def __init__(
-        self, config: Config, store: Store, clone: Clone, inbox: lessons.LessonInbox, checks_run_here: bool
-    ) -> None:
+    def __init__(self, config: Config, paths: StatePaths, store: Store, clone: Clone, checks_run_here: bool) -> None:
         self._config = config
         self._checks = {**(config.checks if checks_run_here else {}), **verify_commands(config, False)}
         self._settings = config.promoter
         self._store = store
         self._clone = clone
-        self._inbox = inbox
+        self._inbox = lessons.LessonInbox(paths.lessons)
+        self._checks_folder = paths.checks
 
     def papers(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
         """The files that go in the run's folder."""
@@ -76,6 +79,8 @@ class Briefs:
         handoff = handoffs.render(earlier[-1]) if earlier and run.task.kind != "redo" else ""
         known = lessons.as_bullets(lessons.newest_within(self._inbox.read(), INBOX_BYTES))
         common = self._common(item, run, comments)
+        report, logs = handed_logs(run.task, self._checks_folder)
+        run = replace(run, task=replace(run.task, report=report))
         match run.task.kind:
             case "review":
                 brief = self._review(item, run, common)
@@ -86,7 +91,7 @@ class Briefs:
                 brief = self._brief(item, run, common, handoff, known)
         nothing_failed = json.dumps({"number": item.pr, "head_sha": item.seen_head, "failed": []})
         digest = {"digest.json": run.task.digest or nothing_failed} if run.task.digest or run.task.kind == "fix" else {}
-        return {"brief.md": brief, outbox.LAST_HANDOFF: handoff, outbox.KNOWN_LESSONS: known, **digest}
+        return {"brief.md": brief, outbox.LAST_HANDOFF: handoff, outbox.KNOWN_LESSONS: known, **digest, **logs}
 
     def _rules(self, run: Run) -> str:
         """Whole, unless they would crowd out the task. Then the agent is told to read the rest."""

@@ -70,7 +70,7 @@ class Promoter:
         self._receipts = receipts = Receipts(config, paths, forge, store, clone, jobs, results)
         self._observer = IssueObserver(config, forge, store, history, Protection(config, clone), receipts, clock)
         self._items = items = Items(settings, forge, store, receipts, history, clock)
-        briefs = Briefs(config, store, clone, self.lessons.inbox, forge.runs_checks_here)
+        briefs = Briefs(config, paths, store, clone, forge.runs_checks_here)
         debrief = Debrief(config, store, history, self.lessons, paths.handoffs, clock)
         publisher = Publisher(config.pull_request, forge, store, clone)
         self._runs = Runs(settings, paths, forge, store, runner, items, history, briefs, debrief, publisher, clock)
