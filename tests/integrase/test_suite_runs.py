@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from tests.support.fleet import files_on, only_question, runs, settle, tick
+from squid_bot.clock import HOUR
+from squid_bot.store.subjects import Kind, Subject
+from tests.support.fleet import daemon_of, files_on, only_question, runs, settle, tick
 from tests.support.waiting import eventually
 
 # It fails if its number is among the flakes, or a file says BAD. While the gate is shut, it waits.
@@ -85,6 +87,22 @@ def test_pull_requests_that_wait_for_a_slot_share_one_run_which_also_covers_main
     assert files_on(repo) >= {f"{number}.txt" for number in range(7)}
     assert len(suite.trees[1:]) <= slots + 1
     assert suite.trees[-1] == repo.git("rev-parse", "HEAD^{tree}")
+
+
+@pytest.mark.parametrize(("seconds", "is_left_to_the_batch"), [(5, True), (HOUR, False)], ids=["slow", "hung"])
+def test_a_batch_keeps_its_members_unless_screening_hangs(repo, suite, seconds, is_left_to_the_batch):
+    suite.configure()
+    settle(repo)
+    (suite.tally / "shut").touch()
+    project = repo.project()
+    *_, number = (approved(repo, f"part-{part}", {f"{part}.txt": "fine"}) for part in range(2))
+    eventually(lambda: (tick(project), number in project.integrase.screener.places())[1])
+
+    daemon_of(project).turns.setbacks.note_slow(Subject(Kind.SCREENING), seconds)
+    will_test = project.integrase.batching.will_test(number, repo.git("rev-parse", "part-1"), could_run_alone=False)
+
+    (suite.tally / "shut").unlink()
+    assert will_test == is_left_to_the_batch
 
 
 def test_a_batch_that_fails_is_split_and_only_the_culprit_stays_out(repo, suite):

@@ -14,6 +14,7 @@ from squid_bot.store.store import LIVE, Store
 from squid_bot.store.subjects import Kind
 
 SUITES_TO_GATHER = 12  # about as long as the evidence for a full backlog takes
+SLOWEST_TURN_SECONDS = 2 * MINUTE
 _IN_THE_BATCH = (PullState.SCREENING, PullState.SCREENED, PullState.MERGING)
 _ABOUT_TO_JOIN = (PullState.NEW, PullState.UNREVIEWED, PullState.QUEUED, PullState.RELEASED, PullState.CHECKING)
 
@@ -28,7 +29,7 @@ class Batching:
         record, batch = self._store.pulls.get(number), self._screener.batch
         if record is None or record.head != head or head in batch.suspects or self._is_held_back(Kind.PR, number):
             return False
-        if not (record.joins_batch or record.state == PullState.RELEASED) or self._is_held_back(Kind.SCREENING):
+        if not (record.joins_batch or record.state == PullState.RELEASED) or self._is_screening_stuck():
             return False
         pulls = self._store.pulls.on(LIVE)
         others = [it for it in pulls if it.number != number and not self._is_held_back(Kind.PR, it.number)]
@@ -64,7 +65,13 @@ class Batching:
             if (record := records.get(item.pr)) is None or (record.state in _ABOUT_TO_JOIN and not record.joins_batch)
         }
 
-    def _is_held_back(self, kind: Kind, number: int = 0) -> bool:
+    def _is_screening_stuck(self) -> bool:
+        """A turn that clears away a large checkout is slow, and has the very result that the members wait for."""
+        hung_since = self._clock.now() - SLOWEST_TURN_SECONDS
+        setbacks = (it for it in self._store.setbacks.all() if it.subject.kind == Kind.SCREENING)
+        return any(it.faults or it.since < hung_since for it in setbacks)
+
+    def _is_held_back(self, kind: Kind, number: int) -> bool:
         """Its turns fail or hang, so nothing waits for them."""
         setbacks = self._store.setbacks.all()
         return any((it.subject.kind, it.subject.number) == (kind, number) for it in setbacks)
