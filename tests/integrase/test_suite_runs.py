@@ -64,6 +64,18 @@ def test_a_tree_that_passed_as_a_pull_request_is_not_tested_again_as_main(repo, 
     assert before[:8] in repo.json("receipt", 1)["covered_by"]
 
 
+def test_the_moment_between_a_release_and_its_run_is_not_told_as_a_missing_result(repo, suite):
+    suite.configure()
+    repo.queue("echo new > new.txt")
+    project = repo.project()
+    eventually(lambda: (tick(project), project.store.ledger.of_kind("released"))[1])
+    daemon_of(project).turns.take_turn(Subject(Kind.READING))  # before the checks have had their turn
+    daemon_of(project).turns.take_turn(Subject(Kind.PR, 2))
+
+    assert "outside the draft" in project.store.pulls.get(2).reason
+    assert "outside the draft" not in "".join(events(repo, "checking"))
+
+
 def test_another_command_is_no_pass(repo, suite):
     suite.configure()
     settle(repo)

@@ -91,7 +91,8 @@ class Effects:
                 # Every push awaits approval, before and after its checks, and its issue logs each step of that.
                 # The label follows the approval, so a reading may fall between the two.
                 awaits_label = (record.state, record.reason) == (PullState.UNREVIEWED, NOT_LABELLED)
-                is_routine = decision.state in _UNLOGGED or record.reason == AWAITS_APPROVAL or awaits_label
+                awaits_a_step = record.reason == AWAITS_APPROVAL or awaits_label or _awaits_its_run(pr, before, record)
+                is_routine = decision.state in _UNLOGGED or awaits_a_step
                 if (record.state, record.reason) != (before.state, before.reason) and not is_routine:
                     self._store.ledger.add(record.state, pr.number, f"PR #{pr.number} {record.state}: {record.reason}")
         return record
@@ -138,6 +139,12 @@ class Effects:
             pr, self._forge.home, issue, agent, receipt.summary if receipt else ""
         )
         self._forge.merge(pr.number, pr.head, facts.base.tip, facts.merge_method, title, message)
+
+
+def _awaits_its_run(pr: PullRequest, before: PullRecord, record: PullRecord) -> bool:
+    """The run that a release starts shows only a moment later."""
+    was_just_released = (before.state, record.state) == (PullState.RELEASED, PullState.CHECKING)
+    return was_just_released and all(run.changed_by_draft for run in pr.checks.runs)
 
 
 def record_after(pr: PullRequest, decision: Decision, facts: Facts) -> PullRecord:
