@@ -78,7 +78,8 @@ class TestInit:
         repo.write({"untracked": ""})
         github.host(repo, {"test": "true"})
         output = repo.squid("init")
-        assert load_config(repo.path / "squid-bot.toml").shepherd.verify == verify
+        config = load_config(repo.path / "squid-bot.toml")
+        assert (config.shepherd.verify, config.evidence.test) == (verify, verify)
         assert ("fails on a clean checkout" in output) == (verify is None)
 
     def test_a_dry_run_tries_nothing(self, repo, github):

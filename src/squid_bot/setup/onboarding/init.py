@@ -63,7 +63,8 @@ def draft_config(repository: Repository, before_a_trial: Callable[[str], None] |
     document["promoter"] = _promoter(toolchain, draft)
     if _checks_here(repository):
         document["checks"] = _checks(toolchain, draft)
-    if toolchain.test and not _leads_to_a_known_runner(toolchain.test, root):
+    tests_run_here = _checks_here(repository) or "verify" in document.get("shepherd", {})
+    if toolchain.test and tests_run_here and not _leads_to_a_known_runner(toolchain.test, root):
         document["evidence"] = _table(test=(toolchain.test, "its runner is not known, so only its exit code counts"))
     _offer_pre_commit(repository, document, draft)
     draft.text = tomlkit.dumps(document)
