@@ -56,6 +56,19 @@ def test_a_reviewers_doubt(review, doubt):
     assert doubt_in(review) == doubt
 
 
+def test_the_recap_says_when_undone_work_has_been_done_again(repo):
+    repo.configure()
+    repo.queue("touch a.txt")
+    settle(repo)
+    repo.squid("undo", 1, "--reason", "Too soon")
+    settle(repo)
+    assert [it["reason"] for it in repo.json("recap")["undone"]] == ["by PR #4: Too soon"]
+
+    repo.squid("issue", "retry", 1)
+    settle(repo)
+    assert [it["reason"] for it in repo.json("recap")["undone"]] == ["by PR #4, and since redone as PR #5: Too soon"]
+
+
 def test_the_question_about_a_duplicate_that_changed_nothing_names_the_original(repo):
     repo.configure()
     repo.queue("touch a.txt", "Camelize crashes on an empty string")

@@ -20,11 +20,7 @@ def recap(repository: Repository, since: float, with_sizes: bool = True) -> Reca
     merges = sorted(store.merged_or_undone(since), key=lambda merge: merge.at)
     merged = [_view_of(repository, merge, with_sizes) for merge in merges if merge.issue and merge.at >= since]
     merged.sort(key=lambda view: not view.look)
-    undone = [
-        EndedView(it.issue, it.pr, it.title, it.undone_how + f": {it.undone_because}" * bool(it.undone_because))
-        for it in merges
-        if it.undone_at and it.undone_at >= since
-    ]
+    undone = [_as_undone(store, it) for it in merges if it.undone_at and it.undone_at >= since]
     questions = list(map(OpenQuestion.of, store.questions.open()))
     bill = _bill_of(store.ledger.of_kind(RUN_ENDED, since))
     headline = _headline(merged, len(questions), bill)
@@ -84,6 +80,13 @@ def _view_of(repository: Repository, merge: Merge, with_its_size: bool) -> Merge
         removed=size.removed if size else None,
         look="" if merge.undone_at else "; ".join(doubts),
     )
+
+
+def _as_undone(store: Store, merge: Merge) -> EndedView:
+    later = (it for it in store.merges.on(str(merge.issue)) if merge.issue and it.pr > merge.pr)
+    redone = next((f", and since redone as PR #{it.pr}" for it in later if not it.undone_at), "")
+    because = f": {merge.undone_because}" * bool(merge.undone_because)
+    return EndedView(merge.issue, merge.pr, merge.title, merge.undone_how + redone + because)
 
 
 def _size_of(repository: Repository, merge: Merge) -> Size | None:
