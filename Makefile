@@ -7,16 +7,19 @@ INSTALLED := $(VENV)/installed
 TOOLS := $(patsubst tests/real/install/%.sh,.tools/%/installed,$(wildcard tests/real/install/*.sh))
 BENCH ?= $(patsubst benchmarks/bench_%.py,%,$(wildcard benchmarks/bench_*.py))
 
+# More than there are cores, since many tests wait for other processes.
+PYTEST := $(BIN)/pytest -q -n $(shell expr $$(nproc) + 2) --dist worksteal
+
 .PHONY: demo test test-real test-on soak bench lint format constraints
 
 demo: $(INSTALLED)
 	$(BIN)/squid-bot demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --dist worksteal --ignore=tests/real
+	$(PYTEST) --ignore=tests/real
 
 test-real: $(INSTALLED) $(TOOLS)
-	$(BIN)/pytest -q -n auto --dist worksteal tests/real
+	$(PYTEST) tests/real
 
 # The tests on another Python, from conda-forge: make test-on VERSION=3.10
 test-on:

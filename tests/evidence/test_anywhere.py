@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from squid_bot.evidence.containment import can_contain
+from tests.support.repository import PYTEST_INI
 from tests.support.waiting import eventually
 
 CODE = "def price(grams):\n    return 900 if grams > 1000 else 400\n"
@@ -19,7 +20,7 @@ A_FIX = {"post.py": FIXED, "tests/test_edge.py": NEW_TEST}
 
 @pytest.fixture(autouse=True)
 def on_a_branch(repo):
-    settings = {".gitignore": "__pycache__\n", "pytest.ini": "[pytest]\npythonpath = .\n"}
+    settings = {".gitignore": "__pycache__\n", "pytest.ini": PYTEST_INI}
     repo.commit({**settings, "post.py": CODE, "tests/test_post.py": OLD_TEST})
     repo.git("checkout", "--quiet", "-b", "work")
 

@@ -8,11 +8,11 @@ import pytest
 from squid_bot.jobs.sandbox import landlock
 from squid_bot.setup.doctor.examine import evidence
 from tests.support.fleet import answer, brief_of, only_question, runs, settle
-from tests.support.repository import SCRIPTED_EDITOR
+from tests.support.repository import PYTEST_INI, SCRIPTED_EDITOR
 
 PROJECT = {
     ".gitignore": "__pycache__\n",
-    "pytest.ini": "[pytest]\npythonpath = .\n",
+    "pytest.ini": PYTEST_INI,
     "post.py": "def price(grams):\n    return 900 if grams > 1000 else 400\n",
     "tests/test_post.py": "from post import price\n\n\ndef test_heavy():\n    assert price(5000) == 900\n",
 }

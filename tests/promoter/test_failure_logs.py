@@ -30,9 +30,9 @@ def test_a_confined_agent_can_read_the_log_that_its_brief_names(repo):
 
 def test_a_long_log_keeps_its_end_and_no_secret(tmp_path):
     (tmp_path / "check.log").write_text("noise\n" * MOST_BYTES + f"{SECRET}\nthe cause\n")
-    _, papers = handed_logs(failed_at(tmp_path / "check.log"), tmp_path)
+    _, inputs = handed_logs(failed_at(tmp_path / "check.log"), tmp_path)
 
-    (log,) = papers.values()
+    (log,) = inputs.values()
     assert (log.endswith("the cause\n"), SECRET in log, len(log) < MOST_BYTES + 100) == (True, False, True)
 
 

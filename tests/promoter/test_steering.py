@@ -52,6 +52,7 @@ def test_a_running_agent_is_stopped_and_goes_on_with_its_files_and_the_note(repo
     settle(repo)
     assert repo.show("new.txt") == "half\nblue"
     assert [run.outcome for run in runs(repo)] == ["interrupted", "done"]
+    assert brief_of(repo, runs(repo)[1]).count("Paint it in blue") == 1
     assert repo.project().store.controls.get().failures_in_a_row == 0
 
 

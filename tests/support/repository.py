@@ -31,6 +31,8 @@ NO_BAD_WORD = """
 [checks.test]
 run = "! grep -rn BAD --include=*.txt ."
 """
+# A sample project's pytest starts twice as fast without the plugins that this suite has installed.
+PYTEST_INI = "[pytest]\npythonpath = .\naddopts = -p no:hypothesispytest -p no:anyio -p no:timeout -p no:xdist\n"
 
 
 class Repository:

@@ -95,7 +95,7 @@ class Simulation:
 
     # Runs
 
-    def start(self, run, papers):
+    def start(self, run, inputs):
         now = self.clock.now()
         assert run.id not in self.going
         assert not self.during(self.red)

@@ -45,11 +45,11 @@ class LocalRunner:
         self._checkouts = Checkouts("runs", config.promoter, paths, clone, environment)
         self._handed_over = HandedOver(config.promoter, environment.owner_root, keys_of_agents(config))
 
-    def start(self, run: Run, papers: dict[str, str]) -> None:
+    def start(self, run: Run, inputs: dict[str, str]) -> None:
         folder, worktree, agent = RunFolder.of(self._paths, run.id), self.worktree(run.issue), self._agent(run)
         for path in (folder.outbox, Path(self._environment.pool.lock_dir)):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name, text in papers.items():
+        for name, text in inputs.items():
             (folder.path / name).write_text(text, encoding="utf-8")
         plan, head, for_setup = None, run.start.head, run.task.kind != "review"
         if run.task.continues is None or not worktree.exists():

@@ -41,8 +41,8 @@ class Checkpoint(Struct, frozen=True):
 class Runner(Protocol):
     """Every method may be called again after a crash."""
 
-    def start(self, run: Run, papers: dict[str, str]) -> None:
-        """`papers` are files for the agent to read, by name. One is `brief.md`."""
+    def start(self, run: Run, inputs: dict[str, str]) -> None:
+        """`inputs` are files for the agent to read, by name. One is `brief.md`."""
 
     def state(self, run: Run) -> RunState: ...
 

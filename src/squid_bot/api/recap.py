@@ -65,7 +65,9 @@ def _view_of(repository: Repository, merge: Merge, with_its_size: bool) -> Merge
     receipt = repository.store.receipts.get(merge.pr)
     size = _size_of(repository, merge) if with_its_size else None
     verdict = receipt.verdict if receipt else "unproven"
-    doubts = [verdict] * (verdict != "proven") + [f"its reviewer's doubt: {merge.doubt}"] * bool(merge.doubt)
+    reasons_to_look: list[str] = [] if verdict == "proven" else [verdict]
+    if merge.doubt:
+        reasons_to_look.append(f"its reviewer's doubt: {merge.doubt}")
     return MergeView(
         issue=merge.issue,
         pr=merge.pr,
@@ -78,7 +80,7 @@ def _view_of(repository: Repository, merge: Merge, with_its_size: bool) -> Merge
         files=len(size.paths) if size else None,
         added=size.added if size else None,
         removed=size.removed if size else None,
-        look="" if merge.undone_at else "; ".join(doubts),
+        look="" if merge.undone_at else "; ".join(reasons_to_look),
     )
 
 

@@ -152,9 +152,9 @@ class TreeResults:
 
 def _joined(setbacks: Attempts) -> TrialResult:
     """Those of one job. A real failure outweighs a command that could not run."""
-    telling = [attempt for attempt in setbacks if attempt.verdict == "failed"] or setbacks
-    failures = tuple(failure for attempt in telling for failure in attempt.failures)
-    return TrialResult(telling[0].verdict, telling[0].serial, telling[0].at, failures)
+    decisive = [attempt for attempt in setbacks if attempt.verdict == "failed"] or setbacks
+    failures = tuple(failure for attempt in decisive for failure in attempt.failures)
+    return TrialResult(decisive[0].verdict, decisive[0].serial, decisive[0].at, failures)
 
 
 def _is_about_the_code(failure: Failure, result: StepResult | None) -> bool:

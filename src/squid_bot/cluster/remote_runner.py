@@ -49,10 +49,10 @@ class RemoteRunner:
         self._call(lambda client: self._watch("hosts", lambda: self._ring_on_change(client)))
         return self._call(self._hosts)
 
-    def start(self, run: Run, papers: dict[str, str]) -> None:
+    def start(self, run: Run, inputs: dict[str, str]) -> None:
         self._refs.put_start(run)
         caps = self._config.promoter
-        order = Order(run, papers, caps.max_run_usd, caps.max_run_minutes, self._settings.checkpoint_seconds)
+        order = Order(run, inputs, caps.max_run_usd, caps.max_run_minutes, self._settings.checkpoint_seconds)
         try:
             self._call(
                 lambda client: client.start_workflow(

@@ -14,7 +14,7 @@ RUN_WORKFLOW = "SquidRun"
 ATTEMPT_ACTIVITY = "squid-attempt"
 HANDED_BACK = "HandedBack"  # an attempt that a worker declined, which counts as no failure
 # The only files that an order may write.
-PAPERS = ("brief.md", "digest.json", "failed.log", "last-handoff.md", "lessons.md")
+INPUTS = ("brief.md", "digest.json", "failed.log", "last-handoff.md", "lessons.md")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Names:
 
 class Order(Struct, frozen=True):
     run: Run
-    papers: dict[str, str]
+    inputs: dict[str, str] = msgspec.field(name="papers")  # as orders in flight have it
     max_run_usd: float
     max_run_minutes: float
     checkpoint_seconds: float

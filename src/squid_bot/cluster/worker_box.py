@@ -22,7 +22,7 @@ from squid_bot.agents.run_folder import RunFolder
 from squid_bot.agents.runner import RED_NOTICE, saved_ref
 from squid_bot.box.status import BoxStatus, read_box
 from squid_bot.clock import DAY
-from squid_bot.cluster.wire import PAPERS, Beat, CheckpointNotes, Order, Result, Saved, SharedRefs
+from squid_bot.cluster.wire import INPUTS, Beat, CheckpointNotes, Order, Result, Saved, SharedRefs
 from squid_bot.config.paths import StatePaths
 from squid_bot.config.schema import Config
 from squid_bot.config.supervisor import load_host_settings
@@ -62,7 +62,7 @@ class Attempt:
         # A session and a worktree belong to the box that made them. What carries over is the files and the handoff.
         task = replace(shared.task, continues=None, tree=earlier.tree if earlier else shared.task.tree)
         local = replace(shared, id=int(self.folder.path.name), task=task, resumes=None, session_usd=0)
-        self.runner.start(local, self._papers(earlier))
+        self.runner.start(local, self._inputs(earlier))
         self._watch(local)
         report = self.runner.collect(local)
         if report.objections:  # so its files stay on this box, and the next run begins where this one did
@@ -75,15 +75,15 @@ class Attempt:
         outcome = replace(report.outcome, cost=None if earlier and shared.is_paid else cost)  # a lost box's is unknown
         return Result(self.number, commit, replace(report, outcome=outcome, outbox=outbox, host=self.host))
 
-    def _papers(self, earlier: Saved | None) -> dict[str, str]:
-        papers = {name: text for name, text in self.order.papers.items() if name in PAPERS}
+    def _inputs(self, earlier: Saved | None) -> dict[str, str]:
+        inputs = {name: text for name, text in self.order.inputs.items() if name in INPUTS}
         if earlier is None:
-            return papers
+            return inputs
         written = Left.parse(earlier.notes.outbox).handoff or Handoff(by_agent=False, next_step="Read `git diff HEAD`.")
         handoff = handoffs.render(replace(self.order.run, handoff=written))
         note = f"This run began on {earlier.notes.host}, which was lost. Its files are in place as last saved."
-        brief = f"{papers['brief.md']}\n## Where this run left off\n\n{note}\n\n{handoff}"
-        return {**papers, "brief.md": brief, LAST_HANDOFF: handoff}
+        brief = f"{inputs['brief.md']}\n## Where this run left off\n\n{note}\n\n{handoff}"
+        return {**inputs, "brief.md": brief, LAST_HANDOFF: handoff}
 
     def _watch(self, local: Run) -> None:
         due, was_red = time.monotonic() + self.order.checkpoint_seconds, False

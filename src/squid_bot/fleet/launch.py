@@ -162,12 +162,12 @@ class Launcher:
         if caps.max_workers is not None:
             free_workers = min(free_workers, caps.max_workers - len(going) - len(others.runs))
         first_usable = cache(lambda names: self._agent(names, [*going.values(), *others.runs], others))
-        editor = first_usable(self._config.agent_names)
+        default_agent = first_usable(self._config.agent_names)
 
         def agent_for(item: IssueRecord) -> str | Gate:
             if item.task.kind == "review":
                 return first_usable(reviewers_for(self._config, item.agent))
-            return SCRIBE if item.role == "lessons" else first_usable((item.agent,)) if item.agent else editor
+            return SCRIBE if item.role == "lessons" else first_usable((item.agent,)) if item.agent else default_agent
 
         def permit_for(item: IssueRecord) -> Permit | None:
             agent = agent_for(item)
@@ -177,7 +177,7 @@ class Launcher:
         # A review costs little, so it goes ahead of an edit that has to wait for money.
         in_line = [*possible[:1], *(item for item in possible[1:] if item.task.kind == "review")]
         next_up, permit = next(((it, permit) for it in in_line if (permit := permit_for(it))), (None, None))
-        usable = agent_for(possible[0]) if possible else editor
+        usable = agent_for(possible[0]) if possible else default_agent
         lacks_money = permit is None and (treasurer.is_spent or (bool(ready) and isinstance(usable, str)))
         is_a_review = next_up is not None and next_up.task.kind == "review"
         conditions = Conditions(

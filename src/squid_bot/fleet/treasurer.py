@@ -42,14 +42,14 @@ class Treasurer:
         self._in_hand = budgets.keys()
         today = [event.data for event in store.ledger.of_kind(RUN_ENDED, start_of_day(now))]
         self._recent = [event.data for event in store.ledger.last_of_kind(RUN_ENDED, RUNS_REMEMBERED)]
-        telling = [run for run in self._recent if run["usd"] and run["outcome"] in ("done", "over_budget")]
+        priced = [run for run in self._recent if run["usd"] and run["outcome"] in ("done", "over_budget")]
         self.purse = Purse(
             config.promoter,
             spent=sum(map(charge_of, today)),
             overshoot=sum(max(0, charge_of(run) - run["budget"]) for run in today if run.get("budget")),
             reserved=sum(filter(None, budgets.values())),
-            edits=[run["usd"] for run in telling if run.get("task") not in ("review", None)],
-            reviews=[run["usd"] for run in telling if run.get("task") == "review"],
+            edits=[run["usd"] for run in priced if run.get("task") not in ("review", None)],
+            reviews=[run["usd"] for run in priced if run.get("task") == "review"],
         )
         self._purses = [
             self.purse,

@@ -19,7 +19,7 @@ from squid_bot.errors import UsageError
 from squid_bot.evidence.commands import command_for_tests
 from squid_bot.evidence.wording import in_full
 from squid_bot.forge.model import Comment
-from squid_bot.forge.remarks import is_the_bots
+from squid_bot.forge.remarks import is_the_bots, note_in
 from squid_bot.git import pre_commit
 from squid_bot.git.clone import Clone
 from squid_bot.jobs.commands import shell_line
@@ -71,7 +71,7 @@ class Briefs:
         self._inbox = lessons.LessonInbox(paths.lessons)
         self._checks_folder = paths.checks
 
-    def papers(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
+    def inputs(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
         """The files that go in the run's folder."""
         if item.role == "lessons":
             return {"brief.md": item.body}
@@ -157,7 +157,8 @@ class Briefs:
         return _fill(template, common | fields)
 
     def _common(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
-        said = [f"{it.author} wrote:\n{it.body}" for it in comments if it.by_writer and not is_the_bots(it)]
+        by_writers = (it for it in comments if it.by_writer and not is_the_bots(it))
+        said = [f"{it.author} wrote:\n{it.body}" for it in by_writers if note_in(it) not in run.task.steering]
         notes = [note for it in (*self._store.ancestors_of(item), item) for note in it.notes]
         discussion = [*_newest_that_fit(said), *(note for note in notes if note not in run.task.steering)]
         background = (

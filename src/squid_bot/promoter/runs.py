@@ -90,7 +90,7 @@ class Runs:
         run = Run(0, item.issue, task, agent, start, now, resumes, permit.budget_usd, permit.is_paid)
         run = replace(run, session_usd=earlier.session_usd) if earlier and resumes else run
         comments = self.forge.comments(item.issue)
-        papers = self._papers(item, run, comments)
+        inputs = self._inputs(item, run, comments)
         if task.kind != "review":  # which cannot act on them
             item = replace(item.having_read(comments), steering=())
         if not is_permitted():
@@ -99,24 +99,24 @@ class Runs:
             run = self.store.runs.put(replace(run, id=self._unused_id()))
             message = f"run {run.id} started: {doing}" + ("" if item.pr else f", on “{one_line(item.title, 80)}”")
             item = self.items.move(item, "launched", message, state=IssueState.RUNNING, run=run.id, reason=doing)
-        self.start(item, papers)
+        self.start(item, inputs)
 
-    def _papers(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
+    def _inputs(self, item: IssueRecord, run: Run, comments: Sequence[Comment]) -> dict[str, str]:
         """What writers have said about the whole holds for a part too."""
         inherited = list[Comment]()
         for whole in self.store.ancestors_of(item):
             with suppress(NotFound):
                 inherited += self.forge.comments(whole.issue)
-        return self.briefs.papers(item, run, [*inherited, *comments])
+        return self.briefs.inputs(item, run, [*inherited, *comments])
 
     def _unused_id(self) -> int:
         return self.store.database.next_number("run", taken=lambda number: (self.paths.runs / str(number)).exists())
 
-    def start(self, item: IssueRecord, papers: dict[str, str] | None = None) -> None:
+    def start(self, item: IssueRecord, inputs: dict[str, str] | None = None) -> None:
         """A run that cannot start is taken back, so that it keeps no worker from the other issues."""
         run = self._run_of(item)
         try:
-            self.runner.start(run, papers or self._papers(item, run, self.forge.comments(item.issue)))
+            self.runner.start(run, inputs or self._inputs(item, run, self.forge.comments(item.issue)))
         except Exception:
             if self.runner.state(run) == "unstarted":
                 with self.store.transaction():

@@ -13,6 +13,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, OptionList, Static
 from textual.widgets.option_list import Option
 
+from squid_bot.api import limits
 from squid_bot.api.views import OpenQuestion
 from squid_bot.errors import SquidError
 from squid_bot.text import one_line, printable
@@ -20,7 +21,6 @@ from squid_bot.top import rows
 from squid_bot.top.source import RecapPage, Source
 
 FOLLOW_SECONDS = 2
-LONGEST_NOTE = 4000
 BACK = Binding("escape,q", "dismiss", "Back", key_display="esc")
 
 
@@ -79,7 +79,7 @@ class Answering(Screen[tuple[str, str] | None]):
         yield Static(Text(self._prefix + printable(question.question)), classes="bar")
         yield VerticalScroll(Static(Text(printable(question.context))))
         yield OptionList(*choices, id="choices")
-        yield Input(placeholder="Enter answers. Tab first, to add a note for the agent.", max_length=LONGEST_NOTE)
+        yield Input(placeholder="Enter answers. Tab first, to add a note for the agent.", max_length=limits.NOTE)
         yield Footer()
 
     def on_input_submitted(self) -> None:
@@ -121,7 +121,7 @@ class Prompt(Screen[str | None]):
         super().__init__()
         self._heading = heading
         self._text = text
-        self._input = Input(draft, placeholder=hint, max_length=LONGEST_NOTE, select_on_focus=False)
+        self._input = Input(draft, placeholder=hint, max_length=limits.NOTE, select_on_focus=False)
 
     def compose(self) -> ComposeResult:
         yield Static(Text(self._heading), classes="bar")
@@ -146,7 +146,7 @@ class Confirming(Screen[str | None]):
         super().__init__()
         self._question = question
         self._text = text
-        self._reason = Input(placeholder="y goes ahead. Tab first, to give a reason.", max_length=LONGEST_NOTE)
+        self._reason = Input(placeholder="y goes ahead. Tab first, to give a reason.", max_length=limits.REASON)
         self._reason.display = takes_a_reason
 
     def compose(self) -> ComposeResult:
