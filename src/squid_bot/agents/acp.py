@@ -90,8 +90,8 @@ class Acp(StreamAgent):
 
     def arguments(self, invocation: Invocation, extra: list[str]) -> list[str]:
         return [
-            *["--read-only"] * invocation.read_only,
-            *["--confined"] * invocation.confined,
+            *(["--read-only"] if invocation.read_only else []),
+            *(["--confined"] if invocation.confined else []),
             *([f"--resume={invocation.session}"] if invocation.session else []),
             *([f"--model={self.settings.model}"] if self.settings.model else []),
             *("--", *self.own_command()),

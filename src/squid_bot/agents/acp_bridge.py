@@ -109,7 +109,7 @@ async def open_session(agent: acp.Agent, options: argparse.Namespace) -> str:
         session = opened.session_id
     emit("session", id=session)
     offered = [mode.id for mode in opened.modes.available_modes] if opened and opened.modes else []
-    wanted = _UNFENCED_MODES if options.confined else ("read-only",) * options.read_only
+    wanted = _UNFENCED_MODES if options.confined else (("read-only",) if options.read_only else ())
     if mode := next((it for it in wanted if it in offered), None):
         await agent.set_session_mode(session_id=session, mode_id=mode)
     if options.model:

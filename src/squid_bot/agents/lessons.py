@@ -50,7 +50,7 @@ def with_lessons(rules: str, lessons: Iterable[str], limit: int) -> str:
     kept = newest_within([*bullets_in(section[1]), *fresh(lessons, bullets_in(rules))], limit)
     prose = [line for line in section[1].splitlines() if line.strip() and not line.strip().startswith("- ")]
     after = rules[section.end() :]
-    lines = ["", *prose, *[""] * bool(prose), *as_bullets(kept).splitlines(), *[""] * bool(after)]
+    lines = ["", *prose, *([""] if prose else []), *as_bullets(kept).splitlines(), *([""] if after else [])]
     return rules[: section.start(1)] + "".join(line + newline for line in lines) + after
 
 

@@ -130,7 +130,7 @@ class BoardQueries:
 
     def _notices(self, fleet: Overview) -> Iterator[Notice]:
         if not self._status.running():
-            as_of = " This is how things stood when it stopped." * self._status.costs_requests
+            as_of = " This is how things stood when it stopped." if self._status.costs_requests else ""
             yield Notice(f"The fleet is not running, so nothing moves. Start it with `squid-bot up`.{as_of}")
         elif not fleet.is_launching:
             yield Notice("Only merging runs, so no agent starts. `squid-bot up` does both.", needs_you=False)

@@ -46,7 +46,7 @@ class FleetControls:
             return f"the stop file {stop_file} exists"
         if repository.max_workers == 0:
             return "the number of workers is 0"
-        lifted = (Cause.STOP_FILE, Cause.NO_WORKERS, *[Cause.USAGE_LIMIT, Cause.MAX_USAGE] * despite_limits)
+        lifted = (Cause.STOP_FILE, Cause.NO_WORKERS, *([Cause.USAGE_LIMIT, Cause.MAX_USAGE] if despite_limits else []))
         is_current = PROMOTER in running_loops(repository.paths) or (gate.until or 0) > repository.clock.now()
         holds = gate.paused and gate.cause and not gate.cause.ends_with_resume and gate.cause not in lifted
         return gate.reason if holds and is_current else None

@@ -57,8 +57,8 @@ def headline_of_all(recaps: list[Recap], with_questions: bool = True) -> str:
 def _headline(merged: list[MergeView], questions: int, bill: Bill) -> str:
     cost = f" for {bill}" if bill.usd or bill.runs_of_unknown_cost else ""
     looks = sum(bool(view.look) for view in merged)
-    parts = [f"Merged {len(merged) or 'nothing'}{cost}.", f"Look at {looks}." * bool(looks)]
-    return " ".join(filter(None, [*parts, f"Answer {questions}." * bool(questions)]))
+    parts = [f"Merged {len(merged) or 'nothing'}{cost}.", f"Look at {looks}." if looks else ""]
+    return " ".join(filter(None, [*parts, f"Answer {questions}." if questions else ""]))
 
 
 def _view_of(repository: Repository, merge: Merge, with_its_size: bool) -> MergeView:
@@ -87,7 +87,7 @@ def _view_of(repository: Repository, merge: Merge, with_its_size: bool) -> Merge
 def _as_undone(store: Store, merge: Merge) -> EndedView:
     later = (it for it in store.merges.on(str(merge.issue)) if merge.issue and it.pr > merge.pr)
     redone = next((f", and since redone as PR #{it.pr}" for it in later if not it.undone_at), "")
-    because = f": {merge.undone_because}" * bool(merge.undone_because)
+    because = f": {merge.undone_because}" if merge.undone_because else ""
     return EndedView(merge.issue, merge.pr, merge.title, merge.undone_how + redone + because)
 
 
@@ -123,7 +123,7 @@ def _name_of(ended: EndedView) -> str:
 
 def merge_in_words(view: MergeView) -> str:
     size = f"{counted(view.files, 'file')}, +{view.added} -{view.removed}" if view.files is not None else ""
-    cost = "cost unknown" if view.usd is None else f"${view.usd:.2f}" * bool(view.usd)
+    cost = "cost unknown" if view.usd is None else (f"${view.usd:.2f}" if view.usd else "")
     facts = ", ".join(filter(None, [f"PR #{view.pr}", size, cost]))
     doubt = view.look.removeprefix(view.verdict).removeprefix("; ")
     lines = [f"#{view.issue} {one_line(view.title, 80)} ({facts})", one_line(view.evidence, 200), doubt]

@@ -34,7 +34,7 @@ def promise(number: int, before: UndoPlan, asked: UndoPlan) -> str:
     if asked.was_done:
         return in_words(number, asked)
     queued = "Queued" if before.issue is None else "It is already queued"
-    reopening = f" Then #{asked.reopens} reopens, without being launched." * bool(asked.reopens)
+    reopening = f" Then #{asked.reopens} reopens, without being launched." if asked.reopens else ""
     return f"{queued} as #{asked.issue}, which merges once it has been checked.{reopening}"
 
 

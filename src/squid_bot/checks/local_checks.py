@@ -213,7 +213,7 @@ class LocalChecks:
         """Its base is no commit of main's, so that it merges only as part of that batch."""
         record = replace(record, run=replace(record.run, tested_base=shared.commit), tested=shared.commit)
         others = listing(f"#{number}" for number in shared.pulls if number != record.pr)
-        self._finish(self._with_known_passes(record, shared.tree), f", together with {others}" * bool(others))
+        self._finish(self._with_known_passes(record, shared.tree), f", together with {others}" if others else "")
 
     def _begin(self, record: LocalRun, base_tip: str, has_a_slot: bool) -> bool:
         """Whether it took the slot. A check that has passed on its tree needs none."""

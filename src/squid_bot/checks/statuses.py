@@ -131,7 +131,7 @@ class StatusPosts:
 
         failure = digest_log(Path(check.url), check.name, self._config)
         others = len(failure.tests) + failure.more_tests - 1
-        tests = [failure.tests[0] + f" and {others} more" * (others > 0)] if failure.tests else []
+        tests = [failure.tests[0] + (f" and {others} more" if others > 0 else "")] if failure.tests else []
         return ": ".join(["Failed", *tests, *failure.errors[:1]])
 
     def _is_hopeless(self, post: Post, fault: Exception) -> bool:

@@ -133,7 +133,7 @@ def _say_plan(channel: "Channel") -> None:
             *((f"alert {alert.kind}", alert.title) for alert in current_alerts(desk.operator)),
             *((f"waits for the {envelope.route}", envelope.letter.title) for envelope in desk.outbox.waiting()),
         ]
-        say_table(rows or [["Nothing to tell."]], indent=f"{desk.name}: " * desk.is_one_of_several)
+        say_table(rows or [["Nothing to tell."]], indent=f"{desk.name}: " if desk.is_one_of_several else "")
 
 
 def _say_events_until_stopped(desks: list["Desk"]) -> None:

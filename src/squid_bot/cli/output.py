@@ -54,7 +54,7 @@ def say_patch(number: int, patch: bytes, as_json: bool) -> None:
 def say_each(answers: "Sequence[Answer[T]]", say_one: Callable[[T], None]) -> None:
     """What a command says of each repository, under its name."""
     for position, answer in enumerate(answers):
-        say("\n" * bool(position) + answer.name, "cyan", bold=True)
+        say(("\n" if position else "") + answer.name, "cyan", bold=True)
         if answer.value is None:
             say(answer.error or "", "red")
         else:

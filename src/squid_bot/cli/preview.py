@@ -23,7 +23,7 @@ def say_preview(preview: Preview) -> None:
 
 
 def _lookalike(pair: Lookalike) -> tuple[str]:
-    fate = ", which has merged" * pair.other_has_merged
+    fate = ", which has merged" if pair.other_has_merged else ""
     return (f"#{pair.number} looks like #{pair.other} “{one_line(pair.other_title, 60)}”{fate}",)
 
 
@@ -35,6 +35,10 @@ def _cost(preview: Preview) -> str:
     history = f"going by the last {counted(forecast.from_issues, 'issue')} here"
     if not forecast.high_usd:
         return f"Nothing, {history}. {cap}."
-    fit = "which is not enough" if forecast.usd > left else "which may not be enough" * (forecast.high_usd > left)
+    fit = ""
+    if forecast.usd > left:
+        fit = "which is not enough"
+    elif forecast.high_usd > left:
+        fit = "which may not be enough"
     amount = f"About ${forecast.usd:.2f} (${forecast.low_usd:.2f} to ${forecast.high_usd:.2f})"
     return f"{amount}, {history}. {cap}" + (f", {fit}: the rest waits for the next day." if fit else ".")

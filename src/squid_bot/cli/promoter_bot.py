@@ -103,7 +103,7 @@ def _rows(card: Scorecard) -> list[tuple[str, str]]:
 
     outcomes = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in card.outcomes.items())
     spend = Bill(card.runs, card.spend_usd, card.runs_of_unknown_cost, card.spend_is_estimated)
-    unknown = f" ({counted(card.runs_of_unknown_cost, 'run')} of unknown cost)" * bool(card.runs_of_unknown_cost)
+    unknown = f" ({counted(card.runs_of_unknown_cost, 'run')} of unknown cost)" if card.runs_of_unknown_cost else ""
     rows = [
         ("merges", str(card.merges)),
         ("runs", f"{card.runs} ({outcomes})" if outcomes else "0"),

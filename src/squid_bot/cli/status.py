@@ -49,7 +49,8 @@ def say_status_of_all(as_json: bool = False) -> None:
     names = iter(answer.name for answer in answers if answer.value)
 
     def say_one(status: Status) -> None:
-        say(_loops(status, "squid-bot up --all") + ", with nothing queued" * (not (status.queue or status.prs)))
+        idle = "" if status.queue or status.prs else ", with nothing queued"
+        say(_loops(status, "squid-bot up --all") + idle)
         _say_details(status, f"{next(names)}/")
 
     say_each(answers, say_one)

@@ -91,7 +91,7 @@ def reopen(number: int) -> None:
     issues = open_operator().issues
     done = f"Reopened #{number}." if issues.reopen(number) else f"#{number} was already open."
     is_idle = issues.get(number).progress in ("unqueued", IssueState.MERGED, IssueState.DROPPED, IssueState.UNDONE)
-    say(done + f" `squid-bot issue retry {number}` queues it." * is_idle)
+    say(done + (f" `squid-bot issue retry {number}` queues it." if is_idle else ""))
 
 
 @issue_command.command("list")

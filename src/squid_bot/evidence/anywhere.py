@@ -116,7 +116,8 @@ def examine(folder: Path, inquiry: Inquiry, guess_command: Callable[[Path], str 
         changes = Changes(Edit(edit.changes, edit.paths, edit.read_unchanged, recipe.command if recipe else ""))
         messages = [commit.message for commit in scratch.commits_beyond(base, head)]
         kind, source = _kind(inquiry, messages, edit)
-        measured, why_not = None, "no test command is known; give --test" * needs_trials(changes, kind)
+        measured = None
+        why_not = "no test command is known; give --test" if needs_trials(changes, kind) else ""
         if recipe and why_not:
             measured = _measure(changes.edit, recipe, kind, scratch, head, theirs)
             measured, why_not = (None, measured.trouble) if measured.trouble else (measured, "")

@@ -145,7 +145,7 @@ def _read_cargo(text: str, paths: Collection[str], reports: Reports) -> None:
         ):
             test_id = _rust_id(target, found[1], paths)
             seen[test_id] += 1
-            reports.add(test_id + f"[{seen[test_id]}]" * (seen[test_id] > 1), _WORDS.get(found[2], "skipped"))
+            reports.add(test_id + (f"[{seen[test_id]}]" if seen[test_id] > 1 else ""), _WORDS.get(found[2], "skipped"))
     if not reports.tests and (error := re.search(r"^error(\[E\d+\]|: could not compile).*", text, re.MULTILINE)):
         for path in (path for path in paths if path.endswith(".rs")):
             reports.add(path, "unloadable", error[0])

@@ -16,7 +16,8 @@ def in_full(receipt: Receipt) -> str:
 def as_a_comment(receipt: Receipt) -> str:
     """Names of tests are an agent's text, so all but the first line's verdict is kept as code."""
     summary, _, rest = in_full(receipt).partition("\n\n")
-    folded = f"<details{' open' * bool(receipt.objections)}><summary>Findings</summary>\n\n{fenced(rest)}\n\n</details>"
+    opening = "<details open>" if receipt.objections else "<details>"
+    folded = f"{opening}<summary>Findings</summary>\n\n{fenced(rest)}\n\n</details>"
     return f"{COMMENT_MARKER}\n**Evidence: {receipt.verdict}**\n\n{fenced(summary.partition(': ')[2])}\n\n{folded}"
 
 
@@ -43,7 +44,7 @@ def facts_of(receipt: Receipt) -> dict[str, str]:
         "checks": ", ".join(f"{name} {state}" for name, state in receipt.checks.items()),
         "covered by": receipt.covered_by,
         "the agent claims": receipt.claim,
-        "waived by": "the owner" * (receipt.verdict == "waived"),
+        "waived by": "the owner" if receipt.verdict == "waived" else "",
         "approved by": receipt.approved_by,
         "cost": receipt.runs and f"{counted(receipt.runs, 'run')}, {cost}",
         "merged as": receipt.commit and receipt.commit[:8],

@@ -169,7 +169,7 @@ class Workbench:
                 folder.mkdir()
             (reports / "selection").write_text(json.dumps([only, list_the_rest]), encoding="utf-8")
             env = {**self._variables(reports, hits, shims), "SQUID_PROBE_NAMES": self._go_pattern(tree, only)}
-            env["SQUID_PROBE_COVER"] = "1" * bool(marks)
+            env["SQUID_PROBE_COVER"] = "1" if marks else ""
             for stale in self._junit_files():
                 stale.unlink()
             argv = ("sh", "-c", without_linters(self._recipe.command))

@@ -68,7 +68,8 @@ class Daemon:
         wait_until_unlocked(lock_of(self._repository.paths.clone), PREDECESSOR_SECONDS, lambda: self.stopping)
         self._heard, next_beat, flakes_at = self._rings(), 0.0, self._clock.now() + MINUTE
         turns.hear_the_bell()
-        scheduler.wake(*[Subject(Kind.PRESSURE)] * (turns.launches and turns.merges))
+        if turns.launches and turns.merges:
+            scheduler.wake(Subject(Kind.PRESSURE))
         try:
             while not self.stopping and not (self._is_outdated and scheduler.is_at_rest):
                 if self._hear_the_bells() or self._clock.awake() >= next_beat:

@@ -70,7 +70,8 @@ def over_budget(now: Conditions) -> Gate | None:
     if now.purse is None or now.purse.reserved:
         return None
     reason = f"${now.purse.spent:.2f} of {now.purse.cap_in_words} is spent"
-    reason += ", and the rest is too little for an edit and its review" * (now.purse.left > 0)
+    if now.purse.left > 0:
+        reason += ", and the rest is too little for an edit and its review"
     return Gate(Cause.DAY_BUDGET, reason, start_of_day(now.now, days_later=1), paused=True)
 
 

@@ -173,7 +173,9 @@ def _caps_on_money(models: list[Agent], settings: PromoterSettings) -> list[str]
     run, day = f"${settings.max_run_usd:g} a run", f"${settings.max_day_usd:g} a day"
     loose = [agent.name for agent in models if agent.capping in ("never", "where it reports its cost")]
     estimated = [agent.name for agent in models if agent.capping == "on an estimate"]
-    caps = [run + f" (estimated for {listing(estimated)})" * bool(estimated), day] * (len(loose) < len(models))
+    if estimated:
+        run += f" (estimated for {listing(estimated)})"
+    caps = [run, day] if len(loose) < len(models) else []
     if loose:
         caps.append(f"no cap on what one run of {listing(loose)} spends, and none starts once {day} is spent")
     return caps

@@ -87,7 +87,8 @@ def _own_orphan(repository: Repository, name: str, known: list[Registration]) ->
         was_at = entry.identity if entry else _owner_of(root / "state.db")
         if was_at.startswith("/") and was_at != repository.identity and not root.is_symlink() and _is_gone(was_at):
             orphan = _Orphan(StatePaths(root), was_at, entry.name if entry else usual_name(Path(was_at)))
-            found += [orphan] * _is_the_same(repository, orphan, entry.commit if entry else "", name)
+            if _is_the_same(repository, orphan, entry.commit if entry else "", name):
+                found.append(orphan)
     found = [it for it in found if it.name.casefold() == name.casefold()] or found
     if len(found) > 1:
         choices = listing(f"{it.name} (was {it.was_at})" for it in found)

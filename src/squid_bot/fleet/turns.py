@@ -59,7 +59,9 @@ class RepositoryTurns:
     def hear_the_bell(self) -> None:
         """A job has ended, or the owner has done something."""
         self.setbacks.cut_short(READING)
-        self.scheduler.wake(*[CHECKS] * self._runs_checks, *(self._running_issues() if self._is_offline else ()))
+        self.scheduler.wake(
+            *([CHECKS] if self._runs_checks else []), *(self._running_issues() if self._is_offline else ())
+        )
         self.read_again()
 
     def is_ready(self, subject: Subject) -> bool:
@@ -91,7 +93,7 @@ class RepositoryTurns:
     def notice_trouble(self, subject: Subject) -> None:
         """Others may have been waiting for it: for its worker, or for its place in the batch."""
         if subject == READING and self._is_offline:
-            self.scheduler.wake(*[LAUNCH] * self.launches, *self._running_issues())
+            self.scheduler.wake(*([LAUNCH] if self.launches else []), *self._running_issues())
         elif subject.number:
             self.read_again()
 
@@ -152,8 +154,8 @@ class RepositoryTurns:
         repository, wake = self.repository, self.scheduler.wake
         if self.launches or repository.integrase.screener:
             wake(BASE)
-        wake(*[CHECKS] * self._runs_checks, CHORES)
-        ours = [Kind.ISSUE] * self.launches + [Kind.PR] * self.merges
+        wake(*([CHECKS] if self._runs_checks else []), CHORES)
+        ours = ([Kind.ISSUE] if self.launches else []) + ([Kind.PR] if self.merges else [])
         subjects = [it for it in (*self.scheduler.known(), *self.setbacks.subjects()) if it.kind in ours]
         if self.launches and not reading.issues_fault:
             numbers = {*reading.issues, *map(int, self._store.items.keys(LIVE))}
@@ -163,7 +165,7 @@ class RepositoryTurns:
             numbers_in_order = repository.integrase.in_order(reading)
             subjects = [*(Subject(Kind.PR, number) for number in numbers_in_order), *subjects]
         wake(*(it for it in subjects if self.only_pulls is None or it.number in self.only_pulls))
-        wake(*[LAUNCH, AFTERMATH] * self.launches, *[QUEUE] * self.merges)
+        wake(*([LAUNCH, AFTERMATH] if self.launches else []), *([QUEUE] if self.merges else []))
         self._needs = {subject: needs for subject, needs in list(self._needs.items()) if needs > reading.serial}
 
     def _checks_turn(self, checks: LocalChecks) -> Outlook:

@@ -26,12 +26,12 @@ _BREAKING = re.compile(
 
 
 def fleet_trailers(issue: int, agent: str | None) -> list[str]:
-    return [*[f"Squid-Agent: {one_line(agent or '')}"] * bool(agent), f"Squid-Issue: #{issue}"]
+    return [*([f"Squid-Agent: {one_line(agent)}"] if agent else []), f"Squid-Issue: #{issue}"]
 
 
 def for_an_edit(title: str, body: str, issue: int, agent: str | None, closes: bool = True) -> str:
     """For a commit on the fleet's branch. A rebase or a merge queue takes it to main as it is."""
-    parts = (_harmless(title), _explanation(body, issue), f"Closes #{issue}" * bool(body and closes))
+    parts = (_harmless(title), _explanation(body, issue), f"Closes #{issue}" if body and closes else "")
     return _paragraphs(*parts, "\n".join(fleet_trailers(issue, agent)))
 
 
@@ -59,7 +59,7 @@ def for_a_merge(
     authors = (one_line(commit.co_author or "") for commit in pr.commits)
     trailers = [
         *(fleet_trailers(issue, agent) if issue else ()),
-        f"{EVIDENCE} {one_line(evidence)}" * bool(evidence),
+        f"{EVIDENCE} {one_line(evidence)}" if evidence else "",
         *(trailer for message in messages for trailer in _trailers_of(message) if not trailer.startswith(EVIDENCE)),
         *(f"Co-authored-by: {author}" for author in authors if author and not author.endswith("@localhost>")),
     ]

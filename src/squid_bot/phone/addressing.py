@@ -36,7 +36,7 @@ def which(typed: str, names: Sequence[str]) -> UsageError:
     """For a command that names none."""
     verb, *rest = plain(typed).split()
     if verb in (*FOR_ANY_NUMBER, "workers"):
-        example = f"`{plain(typed)} {names[0]}`" + f" or `{verb} {EVERY}`" * (verb in FOR_ANY_NUMBER)
+        example = f"`{plain(typed)} {names[0]}`" + (f" or `{verb} {EVERY}`" if verb in FOR_ANY_NUMBER else "")
     else:
-        example = f"`{verb} {names[0]}/{rest[0].strip('#:,') if rest else 'N'}{' …' * (len(rest) > 1)}`"
+        example = f"`{verb} {names[0]}/{rest[0].strip('#:,') if rest else 'N'}{' …' if len(rest) > 1 else ''}`"
     return UsageError(f"In which repository: {listing(names, 30)}? Send it again as {example}.")

@@ -128,9 +128,12 @@ class Channel:
         quiet = []
         for desk in self.desks:
             text = desk.commands.survey(command)
-            parts += [f"{desk.name}\n{text}"] * bool(text)
-            quiet += [desk.name] * (not text)
-        parts += [f"Nothing in {listing(quiet, 30)}."] * bool(quiet)
+            if text:
+                parts.append(f"{desk.name}\n{text}")
+            else:
+                quiet.append(desk.name)
+        if quiet:
+            parts.append(f"Nothing in {listing(quiet, 30)}.")
         title = "Status of the fleet" if command == "status" else "What waits on you"
         self.desks[0].outbox.post(Letter(REPLY, title, "\n\n".join(parts), is_about_all=True))
 

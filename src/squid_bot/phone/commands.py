@@ -85,7 +85,7 @@ class Commands:
             case ["workers", count]:
                 workers = controls.set_workers(whole_number("workers", count, 0, MOST_WORKERS))
                 return f"Workers: {workers}", "Runs in progress finish."
-        return "Commands", HELP + NAMING * bool(self._prefix)
+        return "Commands", HELP + (NAMING if self._prefix else "")
 
     def survey(self, command: str) -> str:
         """Its part of the reply to `status` or `owner` for all repositories. Empty if it has nothing to say."""

@@ -21,7 +21,7 @@ class Desk:
         self.operator = operator
         self.name = name
         self.is_one_of_several = is_one_of_several
-        prefix = f"{name}/" * is_one_of_several
+        prefix = f"{name}/" if is_one_of_several else ""
         self.outbox = LetterQueue(operator)
         self.questions = PhoneQuestions(operator, self.outbox, prefix)
         self.digests = Recaps(operator, self.outbox, skips_quiet_days=is_one_of_several)

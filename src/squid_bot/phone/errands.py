@@ -129,7 +129,8 @@ class Errands:
         why = self._operator.why(number)
         cost = f", for {why.bill}" if why.bill.usd or why.bill.runs_of_unknown_cost else ""
         lines = [f"{why.state}: {one_line(why.reason, 400)}", f"Next: {one_line(why.next, 400)}"]
-        lines += [f"So far: {counted(why.bill.runs, 'run')}{cost}"] * bool(why.bill.runs)
+        if why.bill.runs:
+            lines.append(f"So far: {counted(why.bill.runs, 'run')}{cost}")
         lines += [f"Question {self._prefix}{it.id}: {one_line(it.question, 160)}" for it in why.questions]
         lines += [f"• {one_line(event.message, 160)}" for event in why.events[-MOST_EVENTS:]]
         return f"#{number} {one_line(why.title, 80)}", "\n".join(lines)
@@ -162,7 +163,9 @@ class Errands:
             asked = self._operator.undo.ask_for(number, errand.text)
             self._reply(errand, f"Undoing #{number}", undo.promise(number, plan, asked))
         else:
-            caveat = "Nothing was changed: this is not what you were last shown.\n\n" * (errand.verb == "undo-yes")
+            caveat = (
+                "Nothing was changed: this is not what you were last shown.\n\n" if errand.verb == "undo-yes" else ""
+            )
             yes = f"undo {self._prefix}{number} yes"
             how = f"To go ahead, send “{yes}”, or “{yes}: a reason”."
             with self._operator.notebook.transaction():

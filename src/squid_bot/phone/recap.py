@@ -120,11 +120,12 @@ class Recaps:
 
     def _rows(self, since: float, until: float) -> list[tuple[str, float, str]]:
         card, questions = self._operator.past.scorecard(since, until), self._operator.inbox.open()
-        unknown = f"{counted(card.runs_of_unknown_cost, 'run')} of unknown cost" * bool(card.runs_of_unknown_cost)
+        unknown = f"{counted(card.runs_of_unknown_cost, 'run')} of unknown cost" if card.runs_of_unknown_cost else ""
+        estimated = "estimated" if card.spend_is_estimated else ""
         levels = {level: card.levels[level] for level in ("full", "targeted", "lint") if level in card.levels}
         return [
             ("Merges", card.merges, listing(f"{n} {verdict}" for verdict, n in card.verdicts.items())),
-            ("Spend in USD", card.spend_usd, listing(filter(None, ["estimated" * card.spend_is_estimated, unknown]))),
+            ("Spend in USD", card.spend_usd, listing(filter(None, [estimated, unknown]))),
             ("Runs", card.runs, listing(f"{n} {outcome.replace('_', ' ')}" for outcome, n in card.outcomes.items())),
             (
                 "Runs whose agent claims to have checked",

@@ -192,7 +192,7 @@ class Briefs:
 def _task(item: IssueRecord, run: Run, evidence_command: str) -> str:
     parts = []
     if news := [note for note in run.task.steering if note not in run.task.feedback]:
-        standing = " Your files are as you left them. Go on from there." * bool(run.task.continues)
+        standing = " Your files are as you left them. Go on from there." if run.task.continues else ""
         parts.append(
             _section("The owner says", "\n\n".join([*news, f"This comes before anything else here.{standing}"]))
         )

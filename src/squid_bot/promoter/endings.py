@@ -63,7 +63,8 @@ class Endings:
         self.undoing.conclude(item)
         with self.store.transaction():
             merge = self.items.note_the_merge(item, pr) if pr and item.role != "undo" else None
-            self.items.end(item, IssueState.MERGED, decision.reason + ", and reverted since" * decision.undone)
+            reason = f"{decision.reason}, and reverted since" if decision.undone else decision.reason
+            self.items.end(item, IssueState.MERGED, reason)
             if merge and decision.undone:
                 note_as_undone(self.store, merge, "by hand", "", self.clock.now())
 

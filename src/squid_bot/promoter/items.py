@@ -204,7 +204,8 @@ class Items:
                 event, message = MERGED if is_a_merge else "issue-done", f"done: {reason}"
             else:
                 has_work = any(run.tree != run.start.tree for run in self._store.runs.on(str(item.issue)))
-                kept = f"; its work is in the fleet's clone, under refs/squid/work/issue-{item.issue}" * has_work
+                refs = f"refs/squid/work/issue-{item.issue}"
+                kept = f"; its work is in the fleet's clone, under {refs}" if has_work else ""
                 event, message = f"issue-{state}", f"{state}: {reason}{kept}"
             self.move(item, event, message, state=state, reason=reason, ended_at=self._clock.now(), steering=())
 

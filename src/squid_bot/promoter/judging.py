@@ -125,7 +125,7 @@ def _review(item: IssueRecord, run: Run, settings: PromoterSettings, now: float)
         return _unfinished(item, run, run.task, "its review has no clear verdict")
     reasons = _VERDICT.sub("", run.message).strip()
     if "approve" in verdicts:
-        return Reviewed(f"{run.agent} approves PR #{item.pr}" + f": {one_line(reasons, 120)}" * bool(reasons))
+        return Reviewed(f"{run.agent} approves PR #{item.pr}" + (f": {one_line(reasons, 120)}" if reasons else ""))
     fix = Task("fix", feedback=reasons or "The reviewer gave no reasons.")
     if "ask" in verdicts:
         return Ask("its reviewer leaves the decision to you", fix, may_approve=True)

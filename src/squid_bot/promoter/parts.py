@@ -35,7 +35,7 @@ class Parts:
     def make(self, parent: IssueRecord) -> None:
         """A part's own text is made inert, so its only dependencies are those that are written here."""
         numbers: dict[int, int] = {}
-        queued_by = [*[labels.AGENT + parent.agent] * bool(parent.agent), self._tier_of(parent)]
+        queued_by = [*([labels.AGENT + parent.agent] if parent.agent else []), self._tier_of(parent)]
         for position in in_order(parent.plan):
             part = parent.plan[position - 1]
             heading = f"Part {position} of {len(parent.plan)} of #{parent.issue}, as an agent planned it."

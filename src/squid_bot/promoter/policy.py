@@ -185,7 +185,7 @@ def _ending(seen: IssueFacts) -> decisions.Finish | decisions.Drop | None:
         return decisions.Drop(f"PR #{seen.pr.number} was closed", unqueue=True)
     since = seen.item.unlabelled_at
     if seen.issue is None and (since is None or seen.now >= since + UNLABELLED_SECONDS):
-        why = ", as a repair is once the base branch is green" * (seen.item.role == "repair")
+        why = ", as a repair is once the base branch is green" if seen.item.role == "repair" else ""
         return decisions.Drop(f"it was closed{why}" if seen.is_closed else "it lost its label")
     # Teams assign an issue to whoever reviews its pull request.
     if seen.issue and seen.issue.assignees and seen.item.state not in _MAY_BE_ASSIGNED:

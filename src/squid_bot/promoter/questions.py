@@ -82,8 +82,8 @@ def _about_parts(item: IssueRecord, title: str, ask: Ask) -> Wording:
         return Wording(question, ask.reason, (RETRY_PARTS, SKIP_PARTS, DROP_PARTS))
     parts = (
         f"{position}. {one_line(redact(part.title), 100)}"
-        + f" ({part.kind})" * bool(part.kind)
-        + f", after {listing(map(str, part.after))}" * bool(part.after)
+        + (f" ({part.kind})" if part.kind else "")
+        + (f", after {listing(map(str, part.after))}" if part.after else "")
         for position, part in enumerate(item.plan, 1)
     )
     question = f"May issue #{item.issue} {title} be split into {counted(len(item.plan), 'part')}?"

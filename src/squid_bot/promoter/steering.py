@@ -26,7 +26,7 @@ class Steering:
         requests = [request for request in self.store.requests.of(item.issue) if request.kind == "steer"]
         lasting = [request.text for request in requests]
         item, comments = self._with_comments(item, issue) if issue else (item, [])
-        edits = [EDITED] * (item.is_begun and stored.says_otherwise(item.title, item.body))
+        edits = [EDITED] if item.is_begun and stored.says_otherwise(item.title, item.body) else []
         if item == stored and not requests:
             return item
         with self.store.transaction():

@@ -41,7 +41,8 @@ class Undoing:
         given_up = sum(undo.prs == prs and not self.stands(undo) for undo in self.store.undos.all())
         lines = "\n".join(f"- PR #{merge.pr}, which merged as {merge.commit}" for merge in merges)
         parts = ["Take these changes back, and keep all that has merged since:", lines]
-        parts += [f"The owner's reason:\n\n{fenced(inert(reason))}"] * bool(reason)
+        if reason:
+            parts.append(f"The owner's reason:\n\n{fenced(inert(reason))}")
 
         def record(number: int) -> None:
             for merge in merges:
@@ -92,7 +93,7 @@ class Undoing:
         """It has no tier's label any more, so nothing launches."""
         mark = f"{MARKER}:undone-{undo.issue} -->"
         if all(not comment.body.startswith(mark) for comment in self.forge.comments(number)):
-            because = f"\n\n{fenced(inert(undo.reason))}" * bool(undo.reason)
+            because = f"\n\n{fenced(inert(undo.reason))}" if undo.reason else ""
             self.forge.add_comment(number, f"{mark}\nThis was undone {how}. Label it to try again.{because}")
         if self.forge.state_of(number) != "open":
             self.forge.reopen_issue(number)
@@ -119,4 +120,4 @@ def _mark_the_issue(store: Store, number: int, how: str, reason: str) -> None:
 
 
 def undone_in_words(how: str, reason: str = "") -> str:
-    return f"it was taken back {how}" + f": {one_line(reason, 200)}" * bool(reason)
+    return f"it was taken back {how}" + (f": {one_line(reason, 200)}" if reason else "")

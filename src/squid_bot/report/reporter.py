@@ -55,7 +55,7 @@ class Reporter:
     def run(self, track: Track = lambda days, _: days) -> Report:
         if find_spec("matplotlib") is None:
             raise UsageError("the dashboard is drawn with matplotlib; install squid-bot with its `report` extra")
-        self._refuse_to_overwrite(DASHBOARD, *[WEEKLY] * self._weekly)
+        self._refuse_to_overwrite(DASHBOARD, *([WEEKLY] if self._weekly else []))
         branch = self._request.branch
         metrics, cut_short = self.measure(track)
         files = branch.publish(metrics, self._files) if branch else self._files(metrics)

@@ -62,7 +62,7 @@ def minutes(count: float) -> str:
 
 def figure(value: Estimate | float | None, unit: Unit) -> str:
     if isinstance(value, Estimate):
-        return "≈ " * (not value.exact) + unit(value.value)
+        return unit(value.value) if value.exact else f"≈ {unit(value.value)}"
     return UNKNOWN if value is None else unit(value)
 
 

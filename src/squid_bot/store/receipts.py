@@ -62,6 +62,6 @@ class Receipt(Struct, frozen=True, kw_only=True):
     @property
     def summary(self) -> str:
         """One line, such as `proven: tests 767 -> 770; the 3 new ones fail without the fix`."""
-        counts = [f"tests {self.tests.before} -> {self.tests.after}"] * (self.tests.before is not None)
+        counts = [f"tests {self.tests.before} -> {self.tests.after}"] if self.tests.before is not None else []
         in_order = sorted(self.findings, key=lambda it: ("fail", "pass", "unknown").index(it.outcome))
         return f"{self.verdict}: " + "; ".join(dict.fromkeys([*counts, *filter(None, (it.gist for it in in_order))]))

@@ -122,7 +122,7 @@ def _inside(path: str, origin: Path) -> str:
         raise UsageError(f"{origin}: {path} leaves its root; a mapped path is relative, and stays inside")
     if "\\" in path or "\0" in path:
         raise UsageError(f"{origin}: {path} is not a path here; separate folders with /")
-    return normal + "/" * path.endswith("/")
+    return normal + ("/" if path.endswith("/") else "")
 
 
 Pairs = dict[Both[str], Mapping]

@@ -119,7 +119,7 @@ def _host(host: Host, now: float, width: int) -> Row:
 
 def _worker(worker: Worker, view: View, width: int) -> Row:
     cost = view.costs.get(worker.run)
-    spent = f"{'~' * cost.estimated}${cost.usd:.2f}" if cost else ""
+    spent = f"{'~' if cost.estimated else ''}${cost.usd:.2f}" if cost else ""
     place = f" on {worker.host}" if worker.host else ""
     age = duration(view.now - worker.started_at)
     line = Text.assemble(

@@ -160,7 +160,7 @@ def _folded(problems: Sequence[Problem]) -> list[str]:
         if problem.message:
             alike.setdefault(shape(problem.message), {}).setdefault((problem.test, problem.place), problem)
     errors = [_folded_error(list(group.values())) for group in list(alike.values())[:MAX_ERRORS]]
-    return errors + [f"and {len(alike) - MAX_ERRORS} more errors"] * (len(alike) > MAX_ERRORS)
+    return errors + ([f"and {len(alike) - MAX_ERRORS} more errors"] if len(alike) > MAX_ERRORS else [])
 
 
 def _folded_error(group: list[Problem]) -> str:

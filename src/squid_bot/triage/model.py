@@ -80,7 +80,7 @@ def _tests(failure: Failure, room: int) -> list[str]:
     names = [_field(test, 400) for test in shown]
     if _size(names) + 4 * len(names) + 50 > room:
         names = [clipped(name, (room - 50) // len(names) - 5) for name in names]
-    return names + [f"and {more} more"] * (more > 0)
+    return names + ([f"and {more} more"] if more > 0 else [])
 
 
 def _errors(errors: Sequence[str], room: int) -> list[str]:
@@ -96,7 +96,7 @@ def _errors(errors: Sequence[str], room: int) -> list[str]:
                     shown.append(line)
                     room -= cost
     whole = all(len(shown) == len(lines) for lines, shown in zip(entries, kept, strict=True))
-    return [line for shown in kept for line in shown] + ["…"] * (not whole)
+    return [line for shown in kept for line in shown] + ([] if whole else ["…"])
 
 
 def _repro(failure: Failure) -> list[str]:

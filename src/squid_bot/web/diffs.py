@@ -188,5 +188,5 @@ def _lexer_for(path: str) -> Lexer:
 
 
 def _visible(text: str) -> str:
-    more = f" … ({len(text):,} characters in all; download the patch to read them)" * (len(text) > LONGEST_LINE)
+    more = f" … ({len(text):,} characters in all; download the patch to read them)" if len(text) > LONGEST_LINE else ""
     return _INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text[:LONGEST_LINE]) + more

@@ -72,8 +72,10 @@ def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
         return
     plugins = early_config.pluginmanager
     options = ["--maxfail=0", "--continue-on-collection-errors"]
-    options += ["--cov-fail-under=0"] * plugins.hasplugin("pytest_cov")  # the old tests need not cover the new code
-    options += ["-n0"] * (WANTED is not None and plugins.hasplugin("xdist"))
+    if plugins.hasplugin("pytest_cov"):
+        options.append("--cov-fail-under=0")  # the old tests need not cover the new code
+    if WANTED is not None and plugins.hasplugin("xdist"):
+        options.append("-n0")
     position = args.index("--") if "--" in args else len(args)
     args[position:position] = options
     plugins.register(PytestPlugin(str(early_config.rootdir), Report()))

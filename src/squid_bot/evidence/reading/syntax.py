@@ -175,7 +175,8 @@ def tokens(root: Node | None) -> tuple[str, ...]:
         elif node.child_count == 0:
             found.append(text(node))
         else:  # where a block or an operation ends is shown by layout or brackets alone
-            ahead += [None] * (node.type == "block" or "binary" in node.type or node.type == "boolean_operator")
+            if node.type == "block" or "binary" in node.type or node.type == "boolean_operator":
+                ahead.append(None)
             ahead += reversed(node.children)
     return tuple(found)
 
@@ -188,7 +189,7 @@ def literals(root: Node | None) -> list[str]:
             found.append(repr(string_value(node)))
         elif node.type in NUMBERS:
             is_negative = node.parent is not None and "unary" in node.parent.type and operator_of(node.parent) == "-"
-            found.append("-" * is_negative + re.sub(r"\.0*$", "", text(node).replace("_", "").lower()))
+            found.append(("-" if is_negative else "") + re.sub(r"\.0*$", "", text(node).replace("_", "").lower()))
     return found
 
 

@@ -52,5 +52,5 @@ def agreeing(verb: str, subjects: int) -> str:
 
 
 def _detail(heading: str, points: list[str]) -> str:
-    more = [f"and {len(points) - MOST_POINTS_SHOWN} more"] * (len(points) > MOST_POINTS_SHOWN)
+    more = [f"and {len(points) - MOST_POINTS_SHOWN} more"] if len(points) > MOST_POINTS_SHOWN else []
     return "\n".join(one_line(redact(clean(line)), 400) for line in (heading, *points[:MOST_POINTS_SHOWN], *more))

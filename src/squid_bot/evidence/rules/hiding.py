@@ -42,7 +42,7 @@ def failures_still_show(case: Case) -> EvidenceFinding | None:
         return failed(rule, "the way that tests are run now hides failures", points)
     if found and found.doubt:
         return unknown(rule, found.doubt, "the test command fails with no failed test")
-    changed = [f"it changes {listing(settings)}"] * bool(settings)
+    changed = [f"it changes {listing(settings)}"] if settings else []
     return (
         passed(rule, "each run came to its end, and its exit code agrees with its report", changed) if found else None
     )

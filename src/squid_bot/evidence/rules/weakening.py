@@ -190,7 +190,7 @@ def _before_and_after(old: WrittenTest, succession: Succession) -> Iterator[str]
         elif alike:
             yield f"{old.id}: `{demand.shown}` is now `{alike[0]}`"
         else:
-            yield f"{old.id}: {'the case ' * demand.is_case}`{demand.shown}` is gone"
+            yield f"{old.id}: {'the case ' if demand.is_case else ''}`{demand.shown}` is gone"
 
 
 def _examples_dropped(case: Case) -> Iterator[str]:

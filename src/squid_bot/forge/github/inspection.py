@@ -43,7 +43,7 @@ class GitHubInspection:
     def __init__(
         self, forge: Forge, client: Client, people: People, actions: Actions, clock: Clock, posts_statuses: bool
     ) -> None:
-        needed = {it[0]: it for it in (*PERMISSIONS, *[_TO_POST_STATUSES] * posts_statuses)}
+        needed = {it[0]: it for it in (*PERMISSIONS, *([_TO_POST_STATUSES] if posts_statuses else []))}
         self._permissions = list(needed.values())
         self._forge = forge
         self._client = client

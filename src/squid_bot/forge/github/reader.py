@@ -266,7 +266,8 @@ class Reader:
         for run, suite in reports.workflow_suites():
             if run.created_at == merged_at and run.event.startswith("pull_request"):
                 workflow = self._actions.workflows.on(reports.sha).get(suite.file, UNREADABLE)
-                later += [suite] * (workflow.lists("closed") and not workflow.lists(PUSHED))
+                if workflow.lists("closed") and not workflow.lists(PUSHED):
+                    later.append(suite)
         reports.suites = [suite for suite in reports.suites if not any(suite is other for other in later)]
         for suite in (suite for suite in reports.suites if suite.run is None):
             suite.checks = {key: it for key, it in suite.checks.items() if (it.started_at or 0) <= merged_at}

@@ -56,7 +56,7 @@ def _is_of_the_system(path: Path) -> bool:
 @lru_cache(maxsize=64)
 def _of_folder_on_path(folder: Path, _changed_at: int) -> frozenset[Path]:
     is_also_for_work = _is_in_a_checkout(folder) or Path.home().is_relative_to(folder)
-    needed = {*_installation_of(folder), *[folder] * (not is_also_for_work)}
+    needed = {*_installation_of(folder), *([] if is_also_for_work else [folder])}
     with suppress(OSError):
         for entry in folder.iterdir():
             if _is_of_the_system(Path(os.path.realpath(entry))):
@@ -84,7 +84,7 @@ def _installation_of(folder: Path) -> list[Path]:
         return [folder, prefix / "lib"]
     if any((prefix / mark).exists() for mark in _MARKS_OF_AN_INSTALLATION) and not (prefix / ".git").exists():
         return [prefix]
-    return [*[folder] * (not _is_in_a_checkout(folder)), *(prefix / name for name in _BESIDE_BIN)]
+    return [*([] if _is_in_a_checkout(folder) else [folder]), *(prefix / name for name in _BESIDE_BIN)]
 
 
 def _of_program(program: Path, depth: int = 0) -> Iterator[Path]:

@@ -73,7 +73,8 @@ class Sandbox:
         gaps = [_NEVER_CONTAINED]
         if self.mechanism == "Landlock":
             gaps.append("your files' permissions and times, terminals, /dev/shm")
-            gaps += ["signals to your processes"] * (landlock.version() < landlock.GUARDS_SIGNALS)
+            if landlock.version() < landlock.GUARDS_SIGNALS:
+                gaps.append("signals to your processes")
             if landlock.version() < landlock.GUARDS_SOCKETS and not socket_guard.is_available():
                 gaps.append("local sockets such as Docker's")
         return f"{self.mechanism}. Not contained: {'; '.join(gaps)}"
@@ -240,7 +241,8 @@ def _borrowing(caches: list[str], home: JobHome) -> list[Step]:
     words = []
     for name in caches:
         words += ["entries" if name in borrow.ENTRY_BY_ENTRY else "files", str(owners(name)), str(home.path / name)]
-    return [Step("caches", (sys.executable, "-I", borrow.__file__, *words), "caches.log", 10 * MINUTE)] * bool(caches)
+    argv = (sys.executable, "-I", borrow.__file__, *words)
+    return [Step("caches", argv, "caches.log", 10 * MINUTE)] if caches else []
 
 
 def _variables(home: JobHome, tmp: Path) -> dict[str, str]:

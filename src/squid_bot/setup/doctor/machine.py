@@ -55,7 +55,8 @@ def _login(agent: Agent, env: dict[str, str]) -> Finding:
             subject, "warning", flaw, "log in to that cloud, unless this machine has a role of its own there"
         )
     if check is None:
-        return Finding(subject, "ok", "installed" + "; it has no way to ask about its login" * agent.is_model)
+        detail = "installed; it has no way to ask about its login" if agent.is_model else "installed"
+        return Finding(subject, "ok", detail)
     try:
         logged_in = run_program(check, env=env).code == 0
     except (OSError, TooSlow) as error:
