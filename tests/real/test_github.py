@@ -151,6 +151,7 @@ def test_every_route_and_query_is_exchanged_in_githubs_shape(github, checked, cl
         long.push()
     assert len(forge.snapshot(long.number).pull_requests[0].commits) == 101
     forge._client.get(f"actions/runs/{outside.run.id}")  # otherwise only behind a hundred newer runs
+    forge.statuses.post(long.head, "squid/test", "failure", "Failed: test_it")
 
     assert (checked ^ {route[:2] for route in ROUTES}, bot.events("fault")) == (set(), [])
     assert [name for name, text in DOCUMENTS.items() if not github.count(f" {Execution(text, {}).name}$")] == []

@@ -23,8 +23,9 @@ def pip(python, *arguments):
 
 
 def oldest_dependencies():
-    needs = (re.fullmatch(r"([\w\[\]-]+)>=([\d.]+)(; extra == .web.)?", it) for it in requires("squid-bot"))
-    return [f"{need[1]}=={need[2]}.*" for need in needs if need]
+    lowest = re.compile(r"([\w\[\]-]+)>=([\d.]+)(; extra == .(demo|report|web).)?")
+    needs = map(lowest.fullmatch, requires("squid-bot"))
+    return [f"{need[1]}=={need[2]}" for need in needs if need]
 
 
 @pytest.mark.timeout(900)
