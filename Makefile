@@ -7,8 +7,8 @@ INSTALLED := $(VENV)/installed
 TOOLS := $(patsubst tests/real/install/%.sh,.tools/%/installed,$(wildcard tests/real/install/*.sh))
 BENCH ?= $(patsubst benchmarks/bench_%.py,%,$(wildcard benchmarks/bench_*.py))
 
-# More than there are cores, since many tests wait for other processes.
-PYTEST := $(BIN)/pytest -q -n $(shell expr $$(nproc) + 2) --dist worksteal
+# One worker more than there are cores, since many tests wait for other processes.
+PYTEST := $(BIN)/pytest -q -n $(shell expr $$(nproc) + 1) --dist worksteal
 
 .PHONY: demo test test-real test-on soak bench lint format constraints
 
