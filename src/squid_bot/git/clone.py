@@ -29,6 +29,7 @@ _OUTAGE = re.compile(
     r"|RPC failed; (HTTP (5\d\d|429)|curl)|expected flush after|unexpected disconnect|Recv failure|Send failure"
 )
 READ_ATTEMPTS = 3
+DELETE_ATTEMPTS = 3  # a remote also refuses while another deletion holds its lock
 QUICK_SECONDS = 30
 LARGEST_TEXT = 100 << 20
 
@@ -155,9 +156,11 @@ class Clone(Objects):
 
     def delete_remote_branch(self, branch: str, tip: str) -> None:
         """Only if it still stands at `tip`. It also stays if it is checked out, or the repository's rules say so."""
-        with suppress(GitError):
-            if self.remote_tip(branch) == tip:
-                self._push("", f"refs/heads/{branch}", tip)
+        for _ in range(DELETE_ATTEMPTS):
+            with suppress(GitError):
+                if self.remote_tip(branch) == tip:
+                    self._push("", f"refs/heads/{branch}", tip)
+                return
 
     def delete_remote_refs(self, refs: Sequence[str]) -> None:
         if refs:
