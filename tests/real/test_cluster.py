@@ -81,6 +81,23 @@ def test_twelve_issues_merge_once_each_whatever_happens_to_the_boxes(cluster, re
     eventually(lambda: not jobs_under(tmp_path))
 
 
+def test_a_run_that_goes_on_elsewhere_gets_only_what_is_left_of_its_budget(cluster, repo, tmp_path):
+    cluster.share(promoter="max_run_usd = 5")
+    spend = """echo '{"usd": 3}' > "$SQUID_BOT_OUTBOX/cost.json\""""
+    repo.queue(f"echo $BOX $SQUID_BOT_BUDGET_USD >> budgets.txt; test $BOX = second || {{ {spend}; sleep 600; }}")
+    checkpoints = ("--git-dir", str(tmp_path / "shared.git"), "for-each-ref", "--format=%(subject)", "refs/squid")
+    cluster.start_server()
+    cluster.start_worker("first")
+    up = cluster.start_coordinator()
+    eventually(lambda: '"usd":3' in repo.git(*checkpoints))
+    cluster.kill("first")
+    cluster.start_worker("second")
+
+    assert up.wait() == 0
+    assert repo.show("budgets.txt").splitlines() == ["first 5", "second 2"]
+    assert "cost unknown, counted as $5.00" in cluster.log("up")
+
+
 def test_a_worker_of_another_version_or_without_the_agent_gets_no_work_and_both_sides_say_so(cluster, repo):
     cluster.share()
     repo.queue("echo hi > new.txt")

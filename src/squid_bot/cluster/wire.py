@@ -61,6 +61,7 @@ class CheckpointNotes(Struct, frozen=True):
 
     host: str
     outbox: dict[str, str]
+    usd: float = 0  # what the run has spent so far, in all its attempts
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from squid_bot.redaction import redact
 from squid_bot.store.work import Handoff, Run
 
 WATCH_SECONDS = 0.1
+LEAST_BUDGET_USD = 0.01  # since no budget at all would mean the default one
 LAST_PUSH_PAUSES = (1, 2, 4, 8, 15, *[30] * 60)
 
 
@@ -48,7 +49,8 @@ class Attempt:
     refs: SharedRefs
     box_is_red: Callable[[], bool]
     stopping: Event = field(default_factory=Event)
-    _saved: tuple[str, dict[str, str]] | None = None
+    _saved: tuple[str, CheckpointNotes] | None = None
+    _spent_before: float = 0  # by earlier attempts
 
     def beat(self) -> str:
         written = self.folder.output.stat().st_size if self.folder.output.exists() else 0
@@ -61,7 +63,10 @@ class Attempt:
         earlier = self.refs.latest(shared, before=self.number)
         # A session and a worktree belong to the box that made them. What carries over is the files and the handoff.
         task = replace(shared.task, continues=None, tree=earlier.tree if earlier else shared.task.tree)
-        local = replace(shared, id=int(self.folder.path.name), task=task, resumes=None, session_usd=0)
+        self._spent_before = earlier.notes.usd if earlier else 0
+        budget = shared.budget_usd and max(shared.budget_usd - self._spent_before, LEAST_BUDGET_USD)
+        local = replace(shared, id=int(self.folder.path.name), task=task, budget_usd=budget)
+        local = replace(local, resumes=None, session_usd=0)
         self.runner.start(local, self._inputs(earlier))
         self._watch(local)
         report = self.runner.collect(local)
@@ -99,10 +104,13 @@ class Attempt:
     def _checkpoint(self, local: Run) -> None:
         with suppress(SquidError):  # the work is still here, and the next one may get through
             checkpoint = self.runner.checkpoint(local)
-            if checkpoint is None or (checkpoint.tree, self._outbox()) == self._saved:
+            if checkpoint is None or (checkpoint.tree, self._notes()) == self._saved:
                 return
-            if not (self.runner.objections(local, checkpoint.tree) or self.runner.loose_end(local, checkpoint.tree)):
-                self._save(checkpoint.tree)
+            tree = checkpoint.tree
+            if self.runner.objections(local, tree) or self.runner.loose_end(local, tree):  # only the notes may leave
+                tree = self._saved[0] if self._saved else local.task.tree or local.start.tree
+            if (tree, self._notes()) != self._saved:
+                self._save(tree)
 
     def _save_at_last(self, tree: str) -> str:
         """The run is paid for, so its last push is tried for as long as the run is wanted, up to half an hour."""
@@ -114,13 +122,15 @@ class Attempt:
         return self._save(tree)
 
     def _save(self, tree: str) -> str:
-        outbox = self._outbox()
-        commit = self.refs.put(self.order.run, self.number, tree, CheckpointNotes(self.host, outbox))
-        self._saved = (tree, outbox)
+        notes = self._notes()
+        commit = self.refs.put(self.order.run, self.number, tree, notes)
+        self._saved = (tree, notes)
         return commit
 
-    def _outbox(self) -> dict[str, str]:
-        return {name: redact(text) for name, text in self.folder.read_outbox().items()}
+    def _notes(self) -> CheckpointNotes:
+        outbox = {name: redact(text) for name, text in self.folder.read_outbox().items()}
+        spent = self.folder.metered()
+        return CheckpointNotes(self.host, outbox, self._spent_before + (spent.usd if spent else 0))
 
 
 @dataclass
