@@ -3,6 +3,7 @@
 import signal
 
 import httpx
+import psutil
 
 from tests.support.cluster import free_port
 from tests.support.repository import Repository
@@ -181,6 +182,19 @@ def test_up_runs_once_stops_cleanly_and_its_successor_adopts_the_run(repo, tmp_p
     (tmp_path / "go").touch()
     repo.up()
     assert (repo.show("new.txt"), len(repo.json("logs", 1))) == ("hi", 1)
+
+
+def test_the_threads_of_up_share_one_heap(repo):
+    repo.configure()
+    repo.queue("echo hi > new.txt")
+    up = repo.start("up")
+    eventually(lambda: states(repo) == {1: "merged"})
+    regions = psutil.Process(up.pid).memory_maps(grouped=False)
+    up.terminate()
+    up.communicate()
+
+    # glibc reserves 64 MB for each further heap, and what is not yet used of that has no permissions.
+    assert [region.addr for region in regions if region.perms == "---p" and region.size > 32e6] == []
 
 
 def test_up_serves_metrics(repo):

@@ -21,6 +21,7 @@ from squid_bot.fleet.member import Member
 from squid_bot.fleet.preflight import check_ready, check_this_box, introduction
 from squid_bot.fleet.registry import Registration
 from squid_bot.fleet.repository import Repository, open_registered
+from squid_bot.fleet.scheduler import share_one_heap
 from squid_bot.fleet.watching import Watched
 from squid_bot.phone.exchange import Exchange
 from squid_bot.text import counted, listing
@@ -46,6 +47,7 @@ def command(
     dry_run: bool,
 ) -> None:
     """Run the whole fleet. It launches agents, screens their edits, and merges."""
+    share_one_heap()
     repository = None if of_all else open_repository()
     if dry_run:
         _preview(repository) if repository else _preview_all()
@@ -108,6 +110,7 @@ def _stop_on_signals(stop: Callable[[], None], is_under_way: Callable[[], bool])
 @contextmanager
 def in_foreground(daemon: Daemon) -> Iterator[None]:
     """Alone on the repository."""
+    share_one_heap()
     with daemon.alone():
         _stop_on_signals(daemon.stop, lambda: daemon.is_scheduling)
         try:

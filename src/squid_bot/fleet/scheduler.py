@@ -1,5 +1,6 @@
 """Gives each subject its turns, each in a thread, and keeps a fault or a hang with the subject that has it."""
 
+import ctypes
 import threading
 import time
 from collections.abc import Collection
@@ -17,6 +18,16 @@ SLOW_SECONDS = 5.0  # after this a turn no longer counts toward the limit, and `
 STARVED_SECONDS = 30.0  # turns that keep waking each other hold up a reading for no longer than this
 _LANES = ({Kind.BASE, Kind.CHECKS}, {Kind.ISSUE}, {Kind.SCREENING, Kind.MAIN, Kind.PR, Kind.QUEUE})
 _SUMS_UP = {Kind.LAUNCH: {Kind.BASE, Kind.ISSUE, Kind.CHORES}, Kind.READING: {Kind.LAUNCH}.union(*_LANES)}
+_M_ARENA_MAX = -8  # from glibc's malloc.h
+
+
+def share_one_heap() -> None:
+    """For threads that start from now on. glibc gives them heaps of their own, and each keeps the most that it held.
+
+    With a thread for each turn, the process would grow for hours. Python's own lock leaves little to gain from them.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none, and one heap anyway
+        mallopt(_M_ARENA_MAX, 1)
 
 
 class Turns(Protocol):
