@@ -1,7 +1,9 @@
 """Where a real Gitea differs from the other forges, and what the adapter makes of that."""
 
+import sqlite3
 import time
 from base64 import b64encode
+from contextlib import closing
 from urllib.parse import quote
 
 import pytest
@@ -337,6 +339,16 @@ def test_a_server_that_dies_between_moving_main_and_recording_it_gets_no_second_
     assert [gitea.ask("GET", f"issues/{it}")["state"] for it in (number, issue)] == ["closed", "closed"]
     assert (forge.state_of(number), len(forge.comments(number))) == ("merged", 1)
     assert gitea.subjects(repo).count(f"Change (#{number})") == 1
+
+
+def test_a_conflict_check_that_the_server_has_dropped_is_started_again(gitea, forge, repo):
+    number, _ = gitea.open_pull(repo, {"new.txt": "fine"}, labels=["shepherd:merge"])
+    pull = eventually(lambda: next((it for it in gitea.ask("GET", "pulls") if it["mergeable"]), None))
+    with closing(sqlite3.connect(gitea.server.folder / "data/gitea.db", timeout=60)) as database, database:
+        database.execute("UPDATE pull_request SET status = 1 WHERE id = ?", [pull["id"]])  # as a crash leaves it
+
+    assert [(pr.number, pr.mergeable) for pr in forge.snapshot().pull_requests] == [(number, None)]
+    eventually(lambda: forge.snapshot().pull_requests[0].mergeable)
 
 
 def test_actions_jobs_are_checks_with_logs_and_a_rerun_is_refused_with_its_page(gitea, forge, repo, monkeypatch):

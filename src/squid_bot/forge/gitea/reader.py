@@ -36,6 +36,7 @@ from squid_bot.lazy import cached_property
 from squid_bot.text import listing
 
 OTHERS_SECONDS = 5 * MINUTE  # how long the results of a pull request that is none of ours are taken as known
+PROMPT_SECONDS = 30  # between two promptings of one pull request's check for conflicts
 Seen = dict[str, tuple[replies.Status, ...]]  # by commit
 
 
@@ -60,6 +61,7 @@ class Reader:
         self._chosen_base = base
         self._statuses = GiteaStatuses(client)
         self._others_statuses = lru_cache(maxsize=1024)(lambda commit, _period: self._statuses.on(commit))
+        self._prompt_check = lru_cache(maxsize=1024)(self._look_at)
         self._conflict = lru_cache(maxsize=1024)(self._find_conflict)
         self._fork_point = lru_cache(maxsize=1024)(self._find_fork_point)
         # As of the last whole reading:
@@ -249,6 +251,8 @@ class Reader:
         self._clone.bring(tip)
         self._clone.bring(pr.head)
         has_conflicts = self._conflict(tip, pr.head)
+        if not (has_conflicts or pr.draft or pull.mergeable):
+            self._prompt_check(pr.number, self._client.server_time // PROMPT_SECONDS)
         held_base = self._fork_point(tip, pr.head)  # what runs for a pull request tests its head, and not a merge
         return replace(
             pr,
@@ -257,6 +261,10 @@ class Reader:
             must_update=self.wants_branches_up_to_date and held_base != tip,
             commits=tuple(self._commits(pull, tip)) if with_commits else (),
         )
+
+    def _look_at(self, number: int, _period: float) -> None:
+        """After a restart, or a quiet week, Gitea checks a pull request only once it is read by itself."""
+        self.pull(number)
 
     def _find_conflict(self, tip: str, head: str) -> bool:
         self._clone.bring(head)
