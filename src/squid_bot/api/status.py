@@ -141,8 +141,9 @@ class StatusQueries:
         return red_reason(read_box(self._repository.host, [self._repository.paths.root]).findings, "disk")
 
     def _has_ended(self, item: IssueRecord) -> bool:
-        job = RunFolder.of(self._repository.paths, item.run or 0).job
-        return item.state == IssueState.RUNNING and job.state() in ("finished", "lost")
+        if item.state != IssueState.RUNNING:
+            return False
+        return RunFolder.of(self._repository.paths, item.run or 0).job.state() in ("finished", "lost")
 
     def worker_on(self, item: IssueRecord) -> Worker | None:
         runs = self._repository.store.runs.on(str(item.issue)) if item.state == IssueState.RUNNING else ()
