@@ -168,6 +168,7 @@ def measure_sizes(folder, browser):
         "([line, size]) => { document.body.firstChild.textContent = line.repeat(size / line.length) }",
         [f"{line}\n", size],
     )
+    tab.wait_for_function("blocked > 0")  # a long frame is reported some time after it is drawn
     plain = tab.evaluate(DRAWN)
     with served(repo, "up", "--web", "--web-port", "0") as page:
         for number, shape in ((1, "in short lines"), (2, "in one line")):
