@@ -159,7 +159,8 @@ def test_five_repositories_under_kills_one_broken_and_one_on_a_failing_forge(tmp
         return is_still and all("the fleet's $6" in (gate.reason or "") for gate in gates)
 
     fleet.run_until(is_at_the_cap)
-    assert 5 < max(spent_by_day(sound.values()).values()) <= 6.0001
+    # While pull requests are open, $1 is kept back for a fix, and a new edit needs $1 beyond that.
+    assert 4 < max(spent_by_day(sound.values()).values()) <= 6.0001
 
     fleet_file().write_text(fleet_file().read_text().replace("max_day_usd = 6", "max_day_usd = 30"))
     fleet.run_until(lambda: all(any(f"Question {name}/1: " in it for it in server.titles()) for name in sound))
